@@ -1,0 +1,165 @@
+/** The stable `code` of every {@linkcode GovernanceError}. */
+export type GovernanceErrorCode =
+  | "missing_context"
+  | "invalid_arguments"
+  | "access_denied"
+  | "scope_violation"
+  | "authorization_denied"
+  | "approval_denied"
+  | "approval_pending"
+  | "idempotency_conflict"
+  | "idempotency_mismatch"
+  | "outcome_unknown"
+  | "limit_exceeded"
+  | "audit_unavailable"
+  | "governance_error"
+  | "config_error";
+
+/** What a {@linkcode GovernanceError} may carry beside its message. */
+export interface GovernanceErrorOptions extends ErrorOptions {
+  /** The facts for the log and the developer. A model is never shown them. */
+  detail?: string;
+}
+
+/** The base of every error that Damper throws. The message of a refusal is written for a model. */
+export class GovernanceError extends Error {
+  /** What went wrong, for programs. */
+  readonly code: GovernanceErrorCode = "governance_error";
+  /** The facts for the log and the developer. A model is never shown them. */
+  readonly detail?: string;
+
+  /** Makes an error whose `name` is that of its class. */
+  constructor(message: string, options?: GovernanceErrorOptions) {
+    super(message, options);
+    this.name = new.target.name;
+    this.detail = options?.detail;
+  }
+}
+
+/** A tool, an option, a key or a context is set up wrongly. */
+export class GovernanceConfigError extends GovernanceError {
+  /** Always `config_error`. */
+  override readonly code = "config_error";
+}
+
+/** Nothing says who is calling. */
+export class MissingContextError extends GovernanceError {
+  /** Always `missing_context`. */
+  override readonly code = "missing_context";
+}
+
+/** The arguments fail the tool's schema, or are too large. */
+export class InvalidArgumentsError extends GovernanceError {
+  /** Always `invalid_arguments`. */
+  override readonly code = "invalid_arguments";
+}
+
+/** The actor lacks a role, or acts on a conversation or request that is not theirs to touch. */
+export class AccessDeniedError extends GovernanceError {
+  /** Always `access_denied`. */
+  override readonly code = "access_denied";
+}
+
+/** The call names a resource outside the actor's scopes. */
+export class ScopeViolationError extends GovernanceError {
+  /** Always `scope_violation`. */
+  override readonly code = "scope_violation";
+}
+
+/** The tool's `authorize` gate did not answer `true`. */
+export class AuthorizationDeniedError extends GovernanceError {
+  /** Always `authorization_denied`. */
+  override readonly code = "authorization_denied";
+}
+
+/** The approval was rejected, has expired or is spent. */
+export class ApprovalDeniedError extends GovernanceError {
+  /** Always `approval_denied`. */
+  override readonly code = "approval_denied";
+}
+
+/** The call waits for a person. This is a pause, not a refusal. */
+export class ApprovalPendingError extends GovernanceError {
+  /** Always `approval_pending`. */
+  override readonly code = "approval_pending";
+  /** Names the request for `gov.approvals.decide` and `resume`. */
+  readonly ref: string;
+
+  /** Makes the error for the request `ref`. */
+  constructor(message: string, ref: string) {
+    super(message);
+    this.ref = ref;
+  }
+}
+
+/** The same operation may still be running, or is done and has no result to replay. */
+export class IdempotencyConflictError extends GovernanceError {
+  /** Always `idempotency_conflict`. */
+  override readonly code = "idempotency_conflict";
+}
+
+/** The idempotency key was used with other arguments, or by another actor. */
+export class IdempotencyMismatchError extends GovernanceError {
+  /** Always `idempotency_mismatch`. */
+  override readonly code = "idempotency_mismatch";
+}
+
+/** An earlier attempt may have taken effect. Its key is held until an operator settles it. */
+export class OutcomeUnknownError extends GovernanceError {
+  /** Always `outcome_unknown`. */
+  override readonly code = "outcome_unknown";
+}
+
+/** The call would pass one of the tool's `limits`. */
+export class LimitExceededError extends GovernanceError {
+  /** Always `limit_exceeded`. */
+  override readonly code = "limit_exceeded";
+}
+
+/** The log or the database cannot be used. */
+export class AuditUnavailableError extends GovernanceError {
+  /** Always `audit_unavailable`. */
+  override readonly code = "audit_unavailable";
+  /** Whether a side effect's handler had already run when its outcome could not be recorded. */
+  readonly executed: boolean;
+
+  /** Makes the error. `executed` is `false` unless given. */
+  constructor(message: string, options?: GovernanceErrorOptions & { executed?: boolean }) {
+    super(message, options);
+    this.executed = options?.executed ?? false;
+  }
+}
+
+const NOT_DENIALS = ["approval_pending", "audit_unavailable", "governance_error", "config_error"];
+
+/** An error that is a refusal. */
+export type GovernanceDenial = GovernanceError & {
+  code: Exclude<
+    GovernanceErrorCode,
+    "approval_pending" | "audit_unavailable" | "governance_error" | "config_error"
+  >;
+};
+
+/** Whether Damper threw `error`. */
+export function isGovernanceError(error: unknown): error is GovernanceError {
+  return error instanceof GovernanceError;
+}
+
+/** Whether `error` is a refusal: a decision, as opposed to a pause, an outage or a bug. */
+export function isGovernanceDenial(error: unknown): error is GovernanceDenial {
+  return isGovernanceError(error) && !NOT_DENIALS.includes(error.code);
+}
+
+/** Whether `error` says that the call waits for approval. */
+export function isApprovalPending(error: unknown): error is ApprovalPendingError {
+  return error instanceof ApprovalPendingError;
+}
+
+/** The message of anything that can be thrown. Never throws. */
+export function messageOf(thrown: unknown): string {
+  try {
+    return String((thrown as { message?: unknown } | null)?.message ?? thrown);
+  } catch {
+    return "[Unreadable]";
+  }
+}

@@ -1,0 +1,2 @@
+// deno-lint-ignore no-import-prefix
+export { z } from "npm:zod@4.6.7";
