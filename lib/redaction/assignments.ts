@@ -1,0 +1,108 @@
+import type { Detector, Span } from "./detector.ts";
+import type { NameTest } from "./field_names.ts";
+
+/** Harmless as field names, but credentials in a query string. */
+const QUERY_NAMES = /^(?:key|sig|code|sid|session(?:_?id)?|(?:[\w-]+[_-])?signature)$/i;
+const NOTHING = /(?:true|false|null|undefined)(?![^\s,;}\]])/y;
+const COUNT = /[\d{]/y;
+const OPENING_QUOTE = /\\{0,15}["'`]/y;
+const SCHEME = /(?:bearer|basic|token|apikey|negotiate) +/iy;
+const WORD_END =
+  /[\s&]|\\*["'`](?!\w)|[,;](?=\s|\\*["']|[\w-]{1,40}[=:]|$)|[)}](?![^\s,;)}\]"])|$/g;
+const LINE_END = /[\r\n]|\\[rn]|$/g;
+
+function lengthAt(sticky: RegExp, text: string, at: number): number {
+  sticky.lastIndex = at;
+  return sticky.test(text) ? sticky.lastIndex - at : 0;
+}
+
+function next(pattern: RegExp, text: string, from: number): number {
+  pattern.lastIndex = from;
+  return pattern.exec(text)!.index;
+}
+
+/** `quote` carries its backslashes, so JSON that is quoted inside JSON closes at its own level. */
+function closingQuote(text: string, from: number, quote: string): number {
+  const escapes = quote.length - 1;
+  for (let at = from; (at = text.indexOf(quote[escapes], at)) >= 0; at++) {
+    let run = 0;
+    while (text[at - run - 1] === "\\") run++;
+    if (run % (2 * escapes + 2) === escapes) return at - escapes;
+  }
+  return text.length;
+}
+
+function closingBracket(text: string, from: number): number {
+  for (let at = from, depth = 0; at < text.length; at++) {
+    const char = text[at];
+    if (char === '"' && text[at - 1] !== "\\") at = closingQuote(text, at + 1, char);
+    else if (char === "{" || char === "[") depth++;
+    else if ((char === "}" || char === "]") && --depth === 0) return at + 1;
+  }
+  return text.length;
+}
+
+/** The value that starts at `start`. One that is never closed runs to the end of the text. */
+function valueAt(text: string, start: number, fillsLine = false): Span | undefined {
+  if (lengthAt(NOTHING, text, start)) return;
+  const quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start));
+  let end;
+  if (quote) end = closingQuote(text, start += quote.length, quote);
+  else if (fillsLine) end = next(LINE_END, text, start);
+  else if (text[start] === "{" || text[start] === "[") {
+    end = next(WORD_END, text, closingBracket(text, start));
+  } else end = next(WORD_END, text, start + lengthAt(SCHEME, text, start));
+  return end > start ? [start, end] : undefined;
+}
+
+/** Finds the values of sensitive fields that are written out inside a text. */
+export function assignmentDetectors(test: NameTest): Detector[] {
+  const valueOf = (name: string, match: RegExpExecArray, fillsLine?: boolean): Span | undefined => {
+    const sensitivity = test(name);
+    const start = match.index + match[0].length;
+    if (!sensitivity || (sensitivity === "text" && lengthAt(COUNT, match.input, start))) return;
+    return valueAt(match.input, start, fillsLine);
+  };
+  return [
+    // `name=value`, `name: value` and `"name": "value"`. The search is for the rare separator.
+    {
+      pattern:
+        /[:=](?<=([\w-]{2,64}(?: (?:[Kk]ey|[Nn]umber|[Cc]ode))?)(\\{0,15}["']?\]?[ \t]{0,8}).)[=>]?[ \t]{0,32}(?:(?<=["'] ?: ?)\s{1,64})?/g,
+      locate(match, text) {
+        const [separator, name, gap] = match;
+        const before = text[match.index - gap.length - name.length - 1] ?? "\n";
+        if ((before === "?" || before === "&") && QUERY_NAMES.test(name)) {
+          const span = valueAt(text, match.index + separator.length);
+          // Short ones are such things as `code=EUR` and `key=name`.
+          return span && span[1] - span[0] >= 8 ? span : undefined;
+        }
+        if (!test(name)) return;
+        const isHeader = separator[0] === ":" && !gap &&
+          (before === "\n" || /cookie|authorization/i.test(name));
+        return valueOf(name, match, isHeader);
+      },
+    },
+    // `--name value`
+    { pattern: /--([a-z][\w-]{1,40}) +(?!-)/gi, locate: (match) => valueOf(match[1], match) },
+    // `["name", "value"]` and `{"name": "name", "value": "value"}`
+    {
+      pattern: /(?:\[ ?|: ?)\\{0,15}"([\w-]{2,64})\\{0,15}", ?(?:\\{0,15}"value\\{0,15}": ?)?/gi,
+      locate: (match) =>
+        match[0][0] === "[" || /: ?$/.test(match[0]) ? valueOf(match[1], match) : undefined,
+    },
+    // `<name>value</name>`
+    {
+      pattern: /<([\w:-]{2,64})(?: [^<>]{0,200})?>((?:<!\[CDATA\[)?[^<]+)(?=<\/)/g,
+      locate({ 0: all, 1: name, 2: value, index }) {
+        const end = index + all.length;
+        return test(name) === "all" ? [end - value.length, end] : undefined;
+      },
+    },
+    // `password is hunter2`, but not `password is wrong`.
+    {
+      pattern:
+        / is(?<=\b(pass(?:word|code|phrase)|pin|api key|token|secret) is):? (?![a-z]{1,20}\b(?![!@#$%^&*]))/gi,
+      locate: (match) => valueOf(match[1], match),
+    },
+  ];
+}

@@ -1,0 +1,63 @@
+/** Visa, Mastercard and Mir, American Express, Diners, JCB, Maestro, Discover and UnionPay. */
+const ISSUER = /^(?:4|5[0-8]|2[2-7]|3[04-9]|6)/;
+/** The first millisecond of 2100. */
+const LAST_EPOCH = "4102444800000";
+
+/** Whether the digits pass the Luhn check. */
+export function passesLuhn(digits: string): boolean {
+  let sum = 0;
+  for (let i = digits.length - 1, double = false; i >= 0; i--, double = !double) {
+    const digit = digits.charCodeAt(i) - 48;
+    sum += double ? (digit > 4 ? 2 * digit - 9 : 2 * digit) : digit;
+  }
+  return sum % 10 === 0;
+}
+
+/** Whether the digits are a time in milliseconds, from 2001 to 2099. */
+export function isEpoch(digits: string): boolean {
+  return digits.length === 13 && digits[0] !== "0" && digits < LAST_EPOCH;
+}
+
+/** Whether the digits are a payment card. One timestamp in ten passes Luhn, so those are not. */
+export function isCard(digits: string): boolean {
+  return digits.length >= 13 && digits.length <= 19 && passesLuhn(digits) && ISSUER.test(digits) &&
+    !isEpoch(digits);
+}
+
+const IBAN_COUNTRIES: Record<number, string> = {
+  15: "NO",
+  16: "BE",
+  18: "DK FI FK FO GL NL SD",
+  19: "MK SI",
+  20: "AT BA EE KZ LT LU MN XK",
+  21: "CH HR LI LV",
+  22: "BG BH CR DE GB GE IE ME RS VA",
+  23: "AE GI IL IQ OM SO TL",
+  24: "AD CZ ES MD PK RO SA SE SK TN VG",
+  25: "LY PT ST",
+  26: "IS TR",
+  27: "BI DJ FR GR IT MC MR SM",
+  28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
+  29: "BR EG PS QA UA",
+  30: "JO KW MU YE",
+  31: "MT SC",
+  32: "LC",
+  33: "RU",
+};
+
+/** The length of each country's IBAN. */
+export const IBAN_LENGTHS: ReadonlyMap<string, number> = new Map(
+  Object.entries(IBAN_COUNTRIES).flatMap(([length, countries]) =>
+    countries.split(" ").map((country) => [country, Number(length)] as const)
+  ),
+);
+
+/** Whether the characters of an IBAN, in either case, pass its check. */
+export function passesMod97(iban: string): boolean {
+  let rest = 0;
+  for (let i = 0; i < iban.length; i++) {
+    const code = iban.charCodeAt((i + 4) % iban.length);
+    rest = (code < 65 ? rest * 10 + code - 48 : rest * 100 + (code & 31) + 9) % 97;
+  }
+  return rest === 1;
+}

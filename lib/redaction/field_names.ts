@@ -1,0 +1,107 @@
+/**
+ * What a field's name says of its value. `"text"` is for names such as `tokens`, which hold either
+ * secrets or counts: strings under them are masked, and numbers stay.
+ */
+export type Sensitivity = "all" | "text" | undefined;
+
+/** Judges a field's name. */
+export type NameTest = (name: string) => Sensitivity;
+
+/** Names, in lower case and without separators. */
+export interface FieldNames {
+  /** Sensitive anywhere in a name, as `password` is in `DB_PASSWORD_2`. */
+  parts: readonly string[];
+  /** Sensitive only as the last word, so that `pin` does not match `shipping`. */
+  words: readonly string[];
+  /** Sensitive as any run of whole words, whatever follows. */
+  phrases?: readonly string[];
+}
+
+const list = (text: string): string[] => text.trim().split(/\s+/);
+
+/** Names of things that grant access. */
+export const CREDENTIAL_NAMES: FieldNames = {
+  parts: list(`
+    password passwd passphrase passcode passwort secret token credential authorization cookie apikey
+    privatekey privkey accesskey accountkey signingkey encryptionkey masterkey sessionkey licensekey
+    sshkey hmackey authkey clientkey servicekey subscriptionkey connectionstring mnemonic seedphrase
+    recoverycode backupcode securitycode verificationcode securityanswer authcode mfacode otpcode
+    pincode pinnumber jsessionid phpsessid`),
+  words: list("pin pwd pw pass auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf"),
+};
+
+/** Names of things that identify a person or their money. */
+export const PERSONAL_NAMES: FieldNames = {
+  parts: list(`
+    cardnumber cardnum creditcard ccnum accountnumber routingnumber socialsecurity nationalid
+    nationalinsurance passportnumber passportno driverslicense driverlicense taxid taxpayerid
+    phonenumber mobilenumber telephone dateofbirth birthdate`),
+  words: list("ssn pan iban dob passport phone mobile tel fax msisdn cardno nino cpf aadhaar"),
+};
+
+/** Last words that describe a secret without being one: `tokenCount`, `passwordChangedAt`. */
+const ABOUT = new Set(list(`
+  at count type name length expires expiry expiration in ttl policy status usage limit budget used
+  remaining arn id ids symbol brand`));
+const HARMLESS = /secretar|tokeni[sz]/g;
+const CACHE_SIZE = 4096;
+const CACHED_LENGTH = 64;
+
+/** A name without its spelling: `X-Api-Key` and `xApiKey` give the same. */
+export function squash(name: string): string {
+  return name.normalize("NFKC").toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "");
+}
+
+function wordsOf(name: string): string[] {
+  const words = name.normalize("NFKC").match(/\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}]+|\d+/gu);
+  return words?.map((word) => word.toLowerCase()) ?? [];
+}
+
+function hasPhrase(words: string[], phrase: string): boolean {
+  return words.some((_, start) => {
+    let run = "";
+    while (start < words.length && run.length < phrase.length) run += words[start++];
+    return run === phrase;
+  });
+}
+
+/** Builds the test for some lists of names. */
+export function nameTest(lists: readonly FieldNames[]): NameTest {
+  const parts = new RegExp(lists.flatMap((names) => names.parts).join("|"));
+  const lastWords = new Set(lists.flatMap((names) => names.words));
+  const phrases = lists.flatMap((names) => names.phrases ?? []);
+  const anything = new RegExp([parts.source, ...lastWords, ...phrases].join("|"));
+
+  const judge: NameTest = (name) => {
+    const squashed = squash(name);
+    if (!anything.test(squashed)) return;
+    const words = wordsOf(name);
+    if (phrases.some((phrase) => squashed === phrase || hasPhrase(words, phrase))) return "all";
+    const last = words.findLast((word) => !/^\d/.test(word)) ?? "";
+    if (lastWords.has(last) || lastWords.has(squashed)) return "all";
+    if (!parts.test(squashed.replace(HARMLESS, ""))) return;
+    // An id is the secret itself in `secretId` and `taxId`, and only names one in `apiKeyId`.
+    if (ABOUT.has(last) && !/(?:secret|sess|session|national|tax|taxpayer)id$/.test(squashed)) {
+      return;
+    }
+    return squashed.includes("tokens") && !parts.test(squashed.replace("tokens", ""))
+      ? "text"
+      : "all";
+  };
+  return memoize(judge);
+}
+
+/** Remembers the answers for short strings, since the same few keys come in every call. */
+export function memoize<T>(compute: (key: string) => T): (key: string) => T {
+  const cache = new Map<string, { answer: T }>();
+  return (key) => {
+    const hit = cache.get(key);
+    if (hit) return hit.answer;
+    const answer = compute(key);
+    if (key.length <= CACHED_LENGTH) {
+      if (cache.size >= CACHE_SIZE) cache.clear();
+      cache.set(key, { answer });
+    }
+    return answer;
+  };
+}

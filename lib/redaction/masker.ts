@@ -1,0 +1,108 @@
+import { Buffer } from "node:buffer";
+import { type Json, type JsonObject, put } from "../values/json.ts";
+import { assignmentDetectors } from "./assignments.ts";
+import { isCard } from "./checksums.ts";
+import { type Detector, maskText, PLACEHOLDER } from "./detector.ts";
+import { type FieldNames, memoize, nameTest, type Sensitivity } from "./field_names.ts";
+
+/** What a masker looks for. */
+export interface MaskRules {
+  names: readonly FieldNames[];
+  detectors: readonly Detector[];
+  /** Whether a JSON number that is a payment card is masked. */
+  cards: boolean;
+  /** The application's own step, for every string and key. */
+  extra?: (text: string) => string;
+}
+
+/** Masks plain JSON. The input is never changed. */
+export interface Masker {
+  json(value: Json): Json;
+  text(text: string): string;
+}
+
+/** In `{ name: "password", value }`, the keys that may hold the name and the value. */
+const LABELS = ["name", "key", "field", "header", "label", "Name", "Key"];
+const LABELLED = /^(?:values?|val|content|(?:old|new|default)_?value)$/i;
+const LOOKS_LIKE_A_NAME = /^[\w.-]{2,64}(?: \w{1,20}){0,2}$/;
+
+/** Copies an object under masked keys. Keys that mask to the same text are numbered, not merged. */
+export function mapFields<T>(
+  object: Record<string, T>,
+  maskKey: (key: string) => string,
+  maskValue: (key: string, maskedKey: string) => Json,
+): JsonObject {
+  const copy: JsonObject = {};
+  let repeats = 1;
+  for (const key of Object.keys(object)) {
+    const masked = maskKey(key);
+    let free = masked;
+    while (free !== key && (Object.hasOwn(copy, free) || Object.hasOwn(object, free))) {
+      free = `${masked}#${++repeats}`;
+    }
+    put(copy, free, maskValue(key, masked));
+  }
+  return copy;
+}
+
+/** Builds a masker. */
+export function createMasker({ names, detectors, cards, extra }: MaskRules): Masker {
+  const test = nameTest(names);
+  const all = [...detectors, ...assignmentDetectors(test)];
+
+  const text = (value: string): string => {
+    const masked = maskText(value, all);
+    if (!extra) return masked;
+    const more = extra(masked);
+    if (typeof more !== "string") return PLACEHOLDER;
+    return more === masked ? masked : maskText(more, all);
+  };
+  const key = extra ? text : memoize(text);
+  const label = (name: Json | undefined): Sensitivity =>
+    typeof name === "string" && LOOKS_LIKE_A_NAME.test(name) ? test(name) : undefined;
+
+  const json = (value: Json, under?: Sensitivity): Json => {
+    if (value === null || typeof value === "boolean") return value;
+    if (under === "all") return PLACEHOLDER;
+    if (typeof value === "string") return under ? PLACEHOLDER : text(value);
+    if (typeof value === "number") {
+      const isLong = cards && value >= 1e12 && Number.isInteger(value);
+      return isLong && isCard(String(value)) ? PLACEHOLDER : value;
+    }
+    return Array.isArray(value) ? items(value, under) : fields(value, under);
+  };
+
+  /** A name can also stand before its value: `["cookie", "…"]`, or `["login", "--pin", "…"]`. */
+  const items = (list: Json[], under: Sensitivity): Json[] =>
+    list.map((item, i) => {
+      const before = i > 0 ? list[i - 1] : undefined;
+      const isName = typeof before === "string" && (list.length === 2 || before[0] === "-");
+      return json(item, (isName ? label(before) : undefined) ?? under);
+    });
+
+  const fields = (object: JsonObject, under: Sensitivity): JsonObject => {
+    let labelled: Sensitivity;
+    return mapFields(object, key, (name, maskedName) => {
+      const value = object[name];
+      if (name === "base64" && typeof value === "string" && hidesSecret(value)) return PLACEHOLDER;
+      if (isLabelled(name)) {
+        for (const from of LABELS) labelled ??= label(object[from]);
+        if (labelled) return json(value, labelled);
+      }
+      return json(
+        value,
+        test(name) ?? (maskedName === name ? undefined : test(maskedName)) ?? under,
+      );
+    });
+  };
+
+  /** Bytes are recorded as base64, which must not carry text past the detectors. */
+  const hidesSecret = (base64: string): boolean => {
+    const decoded = Buffer.from(base64, "base64").toString();
+    return !decoded.includes("\ufffd") && text(decoded) !== decoded;
+  };
+
+  return { json: (value) => json(value), text };
+}
+
+const isLabelled = memoize((name) => LABELLED.test(name));

@@ -1,0 +1,141 @@
+import { IBAN_LENGTHS, isCard, isEpoch, passesLuhn, passesMod97 } from "./checksums.ts";
+import { type Detector, type Span, whole } from "./detector.ts";
+
+const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/gi;
+const ORDER_PREFIX = /\b(?:ord|order|inv|invoice|po|ref|sku|ticket|txn|req|job|run)[_-]$/i;
+const HEX = /^[0-9a-f]{20,}$/i;
+/** `logo@2x.png` and `left-pad@1.3.0-rc.two` are not addresses. */
+const NOT_A_DOMAIN = /^\d+(?:\.\d+)?x\.[a-z]+$|^v?\d+\.\d+\.\d+/;
+
+const digitsOf = (text: string): string => text.replace(/\D/g, "");
+
+/** The span, unless it is part of a UUID. */
+function outsideUuid(text: string, span: Span): Span | undefined {
+  if (text[span[0] - 1] !== "-" && !text.slice(span[0], span[1] + 1).includes("-")) return span;
+  const from = Math.max(0, span[0] - 35);
+  UUID.lastIndex = 0;
+  for (let found; (found = UUID.exec(text.slice(from, span[0] + 36)));) {
+    if (from + found.index <= span[0] && span[0] < from + UUID.lastIndex) return;
+  }
+  return span;
+}
+
+function locateDigitRun(match: RegExpExecArray, text: string): Span | undefined {
+  const digits = match[0];
+  if (isEpoch(digits)) return;
+  const span = whole(match);
+  const before = text.slice(Math.max(0, span[0] - 20), span[0]);
+  const after = text.slice(span[1], span[1] + 20);
+  // The digits after a decimal point.
+  if (/(?<![\d.])\d{1,12}\.$/.test(before)) return;
+  if (isCard(digits)) {
+    const word = /[a-z0-9]*$/i.exec(before)![0] + digits + /^[a-z0-9]*/i.exec(after)![0];
+    return HEX.test(word) ? undefined : outsideUuid(text, span);
+  }
+  const inId = /(?<!\\)[a-z]$/i.test(before) || /^[a-z]/i.test(after) || ORDER_PREFIX.test(before);
+  return inId ? undefined : outsideUuid(text, span);
+}
+
+/** Tries each number of groups, since an expiry date or an amount often follows a card. */
+function locateGroupedCard(match: RegExpExecArray, text: string): Span | undefined {
+  const [all, , separator] = match;
+  let digits = "";
+  let end = 0;
+  for (let from = 0, to; from < all.length; from = to + separator.length) {
+    to = all.indexOf(separator, from);
+    if (to < 0) to = all.length;
+    digits += all.slice(from, to);
+    if (isCard(digits)) end = to;
+  }
+  return end ? outsideUuid(text, [match.index, match.index + end]) : undefined;
+}
+
+function locateIban(match: RegExpExecArray, text: string): Span | undefined {
+  const length = IBAN_LENGTHS.get(match[0].slice(0, 2).toUpperCase())!;
+  let iban = "";
+  let end = match.index;
+  for (const last = end + match[0].length; end < last && iban.length < length; end++) {
+    if (text[end] !== " " && text[end] !== "-") iban += text[end];
+  }
+  const ends = iban.length === length && !/[a-z0-9]/i.test(text[end] ?? "");
+  return ends && passesMod97(iban) ? outsideUuid(text, [match.index, end]) : undefined;
+}
+
+function withDigits(min: number, max: number): Detector["locate"] {
+  return (match) => {
+    const { length } = digitsOf(match[0]);
+    return length >= min && length <= max ? whole(match) : undefined;
+  };
+}
+
+/** A number that is not a piece of a longer id, date or decimal. */
+function alone(...forms: RegExp[]): RegExp {
+  const any = forms.map((form) => form.source).join("|");
+  return new RegExp(
+    String.raw`(?<![A-Za-z\d]|[A-Za-z\d]-|\d[./:])(?:${any})(?![A-Za-z\d]|[.:-]\d)`,
+    "g",
+  );
+}
+
+/** Personal data that can be told by its form. */
+export const PERSONAL_DETECTORS: readonly Detector[] = [
+  // An email address, in any script. The search is for the rare `@`.
+  {
+    pattern:
+      /(?:@|%40)(?<=([\p{L}\p{N}\p{M}._%+'’-]{1,64}|"[^"@]{1,64}")(?:@|%40))((?:[\p{L}\p{N}\p{M}-]{1,63}\.){1,8}(?:xn--[a-z0-9]{2,24}|[\p{L}\p{M}]{2,24}))/gu,
+    locate: ({ 0: all, 1: local, 2: domain, index }) =>
+      NOT_A_DOMAIN.test(domain)
+        ? undefined
+        : [index - local.length + (local[0] === "'" ? 1 : 0), index + all.length],
+  },
+  {
+    pattern: new RegExp(
+      `(?<![a-z0-9])(?:${[...IBAN_LENGTHS.keys()].join("|")})\\d\\d(?:[ -]?[a-z0-9]){11,29}`,
+      "gi",
+    ),
+    locate: locateIban,
+    overlaps: true,
+  },
+  {
+    pattern:
+      /(?<!\d)([2-6]\d{3})([ .\u00a0\u2009\u202f\u2013/_-]| - | {2})\d{4,6}\2\d{4,5}(?:\2\d{1,4}){0,2}(?!\d)/g,
+    locate: locateGroupedCard,
+    overlaps: true,
+  },
+  // An international phone number.
+  {
+    pattern: /\+(?<![\dA-Za-z]\+)[1-9](?:[ .()\u00a0-]{0,2}\d){7,14}(?!\d)/g,
+    locate: (match) =>
+      /^\+\d+\.\d+$/.test(match[0]) && !/^\+\d{1,3}\.\d{9,}$/.test(match[0])
+        ? undefined
+        : whole(match),
+  },
+  { pattern: /(?<!\d)\d{12}\d*/g, locate: locateDigitRun },
+  // A North American phone number, and the national numbers of the US, Brazil and the UK.
+  {
+    pattern: alone(
+      /(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.|\d{3} \d{3}[ -])\d{4}/,
+      /\d{3}(?:-\d\d-| \d\d )\d{4}/,
+      /\d{3}\.\d{3}\.\d{3}-\d\d/,
+      /[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]/,
+    ),
+  },
+  // A phone number with a trunk zero, as most of Europe writes it.
+  {
+    pattern: alone(
+      /0[1-9]\d{0,3}([ ./-])\d{2,8}(?:\1\d{2,4}){0,3}/,
+      /\(0\d{1,4}\) ?\d{3,4}[ -]?\d{3,4}/,
+    ),
+    locate: withDigits(10, 12),
+  },
+  // Canada's national number, which has a check digit, and India's.
+  {
+    pattern: alone(/(?<!\d )(?:\d{3}([ -])\d{3}\1\d{3}|[2-9]\d{3} \d{4} \d{4})(?! \d)/),
+    locate: (match) =>
+      match[1]
+        ? (passesLuhn(digitsOf(match[0])) ? whole(match) : undefined)
+        : /^(?:(?:19|20)\d\d ?){3}$/.test(match[0])
+        ? undefined
+        : whole(match),
+  },
+];

@@ -1,0 +1,59 @@
+import type { Json } from "../values/json.ts";
+import { toPlain } from "../values/plain.ts";
+import { PLACEHOLDER } from "./detector.ts";
+import { mapFields } from "./masker.ts";
+import { defaultMasker, orWithheld, plainAnswer } from "./redactors.ts";
+
+/** What a payload on its way to a browser is. */
+export type WireKind = "tool_args" | "tool_result" | "tool_error" | "activity";
+
+/**
+ * Decides what a browser sees of a payload: `(kind, payload)`, or `(payload)` alone if the function
+ * declares exactly one parameter. If it throws, the payload is withheld.
+ */
+export type WirePolicy = (kind: WireKind, payload: unknown) => unknown;
+
+/**
+ * The default {@linkcode WirePolicy}: keeps the outer shape, and drops the content.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { withhold } from "@damper/damper/adapters";
+ *
+ * assertEquals(withhold("tool_args", { id: 7, tags: ["a"] }), {
+ *   id: "[redacted]",
+ *   tags: "[redacted]",
+ * });
+ * ```
+ */
+export function withhold(_kind: WireKind, payload: unknown): unknown {
+  return orWithheld(() => {
+    if (payload === undefined || payload === null || payload === "") return payload;
+    if (Array.isArray(payload)) return Array.from(payload, () => PLACEHOLDER);
+    if (Object.prototype.toString.call(payload) !== "[object Object]") return PLACEHOLDER;
+    return mapFields(payload as Record<string, unknown>, defaultMasker.text, () => PLACEHOLDER);
+  });
+}
+
+/** The {@linkcode WirePolicy} that withholds nothing. */
+export function publishRaw(_kind: WireKind, payload: unknown): unknown {
+  return payload;
+}
+
+/** What a browser sees of `payload`. The policy gets a copy, so it cannot change another view. */
+export function wireView(
+  policy: WirePolicy,
+  kind: WireKind,
+  payload: Json | undefined,
+): Json | undefined {
+  if (payload === undefined || policy === publishRaw) return payload;
+  if (policy === withhold) return withhold(kind, payload) as Json;
+  try {
+    const copy = toPlain(payload).json;
+    const ofPayload = policy as (payload: unknown) => unknown;
+    return plainAnswer(policy.length === 1 ? ofPayload(copy) : policy(kind, copy));
+  } catch {
+    return withhold(kind, payload) as Json;
+  }
+}

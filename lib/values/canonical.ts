@@ -1,0 +1,44 @@
+import { isPlainObject, put } from "./json.ts";
+
+/**
+ * The one text of a JSON value: no white space, and keys sorted by UTF-16 code unit, except that
+ * array-index keys come first in numeric order, as they do in every JavaScript object.
+ */
+export function canonical(value: unknown): string {
+  return JSON.stringify(sorted(value));
+}
+
+/** Copies only what is out of order, so that a stored entry costs one walk. */
+function sorted(value: unknown): unknown {
+  if (typeof value !== "object") return typeof value === "bigint" ? String(value) : value;
+  if (Array.isArray(value)) return sortedItems(value);
+  return isPlainObject(value) ? sortedKeys(value) : value;
+}
+
+function sortedItems(items: unknown[]): unknown[] {
+  let copy = items;
+  for (let i = 0; i < items.length; i++) {
+    const item = sorted(items[i]);
+    if (item === items[i]) continue;
+    if (copy === items) copy = items.slice();
+    copy[i] = item;
+  }
+  return copy;
+}
+
+function sortedKeys(object: Record<string, unknown>): Record<string, unknown> {
+  const keys = Object.keys(object);
+  if (keys.every((key, i) => i === 0 || keys[i - 1] < key)) {
+    let copy = object;
+    for (const key of keys) {
+      const item = sorted(object[key]);
+      if (item === object[key]) continue;
+      if (copy === object) copy = { ...object };
+      put(copy, key, item);
+    }
+    return copy;
+  }
+  const copy = {};
+  for (const key of keys.sort()) put(copy, key, sorted(object[key]));
+  return copy;
+}

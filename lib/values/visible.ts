@@ -1,0 +1,15 @@
+/** Control characters, direction overrides and whatever else changes text without being seen. */
+const INVISIBLE = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+
+/** Spells out invisible characters as JSON escapes, so that text cannot steer what shows it. */
+export function visible(text: string): string {
+  return text.replace(INVISIBLE, (found) =>
+    found.split("")
+      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+      .join(""));
+}
+
+/** JSON that parses to the same value, and holds no invisible character but its own line breaks. */
+export function visibleJson(value: unknown, indent?: number): string {
+  return (JSON.stringify(value, null, indent) ?? "").split("\n").map(visible).join("\n");
+}
