@@ -1,0 +1,119 @@
+import { nextTick } from "node:process";
+import { AuditUnavailableError } from "../errors.ts";
+import { unavailable } from "./time.ts";
+
+/** More waiting jobs than this are refused at once. */
+export const MAX_WAITING = 50_000;
+/** How long a job that records a finished effect is retried after its caller gave up. */
+const PERSIST_MS = 5 * 60_000;
+
+/** What to do about a job whose caller has been told that it failed. */
+export interface LateOptions {
+  /** Keep trying: the job records something that has already happened. */
+  persist?: boolean;
+  /** Called if the job turns out to be stored after all. */
+  onLate?: () => void;
+}
+
+/** One caller's wait. */
+export interface Job<Work> extends LateOptions {
+  work: Work;
+  since: number;
+  /** The caller has had its answer. */
+  answered: boolean;
+  /** The job has left the queue. */
+  done: boolean;
+  resolve(value: unknown): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * A bounded queue with one consumer, which takes many jobs at a time. No caller waits past the
+ * deadline, even while the consumer hangs.
+ */
+export class Queue<Work> {
+  /** In order of arrival. A job stays here until it is settled. */
+  jobs: Job<Work>[] = [];
+  /** The consumer's last fault, which is the reason given to callers who time out. */
+  fault: unknown;
+  readonly #deadlineMs: number;
+  readonly #step: () => Promise<void>;
+  readonly #hasWork: () => boolean;
+  #running?: Promise<void>;
+  #closed = false;
+
+  /** `step` must not throw. It is called for as long as jobs wait, or `hasWork` says so. */
+  constructor(deadlineMs: number, step: () => Promise<void>, hasWork = (): boolean => false) {
+    this.#deadlineMs = deadlineMs;
+    this.#step = step;
+    this.#hasWork = hasWork;
+  }
+
+  push<T>(work: Work, { persist, onLate }: LateOptions = {}): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.#closed) throw new AuditUnavailableError("The audit log is closed.");
+      if (this.jobs.length >= MAX_WAITING && !persist) {
+        throw new AuditUnavailableError(`${MAX_WAITING} writes already wait for the audit store.`);
+      }
+      const since = performance.now();
+      this.jobs.push({
+        work,
+        since,
+        answered: false,
+        done: false,
+        resolve,
+        reject,
+        persist,
+        onLate,
+      });
+      this.#running ??= this.#run();
+    });
+  }
+
+  /** Answers a job that was stored. */
+  succeed(job: Job<Work>, value?: unknown): void {
+    if (job.answered) job.onLate?.();
+    else job.resolve(value);
+    job.answered = job.done = true;
+  }
+
+  /** Answers a job that was not stored. */
+  fail(job: Job<Work>, error: unknown): void {
+    job.reject(error);
+    job.answered = job.done = true;
+  }
+
+  /** Finishes what waits, for at most the deadline, and takes nothing new. */
+  async close(): Promise<void> {
+    const timer = setTimeout(() => this.#closed = true, this.#deadlineMs);
+    while (this.#running) await this.#running;
+    clearTimeout(timer);
+    this.#closed = true;
+  }
+
+  async #run(): Promise<void> {
+    const watchdog = setInterval(() => this.#expire(), Math.min(100, this.#deadlineMs / 10));
+    do {
+      // Lets every call that is ready reach the queue, so that they share a commit. Not a timer.
+      await new Promise((resolve) => nextTick(resolve));
+      await this.#step();
+      this.jobs = this.jobs.filter((job) => !job.done);
+    } while ((this.jobs.length || this.#hasWork()) && !this.#closed);
+    for (const job of this.jobs.splice(0)) {
+      this.fail(job, unavailable(this.fault ?? "it was closed"));
+    }
+    clearInterval(watchdog);
+    this.#running = undefined;
+  }
+
+  #expire(): void {
+    const now = performance.now();
+    let error;
+    for (const job of this.jobs) {
+      if (job.done || now - job.since < this.#deadlineMs) continue;
+      job.reject(error ??= unavailable(this.fault ?? `no answer in ${this.#deadlineMs} ms`));
+      job.answered = true;
+      job.done = !job.persist || now - job.since > PERSIST_MS;
+    }
+  }
+}

@@ -1,0 +1,182 @@
+import { Buffer } from "node:buffer";
+import { hash } from "node:crypto";
+import { GovernanceError } from "../errors.ts";
+import {
+  chunkKeys,
+  type Chunks,
+  fromPointer,
+  MAX_VALUE_BYTES,
+  readChunks,
+  toPointer,
+  writeChunks,
+} from "./chunks.ts";
+import type { Database } from "./database.ts";
+import { isSealed, Seal } from "./seal.ts";
+
+const ROOT = "damper.state";
+const PAGE = 200;
+/** KV deletes a record this long after its `expiresAt`. The value alone decides when it is over. */
+const EXPIRY_SLACK_MS = 60_000;
+/** Past this, KV's own expiry arithmetic overflows. */
+const MAX_EXPIRY_MS = 1e14;
+
+/** Any record. KV deletes one that has `expiresAt` some time after it. */
+export type Stored = object & { expiresAt?: number };
+
+/** Where a record of type `T` lives. */
+export interface Address<T extends Stored = Stored> {
+  key: Deno.KvKey;
+  /** The key as text. A seal is bound to it, so a record cannot be moved. */
+  id: string;
+  /** Only carries the type. */
+  type?: T;
+}
+
+/** A record that is encoded, and whose chunks are stored if it needs any. */
+export interface Write {
+  address: Address;
+  /** `undefined` deletes. */
+  bytes?: Uint8Array;
+  value?: Stored;
+  chunks?: Chunks;
+  expireIn?: number;
+}
+
+/** What an address held when it was last seen. */
+export interface Cell {
+  versionstamp: string | null;
+  value?: Stored;
+  chunks?: Chunks;
+  /** Why the record cannot be read. Whatever needs it fails with this. */
+  error?: unknown;
+}
+
+/**
+ * The address of a record. A part stays as it is where it can, because KV is fastest with keys in
+ * their natural order. A long or ill-formed one, which KV would refuse or confuse, is hashed.
+ */
+export function addressOf<T extends Stored>(table: string, ...parts: string[]): Address<T> {
+  const fits = (part: string): boolean =>
+    part.length <= 128 && part[0] !== "#" && part.isWellFormed();
+  const safe = parts.map((part) => fits(part) ? part : `#${hash("sha256", JSON.stringify(part))}`);
+  return addressAt([table, ...safe]);
+}
+
+/** The address whose parts are already in their stored form. */
+export function addressAt<T extends Stored>(path: readonly string[]): Address<T> {
+  return { key: [ROOT, ...path], id: JSON.stringify(path) };
+}
+
+/** The stored form of an address's parts, after its table. */
+export function partsOf(address: Address): string[] {
+  return address.key.slice(2) as string[];
+}
+
+const NO_BYTES = new Uint8Array();
+
+/** An empty value, for an index whose keys say it all. It proves nothing, so it is not sealed. */
+export function markAt(address: Address): Write {
+  return { address, bytes: NO_BYTES };
+}
+
+/** Encodes, seals and reads the database's state: claims, approvals, limits and bindings. */
+export class Records {
+  readonly database: Database;
+  /** The clock that every `expiresAt` is on. */
+  clock: () => number = Date.now;
+  readonly #seal: Seal;
+
+  constructor(database: Database, secrets: readonly string[]) {
+    this.database = database;
+    this.#seal = new Seal(secrets);
+  }
+
+  /** Encodes a record that fits in one value. */
+  encode<T extends Stored>(address: Address<T>, value: T): Write & { bytes: Uint8Array } {
+    const left = (value.expiresAt ?? Infinity) - this.clock();
+    const expireIn = left < MAX_EXPIRY_MS
+      ? Math.ceil(Math.max(0, left)) + EXPIRY_SLACK_MS
+      : undefined;
+    return { address, value, expireIn, bytes: this.#seal.close(JSON.stringify(value), address.id) };
+  }
+
+  /** Encodes a record of any size, ahead of the commit that stores it. */
+  async stage<T extends Stored>(address: Address<T>, value: T): Promise<Write> {
+    const write = this.encode(address, value);
+    if (write.bytes.length <= MAX_VALUE_BYTES) return write;
+    const chunks = await writeChunks(this.database, write.bytes, write.expireIn);
+    return { ...write, chunks, bytes: toPointer(chunks) };
+  }
+
+  /** Decodes what KV returned. It throws only if the store fails. */
+  async decode(address: Address, entry: Deno.KvEntryMaybe<unknown>): Promise<Cell> {
+    const { versionstamp } = entry;
+    if (versionstamp === null) return { versionstamp };
+    const { bytes, chunks } = await this.#bytes(entry.value);
+    try {
+      if (!bytes) throw new SyntaxError("part of it is missing");
+      return { versionstamp, chunks, value: JSON.parse(this.#seal.open(bytes, address.id)) };
+    } catch (cause) {
+      const error = cause instanceof SyntaxError
+        ? new GovernanceError(`The record ${address.id} is damaged.`, { cause })
+        : cause;
+      return { versionstamp, chunks, error };
+    }
+  }
+
+  /** Reads one record from the store. */
+  async read<T extends Stored>(address: Address<T>): Promise<T | undefined> {
+    const cell = await this.decode(address, await this.database.use((kv) => kv.get(address.key)));
+    if (cell.error) throw cell.error;
+    return cell.value as T | undefined;
+  }
+
+  /** The records under `prefix`. One that cannot be read is left out, and so is never acted on. */
+  async *scan<T extends Stored>(prefix: Address<T>): AsyncGenerator<[Address<T>, T]> {
+    for await (const entry of this.#entries(prefix.key)) {
+      const address = addressAt<T>(entry.key.slice(1) as string[]);
+      const { value } = await this.decode(address, entry);
+      if (value) yield [address, value as T];
+    }
+  }
+
+  /** The addresses under `prefix` that have a {@linkcode markAt}. */
+  async *marks(prefix: Address): AsyncGenerator<Address> {
+    for await (const { key } of this.#entries(prefix.key)) {
+      yield addressAt(key.slice(1) as string[]);
+    }
+  }
+
+  /** Seals every record that was written without a key, and gives their number. */
+  async sealAll(): Promise<number> {
+    let count = 0;
+    for await (const entry of this.#entries([ROOT])) {
+      const { bytes, chunks } = await this.#bytes(entry.value);
+      if (!bytes?.length || isSealed(bytes)) continue;
+      const address = addressAt(entry.key.slice(1) as string[]);
+      const write = await this.stage(address, JSON.parse(Buffer.from(bytes).toString()));
+      await this.database.use((kv) => {
+        const atomic = kv.atomic().check(entry);
+        for (const key of chunks ? chunkKeys(chunks) : []) atomic.delete(key);
+        return atomic.set(entry.key, write.bytes, { expireIn: write.expireIn }).commit();
+      });
+      count++;
+    }
+    return count;
+  }
+
+  async #bytes(value: unknown): Promise<{ bytes?: Uint8Array; chunks?: Chunks }> {
+    if (!(value instanceof Uint8Array)) return {};
+    const chunks = fromPointer(value);
+    return { chunks, bytes: chunks ? await readChunks(this.database, chunks) : value };
+  }
+
+  async *#entries(prefix: Deno.KvKey): AsyncGenerator<Deno.KvEntry<unknown>> {
+    for (let selector: Deno.KvListSelector = { prefix };;) {
+      const page: Deno.KvEntry<unknown>[] = await this.database.list(selector, PAGE);
+      yield* page;
+      if (page.length < PAGE) return;
+      selector = { prefix, start: [...page[PAGE - 1].key, new Uint8Array()] };
+    }
+  }
+}

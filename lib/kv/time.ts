@@ -1,0 +1,58 @@
+import { AuditUnavailableError, GovernanceError, messageOf } from "../errors.ts";
+import { visible } from "../values/visible.ts";
+
+/** How long a call waits for the store, unless `deadlineMs` says otherwise. */
+export const DEFAULT_DEADLINE_MS = 10_000;
+
+/** Waits `ms`. */
+export function sleep(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+/** Waits a random time that grows with `attempt`, so that rivals fall out of step. */
+export function backOff(attempt: number, maxMs = 100): Promise<void> {
+  return sleep(Math.random() * Math.min(maxMs, 2 ** attempt));
+}
+
+/** Rejects after `ms`. The work may still go on: a timeout means "unknown", not "not done". */
+export function within<T>(ms: number, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Error(`no answer in ${Math.round(ms)} ms`)), ms);
+    work.then(
+      (value) => (clearTimeout(timer), resolve(value)),
+      (error) => (clearTimeout(timer), reject(error)),
+    );
+  });
+}
+
+/** A store's fault as `audit_unavailable`. Damper's own errors already say what is wrong. */
+export function unavailable(cause: unknown): GovernanceError {
+  if (cause instanceof GovernanceError) return cause;
+  return new AuditUnavailableError(`The audit store is unavailable: ${messageOf(cause)}`, {
+    cause,
+  });
+}
+
+/**
+ * Runs `work` every `ms`, never two at once, until it is stopped. A failure is printed, and the next
+ * run goes ahead. Stopping waits for a run that is under way, and with `onStop` makes one more.
+ */
+export function every(
+  ms: number,
+  what: string,
+  work: () => Promise<unknown>,
+  { keepsAlive = true, onStop = false } = {},
+): () => Promise<void> {
+  let running: Promise<unknown> | undefined;
+  const run = (): Promise<unknown> =>
+    running ??= work()
+      .catch((error) => console.error(`Damper: ${what} failed: ${visible(messageOf(error))}`))
+      .finally(() => running = undefined);
+  const timer = setInterval(run, Math.min(ms, 2 ** 31 - 1));
+  if (!keepsAlive) Deno.unrefTimer(timer);
+  return async () => {
+    clearInterval(timer);
+    await running;
+    if (onStop) await run();
+  };
+}
