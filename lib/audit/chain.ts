@@ -1,0 +1,113 @@
+import { Buffer } from "node:buffer";
+import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
+import { type AuditEntry, type AuditInput, GENESIS_HASH, KEY_TOOL, upkeep } from "./entry.ts";
+import { isDigest, type Key, type Keyring, UNKEYED } from "./keyring.ts";
+import { bodyOf, lineOf, type Parsed, parseLine, type Parts, partsOf } from "./line.ts";
+
+/** Where a chain ends. */
+export interface Tip {
+  count: number;
+  hash: string;
+  /** The key of the last entry. */
+  key: Key;
+}
+
+/** The end of a chain with no entries. */
+export const EMPTY: Tip = { count: 0, hash: GENESIS_HASH, key: UNKEYED };
+
+/** An entry that has no place yet. */
+export interface Draft {
+  parts: Parts;
+  /** At least the size of the finished line. */
+  bytes: number;
+  /** The finished line, once it is stored. */
+  line?: string;
+}
+
+/** An entry in its place. */
+export interface Link<D extends Draft = Draft> {
+  draft: D | Draft;
+  seq: number;
+  prevHash: string;
+  hash: string;
+  line: string;
+}
+
+/** The most that `prevHash`, `seq` and `hash` add to a line. */
+const LINK_BYTES = 180;
+
+/** Drafts an entry from fields that are already plain JSON. */
+export function draftOf(fields: Partial<AuditEntry> | AuditInput, key: Key): Draft {
+  const parts = partsOf(key === UNKEYED ? fields : { ...fields, keyId: key.id });
+  const bytes = parts.reduce((sum, part) => sum + Buffer.byteLength(part), LINK_BYTES);
+  return { parts, bytes, line: undefined };
+}
+
+/** What the old key signs when it gives the chain to a new one. */
+export function handoverText(prevHash: string, keyId: unknown): string {
+  return `damper handover ${prevHash} ${keyId}`;
+}
+
+/** Links drafts to the tip. If the tip is under a retired key, an entry first records the change. */
+export function link<D extends Draft>(
+  tip: Tip,
+  drafts: readonly D[],
+  key: Key,
+): { links: Link<D>[]; tip: Tip } {
+  let { count, hash } = tip;
+  let all: readonly Draft[] = drafts;
+  if (tip.key !== UNKEYED && tip.key.id !== key.id) {
+    const handover = tip.key.digest(handoverText(hash, key.id));
+    const change = upkeep(KEY_TOOL, { from: tip.key.id!, to: key.id! });
+    all = [draftOf({ ...change, handover }, key), ...drafts];
+  }
+  const links = all.map((draft) => {
+    const prevHash = hash;
+    const body = bodyOf(draft.parts, prevHash, count);
+    hash = key.digest(body);
+    return { draft, seq: count++, prevHash, hash, line: lineOf(body, hash) };
+  });
+  return { links, tip: { count, hash, key } };
+}
+
+/** The key, out of `keyring` and bare SHA-256, under which an entry's hash is right. */
+export function keyOf({ entry, body }: Parsed, keyring: Keyring, first: Key): Key | undefined {
+  const fits = (key: Key | undefined): boolean => !!key && isDigest(key, body, entry.hash);
+  if (entry.keyId !== undefined) return [keyring.find(entry.keyId)].find(fits);
+  // flue-guard's entries do not name their key. Once a chain is keyed, only that key will do.
+  return fits(first) ? first : first === UNKEYED ? keyring.keys.find(fits) : undefined;
+}
+
+/** The error of a writer that will not build on a damaged end. */
+export function brokenEnd(reason: string): AuditUnavailableError {
+  return new AuditUnavailableError(
+    `The audit log's end is broken (${reason}), and Damper will not write over it. Keep it as ` +
+      "evidence, and go on in a new chain or file.",
+  );
+}
+
+/**
+ * The tip after `line`, the last of a chain. Throws unless this writer may build on it. `adopted`
+ * is the hash of an unkeyed entry that an operator has chosen to seal.
+ */
+export function tipAfter(line: string | undefined, keyring: Keyring, adopted?: string): Tip {
+  const last = parseLine(line);
+  if (typeof last === "string") throw brokenEnd(`the last entry ${last}`);
+  const { seq, hash, keyId } = last.entry;
+  if (!keyring.find(keyId)) {
+    const problem = keyring.keys.length ? "hmacKey is not that key" : "hmacKey is not set";
+    throw new GovernanceConfigError(`The chain is keyed (key id ${keyId}), and ${problem}.`);
+  }
+  const key = keyOf(last, keyring, UNKEYED);
+  if (!key || !Number.isSafeInteger(seq)) {
+    const orKey = keyId === undefined ? ", or it needs another hmacKey" : "";
+    throw brokenEnd(`the last entry does not match its hash${orKey}`);
+  }
+  if (key === UNKEYED && keyring.keys.length && hash !== adopted) {
+    throw new GovernanceConfigError(
+      "hmacKey is set, but the chain has no key. If it once had, it has been rewritten. If not, " +
+        "stop its writers and run `damper adopt-key`, or call adoptKey() on the log.",
+    );
+  }
+  return { count: seq + 1, hash, key };
+}

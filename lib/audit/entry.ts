@@ -1,0 +1,94 @@
+import type { Json } from "../values/json.ts";
+
+/** The `prevHash` of the first entry. */
+export const GENESIS_HASH = "0000000000000000000000000000000000000000000000000000000000000000";
+
+/** Whether a call was let through, refused, or put off until someone approves. */
+export type Decision = "allow" | "deny" | "defer";
+
+/** What came of a call. `executing` is a side effect's intent, written before its handler runs. */
+export type Outcome = "executing" | "success" | "error" | "denied" | "pending" | "replayed";
+
+/** What a log is asked to append. The log adds the position, the links and the hash. */
+export interface AuditInput {
+  /** ISO 8601. Now, if it is left out. */
+  ts?: string;
+  /** Who called, or `"unknown"` for a call without an identity. */
+  actorId: string;
+  /** The caller's tenant, or `"unknown"`. */
+  tenantId: string;
+  /** The tool. Damper's own acts have names that start with `damper.`. */
+  tool: string;
+  /** Random, and shared by a side effect's intent and outcome. */
+  callId?: string;
+  /** Whether the call was let through. */
+  decision: Decision;
+  /** What came of it. */
+  outcome: Outcome;
+  /** The scopes that the call needed. Not redacted. */
+  requestedScopes: readonly string[];
+  /** Marks a shell, raw SQL or the like, whose arguments do not show what it touches. */
+  kind?: "primitive";
+  /** The context's `requestId`. */
+  requestId?: string;
+  /** The Flue conversation, as `agent/id`. */
+  conversation?: string;
+  /** The call's idempotency key. Not redacted. */
+  idempotencyKey?: string;
+  /** The approval request that the entry belongs to. */
+  approvalRef?: string;
+  /** Who approved or rejected. */
+  approver?: string;
+  /** The earlier call that this one replays, takes over, resumes, decides or settles. */
+  origin?: string;
+  /** The step that refused or threw. */
+  gate?: string;
+  /** How long the handler took. */
+  durationMs?: number;
+  /** The arguments, redacted. */
+  args?: unknown;
+  /** The result, redacted. */
+  result?: unknown;
+  /** A refusal's code, or the redacted message of a handler's error. */
+  error?: string;
+  /** Why, in words. Redacted. */
+  detail?: string;
+}
+
+/** A stored entry. */
+export interface AuditEntry extends AuditInput {
+  /** The position, dense from 0. */
+  seq: number;
+  /** ISO 8601. */
+  ts: string;
+  /** The `hash` of the entry before. */
+  prevHash: string;
+  /** Names the HMAC key, without giving it away. */
+  keyId?: string;
+  /** On a change of key: the old key's consent to the new one. */
+  handover?: string;
+  /** The arguments, redacted. */
+  args?: Json;
+  /** The result, redacted. */
+  result?: Json;
+  /** SHA-256, or HMAC-SHA256, of the canonical text of all other fields, in hex. */
+  hash: string;
+}
+
+/** The `tool` of the entry that adds or changes the key. */
+export const KEY_TOOL = "damper.key";
+
+/** The fields of an entry for something that Damper did to the log itself. */
+export function upkeep(tool: string, args: Json): AuditInput {
+  return {
+    ts: new Date().toISOString(),
+    callId: crypto.randomUUID(),
+    actorId: "damper",
+    tenantId: "damper",
+    tool,
+    decision: "allow",
+    outcome: "success",
+    requestedScopes: [],
+    args,
+  };
+}

@@ -1,0 +1,91 @@
+import { Buffer } from "node:buffer";
+import { AuditUnavailableError } from "../errors.ts";
+import type { Row } from "./log.ts";
+
+const BLOCK = 256 * 1024;
+/** Above what the largest entry can take, even if every character is escaped. */
+const MAX_LINE_BYTES = 128 * 1024 * 1024;
+const NEWLINE = 10;
+
+/** A place in a file where a line starts. */
+export interface Mark {
+  offset: number;
+  position: number;
+  lineNumber: number;
+}
+
+/** The start of a file. */
+export const TOP: Mark = { offset: 0, position: 0, lineNumber: 1 };
+
+/**
+ * Reads the lines that are not blank, from `mark` up to `size`, a block at a time. Each page comes
+ * with the place where it starts, for a later read to resume from.
+ */
+export async function* readLines(
+  file: Deno.FsFile,
+  mark: Mark,
+  size: number,
+): AsyncGenerator<[Mark, Row[]]> {
+  let { offset, position, lineNumber } = mark;
+  let held: Uint8Array[] = [];
+  const buffer = Buffer.alloc(BLOCK);
+  file.seekSync(offset, Deno.SeekMode.Start);
+  for (let reached = offset; reached < size;) {
+    const length = await file.read(buffer.subarray(0, Math.min(BLOCK, size - reached)));
+    const block = buffer.subarray(0, length ?? 0);
+    reached = length ? reached + length : size;
+    const cut = reached === size ? block.length : block.lastIndexOf(NEWLINE) + 1;
+    if (cut || reached === size) {
+      const start = { offset, position, lineNumber };
+      const lines = Buffer.concat([...held, block.subarray(0, cut)]).toString().split("\n");
+      const rows: Row[] = [];
+      for (const [i, line] of lines.entries()) {
+        // Trimming also takes a carriage return and a byte order mark.
+        const text = line.trim();
+        const unfinished = i === lines.length - 1;
+        if (text) rows.push({ position: position++, text, lineNumber, unfinished });
+        if (!unfinished) lineNumber++;
+      }
+      yield [start, rows];
+      offset = reached - block.length + cut;
+      held = [];
+    }
+    held.push(Buffer.from(block.subarray(cut)));
+    if (reached - offset > MAX_LINE_BYTES) {
+      return yield [{ offset, position, lineNumber }, [{ position, lineNumber, text: undefined }]];
+    }
+  }
+}
+
+/** The last line that is not blank. */
+export interface LastLine {
+  text: string;
+  offset: number;
+  /** No line break follows it. */
+  unfinished: boolean;
+}
+
+/** Reads the last line before `size`, from the end, in time that depends only on its length. */
+export function lastLine(file: Deno.FsFile, size: number): LastLine | undefined {
+  for (let length = 4096; length < 4 * MAX_LINE_BYTES; length *= 4) {
+    const from = Math.max(0, size - length);
+    const tail = Buffer.alloc(size - from);
+    file.seekSync(from, Deno.SeekMode.Start);
+    for (let filled = 0, read; (read = file.readSync(tail.subarray(filled)));) filled += read;
+    for (let end = tail.length; end > 0;) {
+      const start = tail.lastIndexOf(NEWLINE, end - 1) + 1;
+      if (start === 0 && from > 0) break;
+      const text = tail.toString("utf8", start, end).trim();
+      if (text) return { text, offset: from + start, unfinished: end === tail.length };
+      end = start - 1;
+    }
+    if (from === 0) return undefined;
+  }
+  throw new AuditUnavailableError(`The log's last line is over ${MAX_LINE_BYTES} bytes.`);
+}
+
+/** Writes all of `bytes`, and returns once they are on disk. */
+export async function writeAndSync(file: Deno.FsFile, bytes: Uint8Array): Promise<void> {
+  for (let written = 0; written < bytes.length;) written += file.writeSync(bytes.subarray(written));
+  await file.syncData();
+}

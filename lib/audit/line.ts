@@ -1,0 +1,78 @@
+import { canonical } from "../values/canonical.ts";
+import { isRecord, put } from "../values/json.ts";
+import type { AuditEntry } from "./entry.ts";
+
+/**
+ * An entry's canonical text, cut where `prevHash` and `seq` go. It is made once, off the writer's
+ * path, and can be linked to any head.
+ */
+export type Parts = readonly [before: string, between: string, after: string];
+
+/** The parts of an entry with these fields. */
+export function partsOf(fields: object): Parts {
+  const groups: Record<string, unknown>[] = [{}, {}, {}];
+  for (const key of Object.keys(fields).sort()) {
+    const value = (fields as Record<string, unknown>)[key];
+    if (value === undefined || key === "prevHash" || key === "seq" || key === "hash") continue;
+    put(groups[key < "prevHash" ? 0 : key < "seq" ? 1 : 2], key, value);
+  }
+  const [before, between, after] = groups.map((group) => canonical(group).slice(1, -1));
+  return [before && `${before},`, between && `${between},`, after && `,${after}`];
+}
+
+/** The text that is hashed. */
+export function bodyOf([before, between, after]: Parts, prevHash: string, seq: number): string {
+  return `{${before}"prevHash":"${prevHash}",${between}"seq":${seq}${after}}`;
+}
+
+/** The text that is stored: the body, with `hash` added last. */
+export function lineOf(body: string, hash: string): string {
+  return `${body.slice(0, -1)},"hash":"${hash}"}`;
+}
+
+/** An entry as it was read, and its canonical body. */
+export interface Parsed {
+  entry: AuditEntry;
+  body: string;
+}
+
+const HASH_FIELD = /^,"hash":"[0-9a-f]{64}"}$/;
+const HASH_FIELD_LENGTH = 75;
+
+/** Reads a line, however it is spaced. A string is what is wrong with it. */
+export function parseLine(line: string | undefined): Parsed | string {
+  if (line === undefined) return "cannot be read";
+  try {
+    return parseAsWritten(line) ?? parseLoosely(line);
+  } catch {
+    return "is not JSON";
+  }
+}
+
+function parseAsWritten(line: string): Parsed | undefined {
+  const ending = line.slice(-HASH_FIELD_LENGTH);
+  if (!HASH_FIELD.test(ending)) return;
+  const body = `${line.slice(0, -HASH_FIELD_LENGTH)}}`;
+  const entry = JSON.parse(body);
+  if (entry.hash !== undefined || canonical(entry) !== body) return;
+  entry.hash = ending.slice(9, -2);
+  return { entry, body };
+}
+
+function parseLoosely(line: string): Parsed | string {
+  const entry = JSON.parse(line);
+  if (!isRecord(entry)) return "is not an entry";
+  // Readers disagree on which of two equal keys counts, so such a line proves nothing.
+  if (countKeys(line) !== countKeys(JSON.stringify(entry))) return "has a repeated key";
+  return fromEntry(entry as unknown as AuditEntry);
+}
+
+/** An entry with its canonical body. */
+export function fromEntry(entry: AuditEntry): Parsed {
+  return { entry, body: canonical({ ...entry, hash: undefined }) };
+}
+
+/** Outside its strings, JSON has one colon for each key. */
+function countKeys(json: string): number {
+  return json.replace(/\\./g, "").replace(/"[^"]*"|[^":]+/g, "").length;
+}

@@ -1,0 +1,43 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { GovernanceConfigError } from "../errors.ts";
+import type { AuditEntry } from "./entry.ts";
+
+/** Gets its own copy of a stored entry. What it throws or returns reaches no call. */
+export type EntryListener = (entry: AuditEntry) => unknown;
+
+/** Lines that wait are handed over at this count, even if the event loop never came round. */
+const MAX_PENDING = 10_000;
+
+/** Tells listeners of entries after their calls have returned. */
+export class Listeners {
+  readonly #listeners = new Set<EntryListener>();
+  #pending: string[] = [];
+  #timer?: ReturnType<typeof setTimeout>;
+
+  add(listener: EntryListener): () => void {
+    if (typeof listener !== "function") {
+      throw new GovernanceConfigError("onEntry takes a function.");
+    }
+    // Unbound, it would run in the async context, and so as the actor, of whichever call came first.
+    const bound = AsyncLocalStorage.bind(listener);
+    this.#listeners.add(bound);
+    return () => void this.#listeners.delete(bound);
+  }
+
+  tell(line: string): void {
+    if (!this.#listeners.size) return;
+    if (this.#pending.push(line) >= MAX_PENDING) this.flush();
+    else this.#timer ??= setTimeout(() => this.flush(), 0);
+  }
+
+  flush(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    for (const line of this.#pending.splice(0)) {
+      for (const listener of this.#listeners) {
+        new Promise((resolve) => resolve(listener(JSON.parse(line))))
+          .catch((error) => console.error("Damper: an onEntry listener failed.", error));
+      }
+    }
+  }
+}

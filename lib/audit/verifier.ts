@@ -1,0 +1,103 @@
+import { isRecord } from "../values/json.ts";
+import { handoverText, keyOf } from "./chain.ts";
+import { type AuditEntry, GENESIS_HASH, KEY_TOOL } from "./entry.ts";
+import { type HmacKey, isDigest, Keyring, UNKEYED } from "./keyring.ts";
+import { fromEntry, type Parsed } from "./line.ts";
+
+/** Whether a chain holds, and if not, the first position at which it does not. */
+export type Verdict =
+  | { valid: true; brokenAt?: undefined; reason?: undefined }
+  | { valid: false; brokenAt: number; reason: string };
+
+/** Why verification stopped. */
+export interface Fault {
+  at: number;
+  reason: string;
+  /** The verifier lacks a key, so nothing is known either way. */
+  needsKey?: boolean;
+}
+
+/** How far a chain has been verified. Plain data, so that a pass can be put down and taken up. */
+export interface Cursor {
+  count: number;
+  hash: string;
+  keyId?: string;
+}
+
+/** Before the first entry. */
+export const START: Cursor = Object.freeze({ count: 0, hash: GENESIS_HASH });
+
+/** Checks the next entry and moves `cursor` past it, or says what is wrong. */
+export function advance(cursor: Cursor, parsed: Parsed, keyring: Keyring): Fault | undefined {
+  const { entry } = parsed;
+  const at = cursor.count;
+  if (entry.seq !== at) return { at, reason: `seq mismatch at index ${at}` };
+  if (entry.prevHash !== cursor.hash) return { at, reason: `prevHash mismatch at seq ${at}` };
+  const previous = keyring.find(cursor.keyId) ?? UNKEYED;
+  const key = keyOf(parsed, keyring, previous);
+  const isHandedOver = (): boolean =>
+    previous === UNKEYED ||
+    isDigest(previous, handoverText(cursor.hash, entry.keyId), entry.handover);
+  if (!key) {
+    const namesNewKey = !keyring.find(entry.keyId) && (at === 0 || entry.tool === KEY_TOOL);
+    if (!namesNewKey || !isHandedOver()) {
+      return { at, reason: `content hash mismatch at seq ${at}` };
+    }
+    const problem = keyring.keys.length ? "wrong hmacKey" : "missing hmacKey";
+    const id = JSON.stringify(entry.keyId).slice(0, 20);
+    return { at, needsKey: true, reason: `${problem}: seq ${at} needs the key with id ${id}` };
+  }
+  if (key.id !== previous.id && !isHandedOver()) {
+    return { at, reason: `key change at seq ${at} is not signed by the key before it` };
+  }
+  cursor.count++;
+  cursor.hash = entry.hash;
+  cursor.keyId = key.id;
+}
+
+/** Anyone can hash an unkeyed entry, so to a verifier with a key only a keyed one vouches for it. */
+export function unsealed(cursor: Cursor, keyring: Keyring): Fault | undefined {
+  if (!cursor.count || !keyring.keys.length || cursor.keyId !== undefined) return;
+  return { at: 0, reason: "no entry is keyed: the key was stripped, or has not been adopted" };
+}
+
+/** A fault, or its absence, as users see it. */
+export function verdictOf(fault: Fault | undefined): Verdict {
+  return fault ? { valid: false, brokenAt: fault.at, reason: fault.reason } : { valid: true };
+}
+
+/**
+ * Verifies entries from the first on. A list alone cannot show that its tail was cut: a log's
+ * `verify()` also checks the stored head, and a checkpoint is proof against a rollback.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { InMemoryAuditLog, verifyChain } from "@damper/damper/audit";
+ *
+ * const entry = await new InMemoryAuditLog().append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "lookup",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * assertEquals(await verifyChain([entry]), { valid: true });
+ * assertEquals((await verifyChain([{ ...entry, actorId: "u-2" }])).brokenAt, 0);
+ * ```
+ */
+export async function verifyChain(
+  entries: Iterable<AuditEntry> | AsyncIterable<AuditEntry>,
+  hmacKey?: HmacKey,
+): Promise<Verdict> {
+  const keyring = new Keyring(hmacKey);
+  const cursor = { ...START };
+  for await (const entry of entries) {
+    const fault = isRecord(entry)
+      ? advance(cursor, fromEntry(entry), keyring)
+      : { at: cursor.count, reason: `seq mismatch at index ${cursor.count}` };
+    if (fault) return verdictOf(fault);
+  }
+  return verdictOf(unsealed(cursor, keyring));
+}
