@@ -1,0 +1,93 @@
+// Checkpoints (c2sp.org/tlog-checkpoint): a signed size and root of the tree over a log's lines.
+import type { Buffer } from "node:buffer";
+import { lineOf, type Parsed, parseLine } from "../audit/line.ts";
+import type { AuditLog, Shelf } from "../audit/log.ts";
+import { type Verdict, verdictOf } from "../audit/verifier.ts";
+import { HASH_BYTES, leafHash, sameNode } from "./merkle.ts";
+import { fromBase64, openNote, ProofError, tidy } from "./note.ts";
+import { GrowingTree } from "./tiles.ts";
+
+/** What a checkpoint says. */
+export interface Checkpoint {
+  /** Whose log it is: the key's name, followed by the chain's unless that is `default`. */
+  origin: string;
+  /** How many entries it covers. */
+  size: number;
+  /** The RFC 6962 root over those entries. */
+  root: Uint8Array;
+}
+
+/** Where a log's shelf has its latest checkpoint. */
+export const LATEST = "checkpoint";
+
+/** Reads a checkpoint without checking who signed it. */
+export function parseCheckpoint(note: string): Checkpoint {
+  const [, origin, size, encoded = "?"] = /^(.+)\n(0|[1-9]\d{0,14})\n(\S+)\n/.exec(tidy(note)) ??
+    [];
+  const root = fromBase64(encoded);
+  if (root?.length !== HASH_BYTES) throw new ProofError("It is not a checkpoint.");
+  return { origin, size: Number(size), root };
+}
+
+/** Reads a checkpoint that `verifierKey` signed, or throws a {@linkcode ProofError}. */
+export async function openCheckpoint(note: string, verifierKey: string): Promise<Checkpoint> {
+  return parseCheckpoint(await openNote(tidy(note), verifierKey));
+}
+
+/** The checkpoint that was last made of this log. It is kept beside the log, so it proves nothing. */
+export async function latestCheckpoint(log: AuditLog): Promise<string | undefined> {
+  const bytes = await log.shelf.get(LATEST);
+  return bytes && new TextDecoder().decode(bytes);
+}
+
+/** An entry's leaf: its canonical line, so that re-spacing a file changes no root. */
+export function leafOf({ entry, body }: Parsed): Buffer {
+  return leafHash(lineOf(body, entry.hash));
+}
+
+/** Compares a log with a checkpoint, by reading every entry that it covers. No HMAC key is used. */
+export async function compare(
+  log: AuditLog,
+  { size, root }: Checkpoint,
+  { shelf, onProgress }: { shelf?: Shelf; onProgress?: (count: number) => void } = {},
+): Promise<Verdict> {
+  const tree = new GrowingTree(shelf);
+  for await (const page of log.rows(0, size)) {
+    for (const row of page) {
+      const parsed = parseLine(row.text);
+      const at = tree.size;
+      if (typeof parsed === "string") {
+        return verdictOf({ at, reason: `the entry at seq ${at} ${parsed}` });
+      }
+      if (parsed.entry.seq !== at) return verdictOf({ at, reason: `seq mismatch at index ${at}` });
+      tree.add(leafOf(parsed));
+    }
+    await tree.save();
+    onProgress?.(tree.size);
+  }
+  if (tree.size < size) {
+    const reason = `the checkpoint covers ${size} entries, and the log has only ${tree.size}`;
+    return verdictOf({ at: tree.size, reason });
+  }
+  if (!sameNode(tree.root(), root)) {
+    return verdictOf({
+      at: 0,
+      reason: `the first ${size} entries are not those of the checkpoint`,
+    });
+  }
+  await tree.save({ edge: true });
+  return { valid: true };
+}
+
+/**
+ * Whether a log still starts with the entries that a checkpoint covers. This finds a cut tail, a
+ * rollback and a rewrite, with only the public key. A root cannot say which entry differs, so a
+ * rewrite is reported at 0. Throws a {@linkcode ProofError} if the signature does not hold.
+ */
+export async function verifyCheckpoint(
+  log: AuditLog,
+  checkpoint: string,
+  verifierKey: string,
+): Promise<Verdict> {
+  return await compare(log, await openCheckpoint(checkpoint, verifierKey));
+}

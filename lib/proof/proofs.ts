@@ -1,0 +1,149 @@
+// Proofs that can be checked offline: of one entry (c2sp.org/tlog-proof), and between checkpoints.
+import { Buffer } from "node:buffer";
+import type { AuditEntry } from "../audit/entry.ts";
+import { lineOf, type Parsed, parseLine } from "../audit/line.ts";
+import type { AuditLog } from "../audit/log.ts";
+import { GovernanceConfigError } from "../errors.ts";
+import {
+  type Checkpoint,
+  compare,
+  latestCheckpoint,
+  leafOf,
+  openCheckpoint,
+  parseCheckpoint,
+} from "./checkpoint.ts";
+import {
+  consistencyPath,
+  EMPTY_ROOT,
+  inclusionPath,
+  leafHash,
+  provesConsistency,
+  provesInclusion,
+  sameNode,
+} from "./merkle.ts";
+import { fromBase64, ProofError, tidy } from "./note.ts";
+import { TileReader } from "./tiles.ts";
+
+const HEADER = "c2sp.org/tlog-proof@v1";
+
+/** An entry and its path, if the log and the tiles together lead to the checkpoint's root. */
+export async function includedEntry(
+  log: AuditLog,
+  checkpoint: Checkpoint,
+  seq: number,
+): Promise<{ parsed: Parsed; path: Buffer[] } | undefined> {
+  const [row] = (await Array.fromAsync(log.rows(seq, seq + 1))).flat();
+  const parsed = parseLine(row?.text);
+  if (typeof parsed === "string") return;
+  const path = await new TileReader(log.shelf).roots(inclusionPath(seq, checkpoint.size));
+  return provesInclusion(checkpoint, seq, leafOf(parsed), path) ? { parsed, path } : undefined;
+}
+
+/** Tries with the tiles as they are, then with tiles rebuilt from the entries. */
+async function withTiles<T>(
+  log: AuditLog,
+  checkpoint: Checkpoint,
+  prove: () => Promise<T | undefined>,
+): Promise<T> {
+  const first = await prove();
+  if (first) return first;
+  const { reason } = await compare(log, checkpoint, { shelf: log.shelf });
+  const second = reason ? undefined : await prove();
+  if (second) return second;
+  throw new ProofError(`There is no proof: ${reason ?? "the checkpoints contradict each other"}.`);
+}
+
+async function orLatest(log: AuditLog, checkpoint: string | undefined): Promise<string> {
+  const note = checkpoint ?? await latestCheckpoint(log);
+  if (note !== undefined) return tidy(note);
+  throw new GovernanceConfigError("The log has no checkpoint yet. `damper checkpoint` makes one.");
+}
+
+function format(head: string[], path: Buffer[], checkpoint: string): string {
+  return [...head, ...path.map((node) => node.toString("base64")), "", checkpoint].join("\n");
+}
+
+/** Takes a proof apart into its header's fields, its path and its checkpoint. */
+function parse(proof: string, header: RegExp): { fields: string[]; path: Buffer[]; note: string } {
+  const text = tidy(proof);
+  const cut = text.indexOf("\n\n") + 1;
+  const match = header.exec(text.slice(0, cut));
+  const path = text.slice(match?.[0].length, cut).split("\n").slice(0, -1).map(fromBase64);
+  if (!match || !path.every((node) => node !== undefined)) {
+    throw new ProofError("It is not a proof.");
+  }
+  return { fields: match.slice(1), path, note: text.slice(cut + 1) };
+}
+
+/**
+ * Proves that one entry is in the log, under `checkpoint` or else the latest. The proof carries
+ * that entry, and of all others only hashes.
+ */
+export async function proveEntry(log: AuditLog, seq: number, checkpoint?: string): Promise<string> {
+  const note = await orLatest(log, checkpoint);
+  const head = parseCheckpoint(note);
+  if (!Number.isSafeInteger(seq) || seq < 0 || seq >= head.size) {
+    throw new GovernanceConfigError(
+      `The checkpoint covers ${head.size} entries, and not seq ${seq}.`,
+    );
+  }
+  const { parsed, path } = await withTiles(log, head, () => includedEntry(log, head, seq));
+  const line = Buffer.from(lineOf(parsed.body, parsed.entry.hash)).toString("base64");
+  return format([HEADER, `extra ${line}`, `index ${seq}`], path, note);
+}
+
+/** The entry that a proof shows to be in the log, or a `ProofError`. It needs no log. */
+export async function verifyEntryProof(
+  proof: string,
+  verifierKey: string,
+): Promise<{ entry: AuditEntry; checkpoint: Checkpoint }> {
+  const header = /^c2sp\.org\/tlog-proof@v1\nextra (\S+)\nindex (0|[1-9]\d*)\n/;
+  const { fields: [extra, index], path, note } = parse(proof, header);
+  const checkpoint = await openCheckpoint(note, verifierKey);
+  const line = fromBase64(extra)?.toString() ?? "";
+  const parsed = parseLine(line);
+  if (
+    typeof parsed === "string" || !provesInclusion(checkpoint, Number(index), leafHash(line), path)
+  ) {
+    throw new ProofError("The entry is not in the checkpoint's tree.");
+  }
+  return { entry: parsed.entry, checkpoint };
+}
+
+function isExtension(older: Checkpoint, newer: Checkpoint, path: Buffer[]): boolean {
+  if (older.size > 0) return provesConsistency(older, newer, path);
+  return !path.length && sameNode(older.root, EMPTY_ROOT);
+}
+
+/** Proves that `newer`, or else the latest checkpoint, only adds to `older`. */
+export async function proveConsistency(
+  log: AuditLog,
+  older: string,
+  newer?: string,
+): Promise<string> {
+  const note = await orLatest(log, newer);
+  const [from, to] = [older, note].map(parseCheckpoint);
+  if (from.size > to.size) {
+    throw new ProofError("There is no proof: the older checkpoint is longer.");
+  }
+  const path = await withTiles(log, to, async () => {
+    const path = await new TileReader(log.shelf).roots(consistencyPath(from.size, to.size));
+    return isExtension(from, to, path) ? path : undefined;
+  });
+  return format([`old ${from.size}`], path, note);
+}
+
+/** The newer checkpoint that a proof shows to extend `older`, or a `ProofError`. It needs no log. */
+export async function verifyConsistencyProof(
+  proof: string,
+  older: string,
+  verifierKey: string,
+): Promise<Checkpoint> {
+  const { fields: [size], path, note } = parse(proof, /^old (0|[1-9]\d*)\n/);
+  const from = await openCheckpoint(older, verifierKey);
+  const to = await openCheckpoint(note, verifierKey);
+  if (from.origin === to.origin && from.size === Number(size) && isExtension(from, to, path)) {
+    return to;
+  }
+  throw new ProofError("The newer checkpoint is not shown to extend the older.");
+}

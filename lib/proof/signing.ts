@@ -1,0 +1,154 @@
+import { Buffer } from "node:buffer";
+import { keyOf } from "../audit/chain.ts";
+import { UNKEYED } from "../audit/keyring.ts";
+import { KvAuditLog } from "../audit/kv_log.ts";
+import type { AuditLog } from "../audit/log.ts";
+import { type Cursor, START } from "../audit/verifier.ts";
+import { GovernanceConfigError } from "../errors.ts";
+import { every } from "../kv/time.ts";
+import { checkOptions } from "../values/options.ts";
+import {
+  type Checkpoint,
+  LATEST,
+  latestCheckpoint,
+  leafOf,
+  openCheckpoint,
+  parseCheckpoint,
+} from "./checkpoint.ts";
+import { sameNode } from "./merkle.ts";
+import { ProofError, type Signer, signerOf } from "./note.ts";
+import { includedEntry } from "./proofs.ts";
+import { GrowingTree } from "./tiles.ts";
+
+/** Options of {@linkcode createCheckpoint}. */
+export interface CheckpointOptions {
+  /** From `generateSigningKeys`, or `damper keygen`. */
+  signingKey: string;
+  /** The last checkpoint, from wherever it is kept safe. The log's own copy can be deleted. */
+  previous?: string;
+  /**
+   * Read only what the last checkpoint does not cover. The new one still extends it, but an edit of
+   * an older entry is left for `verify` to find.
+   */
+  incremental?: boolean;
+  /** Gets the number of entries read so far. */
+  onProgress?: (count: number) => void;
+}
+
+/**
+ * Verifies a log, and signs a checkpoint of it. Throws a `ProofError`, and signs nothing, if the
+ * log is broken or contradicts the last checkpoint.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as audit from "@damper/damper/audit";
+ *
+ * const log = new audit.InMemoryAuditLog();
+ * const { signingKey, verifierKey } = audit.generateSigningKeys("example.com/audit");
+ * const checkpoint = await audit.createCheckpoint(log, { signingKey });
+ * assertEquals(await audit.verifyCheckpoint(log, checkpoint, verifierKey), { valid: true });
+ * ```
+ */
+export async function createCheckpoint(log: AuditLog, options: CheckpointOptions): Promise<string> {
+  checkOptions("createCheckpoint", options, {
+    signingKey: "text!",
+    previous: "text",
+    incremental: "boolean",
+    onProgress: "function",
+  });
+  const signer = signerOf(options.signingKey);
+  const notes = [await latestCheckpoint(log), options.previous].filter((note) =>
+    note !== undefined
+  );
+  const earlier = notes.map(parseCheckpoint);
+  const resumed = options.incremental ? await resume(log, notes, signer) : undefined;
+  const { tree, cursor } = resumed ?? { tree: new GrowingTree(log.shelf), cursor: { ...START } };
+
+  const contradiction = (size: number): ProofError =>
+    new ProofError(`Not signed: the log contradicts the checkpoint of ${size} entries.`);
+  const checkEarlier = (): void => {
+    for (const { size, root } of earlier) {
+      if (size === tree.size && !sameNode(root, tree.root())) throw contradiction(size);
+    }
+  };
+  checkEarlier();
+  const fault = await log.check(cursor, {
+    async onPage(page) {
+      for (const parsed of page) {
+        tree.add(leafOf(parsed));
+        checkEarlier();
+      }
+      await tree.save();
+      options.onProgress?.(tree.size);
+    },
+  });
+  if (fault) {
+    throw new (fault.needsKey ? GovernanceConfigError : ProofError)(`Not signed: ${fault.reason}.`);
+  }
+  for (const { size } of earlier) if (size > tree.size) throw contradiction(size);
+
+  await tree.save({ edge: true });
+  const chain = log instanceof KvAuditLog ? log.layout.chain : "default";
+  const origin = chain === "default" ? signer.name : `${signer.name}/${chain}`;
+  const note = await signer.sign(`${origin}\n${tree.size}\n${tree.root().toString("base64")}\n`);
+  // Another signer may have got further in the meantime.
+  const latest = await latestCheckpoint(log);
+  if (!latest || parseCheckpoint(latest).size <= tree.size) {
+    await log.shelf.set(LATEST, Buffer.from(note));
+  }
+  return note;
+}
+
+/** The tree and the chain at the oldest of `notes`, if a signed root vouches for both. */
+async function resume(
+  log: AuditLog,
+  notes: string[],
+  { verifierKey }: Signer,
+): Promise<{ tree: GrowingTree; cursor: Cursor } | undefined> {
+  const [note] = notes.toSorted((a, b) => parseCheckpoint(a).size - parseCheckpoint(b).size);
+  const last: Checkpoint | undefined = note
+    ? await openCheckpoint(note, verifierKey).catch(() => undefined)
+    : undefined;
+  if (!last?.size) return;
+  const tree = await GrowingTree.resume(log.shelf, last.size);
+  const parsed = (await includedEntry(log, last, last.size - 1))?.parsed;
+  const key = parsed && keyOf(parsed, log.keyring, UNKEYED);
+  if (!key || !sameNode(tree.root(), last.root)) return;
+  return { tree, cursor: { count: last.size, hash: parsed.entry.hash, keyId: key.id } };
+}
+
+/** The `checkpoints` option of `govern()`. */
+export interface CheckpointSchedule {
+  /** From `generateSigningKeys`, or `damper keygen`. */
+  signingKey: string;
+  /** Takes each new checkpoint somewhere that those who can write the log cannot. */
+  onCheckpoint(checkpoint: string): unknown;
+  /** How often to look for new entries. Five minutes by default. */
+  everyMs?: number;
+}
+
+/** Makes checkpoints while `isUsed()` and the log grows. Stopping makes a last one. */
+export function scheduleCheckpoints(
+  log: AuditLog,
+  schedule: CheckpointSchedule,
+  isUsed: () => boolean,
+): () => Promise<void> {
+  const rules = { signingKey: "text!", onCheckpoint: "function!", everyMs: "positive" } as const;
+  checkOptions("checkpoints", schedule, rules);
+  const { signingKey, onCheckpoint, everyMs = 5 * 60_000 } = schedule;
+  signerOf(signingKey);
+  let previous: string | undefined;
+  let handedOver: string | undefined;
+  async function make(): Promise<void> {
+    if (!isUsed()) return;
+    const note = previous = await createCheckpoint(log, {
+      signingKey,
+      previous,
+      incremental: true,
+    });
+    if (note !== handedOver) await onCheckpoint(note);
+    handedOver = note;
+  }
+  return every(everyMs, "making a checkpoint", make, { keepsAlive: false, onStop: true });
+}
