@@ -1,0 +1,65 @@
+import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
+import { within } from "../kv/time.ts";
+import type { TrustedContext } from "../policy/context.ts";
+import { Bindings } from "./bindings.ts";
+import type { CallRequest } from "./call.ts";
+import { type Claims, createClaims } from "./claims.ts";
+import type { Ending } from "./execution.ts";
+import { type ContextResolver, Identity } from "./identity.ts";
+import { Inbox } from "./inbox.ts";
+import { Operations } from "./operator.ts";
+import { runCall, type Services } from "./pipeline.ts";
+
+const cores = new WeakMap<object, Core>();
+
+/** The parts of a governor that know nothing of Flue. */
+export class Core {
+  readonly services: Services;
+  readonly identity: Identity;
+  readonly operations: Operations;
+  readonly inbox: Inbox;
+  readonly claims: Claims;
+  /** Whether any call has been made. */
+  isUsed = false;
+  #open = 0;
+  #isClosed = false;
+  #onIdle?: () => void;
+
+  constructor(services: Services, context: TrustedContext | ContextResolver | undefined) {
+    const { ledger, redaction, approval } = this.services = services;
+    this.identity = new Identity(context, new Bindings(ledger));
+    this.operations = new Operations(ledger, redaction);
+    this.inbox = new Inbox(ledger, this.operations);
+    this.claims = createClaims(ledger, this.operations, approval.role);
+  }
+
+  /** Runs a call. Any direct call that its gates or its handler make is by the same principal. */
+  async run(request: CallRequest): Promise<Ending> {
+    if (this.#isClosed) throw new AuditUnavailableError("Damper is closed, so nothing was done.");
+    this.isUsed = true;
+    this.#open++;
+    try {
+      return await this.identity.run(request.principal, () => runCall(this.services, request));
+    } finally {
+      if (--this.#open === 0) this.#onIdle?.();
+    }
+  }
+
+  /** Waits for the calls that are under way, for at most the deadline, then takes no more. */
+  async drain(): Promise<void> {
+    const idle = new Promise<void>((resolve) => this.#open ? this.#onIdle = resolve : resolve());
+    await within(this.services.ledger.records.database.deadlineMs, idle).catch(() => {});
+    this.#isClosed = true;
+  }
+
+  /** Lets the router and the dashboard find this core from the governor that users hold. */
+  attachTo(governor: object): void {
+    cores.set(governor, this);
+  }
+
+  static of(governor: object): Core {
+    const core = cores.get(governor);
+    if (!core) throw new GovernanceConfigError("Expected what govern() returned.");
+    return core;
+  }
+}

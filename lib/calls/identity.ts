@@ -1,0 +1,91 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { GovernanceConfigError, messageOf } from "../errors.ts";
+import { type Conversation, freezeContext, type TrustedContext } from "../policy/context.ts";
+import type { Bindings } from "./bindings.ts";
+import type { Principal } from "./call.ts";
+import { refusals } from "./refusals.ts";
+
+/** Finds a conversation's context in the application's own store of logins. */
+export type ContextResolver = (
+  conversation: Conversation,
+) => TrustedContext | undefined | null | Promise<TrustedContext | undefined | null>;
+
+const NOBODY: Principal = {
+  identify() {
+    throw refusals.noIdentity(
+      "call it inside gov.run(context, …), or through gov.withContext(context).",
+    );
+  },
+};
+
+/** Works out who is calling: from `gov.run`, from a fixed context, or from the conversation. */
+export class Identity {
+  /** Unset when the application names its callers itself, through the `context` option. */
+  readonly bindings?: Bindings;
+  readonly #fixed?: TrustedContext;
+  readonly #resolver?: ContextResolver;
+  readonly #ambient = new AsyncLocalStorage<Principal>();
+  #hasWarned = false;
+
+  constructor(context: TrustedContext | ContextResolver | undefined, bindings: Bindings) {
+    if (typeof context === "function") this.#resolver = context;
+    else if (context) this.#fixed = freezeContext(context);
+    else this.bindings = bindings;
+  }
+
+  /** Runs `work`, and every direct call that it makes, as `principal`. */
+  run<T>(principal: Principal, work: () => T): T {
+    return this.#ambient.run(principal, work);
+  }
+
+  /** The principal of a direct call. */
+  current(): Principal {
+    return this.#ambient.getStore() ?? (this.#fixed ? this.of(this.#fixed) : NOBODY);
+  }
+
+  /** The principal that is `context`, which must be frozen. */
+  of(context: TrustedContext, conversation?: Conversation): Principal {
+    return { identify: () => context, conversation };
+  }
+
+  /** The principal of a call that an agent makes. It never reads what `gov.run` set. */
+  ofConversation(conversation: Conversation | undefined): Principal {
+    const identify = async (): Promise<TrustedContext> =>
+      await this.lookUp(conversation) ?? this.#refuse(conversation);
+    return { identify, conversation, isLookedUp: true };
+  }
+
+  /** A conversation's present context, if it has one. */
+  async lookUp(conversation: Conversation | undefined): Promise<TrustedContext | undefined> {
+    if (this.#fixed || !conversation) return this.#fixed;
+    if (this.bindings) return await this.bindings.read(conversation);
+    let context;
+    try {
+      context = await this.#resolver!({ ...conversation });
+    } catch (cause) {
+      throw refusals.checkFailed(cause, `The context resolver threw: ${messageOf(cause)}`);
+    }
+    return context === undefined || context === null ? undefined : freezeContext(context);
+  }
+
+  /** The bindings, or an error if nothing would read them. */
+  requireBindings(): Bindings {
+    if (this.bindings) return this.bindings;
+    throw new GovernanceConfigError('With the "context" option, bindings are not used. Drop one.');
+  }
+
+  #refuse(conversation: Conversation | undefined): never {
+    const agent = JSON.stringify(conversation?.agent ?? "Agent");
+    const bind = `\`await gov.bind({ agent: ${agent}, id }, context)\` before you dispatch`;
+    const fix = this.#resolver && conversation
+      ? "the context resolver found nobody for this conversation."
+      : `add ${
+        conversation ? "" : "`instrument(gov.instrumentation())` at start-up and "
+      }${bind}, ` +
+        "or give a single-user agent a fixed `govern({ context })`.";
+    // Flue shows a tool's error only to the model.
+    if (!this.#hasWarned) console.error(`Damper refused a call that has no identity: ${fix}`);
+    this.#hasWarned = true;
+    throw refusals.noIdentity(fix);
+  }
+}
