@@ -1,0 +1,157 @@
+import type { Agent } from "@flue/runtime";
+import type { Context, MiddlewareHandler } from "hono";
+import { matchedRoutes } from "hono/route";
+import { Core } from "../calls/core.ts";
+import { AccessDeniedError, AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
+import {
+  checkConversation,
+  freezeContext,
+  isSameActor,
+  type TrustedContext,
+} from "../policy/context.ts";
+import { type WirePolicy, withhold } from "../redaction/wire.ts";
+import { isRecord } from "../values/json.ts";
+import { checkOptions } from "../values/options.ts";
+import { requireOwner } from "./ownership.ts";
+import { filterBody, filterEvent } from "./wire_filter.ts";
+
+/** Options of {@linkcode guardRouter}. */
+export interface GuardRouterOptions {
+  /** The agent function that `createAgentRouter` was given. */
+  agent: Agent;
+  /** The application's login. Without a context, the request is answered with 401. */
+  authenticate(
+    request: Request,
+  ): TrustedContext | undefined | null | Promise<TrustedContext | undefined | null>;
+  /** What a browser sees of tool data, data parts and signals. `withhold` by default. */
+  wire?: WirePolicy;
+}
+
+const FLUE_ROUTE = /^(.*)\/:id(\/abort|\/attachments\/:attachmentId)?$/;
+const MESSAGE_KEYS = ["kind", "body", "attachments", "uid", "idempotencyKey"];
+/** How long a live stream may outlast its binding. */
+const RECHECK_MS = 1000;
+
+/**
+ * Hono middleware for the path of one `createAgentRouter`. It gives each conversation to the user
+ * who starts it, lets clients send only chat messages, and filters what they are sent.
+ *
+ * @example
+ * ```ts
+ * import { createAgentRouter } from "@flue/runtime/routing";
+ * import { Hono } from "hono";
+ * import { govern, type TrustedContext } from "@damper/damper";
+ * import { guardRouter } from "@damper/damper/flue";
+ *
+ * const gov = govern();
+ * const Support = () => "Help the customer.";
+ * const logins = new Map<string | null, TrustedContext>();
+ * const authenticate = (request: Request) => logins.get(request.headers.get("authorization"));
+ *
+ * const app = new Hono();
+ * app.use("/support/*", guardRouter(gov, { agent: Support, authenticate }));
+ * app.route("/support", createAgentRouter(Support));
+ * ```
+ */
+export function guardRouter(gov: object, options: GuardRouterOptions): MiddlewareHandler {
+  checkOptions("guardRouter", options, {
+    agent: "function!",
+    authenticate: "function!",
+    wire: "function",
+  });
+  const { agent, authenticate, wire = withhold } = options;
+  const core = Core.of(gov);
+
+  return async (c, next) => {
+    const found = await authenticate(c.req.raw);
+    if (!found) return refusal(401, "unauthorized", "Sign in to use this agent.");
+    const caller = freezeContext(found);
+    const route = routeOf(c);
+    if (!route) return refusal(404, "route_not_found", "There is no such conversation.");
+    const conversation = checkConversation({ agent: agent.agentName ?? agent.name, id: route.id });
+    const isMessage = c.req.method === "POST" && !route.suffix;
+    try {
+      await core.operations.attempt("damper.router", caller, conversation, async () => {
+        if (isMessage) await requireChatMessage(c.req.raw);
+        await requireOwner(core, agent, conversation, caller, { renew: isMessage });
+      });
+    } catch (error) {
+      if (error instanceof AccessDeniedError) return refusal(403, "forbidden", error.message);
+      if (!(error instanceof AuditUnavailableError)) throw error;
+      return refusal(503, "runtime_unavailable", "Try again later.");
+    }
+    await next();
+    if (isMessage || route.suffix || !c.res.ok || !c.res.body) return;
+    const isStillOwner = async (): Promise<boolean> => {
+      const owner = await core.identity.lookUp(conversation);
+      return !!owner && isSameActor(owner, caller);
+    };
+    const { body, status, headers } = c.res;
+    const isLive = headers.get("content-type")?.startsWith("text/event-stream");
+    const filtered = isLive
+      ? filterEvents(body, wire, isStillOwner)
+      : filterBody(await c.res.text(), wire);
+    // Unset first, or Hono would copy the old length onto the new body.
+    c.res = undefined;
+    c.res = new Response(filtered, { status, headers });
+    c.res.headers.delete("content-length");
+  };
+}
+
+/** The id exactly as Flue's route will read it, so that the two can never disagree. */
+function routeOf(c: Context): { id: string; suffix?: string } | undefined {
+  const own = c.req.routeIndex;
+  const routes = matchedRoutes(c);
+  const mount = routes[own].path.replace(/(?:\/:[^/]+)?(?:\/\*)?$/, "");
+  const flue = routes.map(({ path }, index) => index > own ? FLUE_ROUTE.exec(path) : null);
+  const index = flue.findIndex((match) => match);
+  if (index < 0) return undefined;
+  if (flue.some((match) => match && match[1] !== mount)) {
+    // Over a wider path, it would check one agent's conversation and let in to another's.
+    throw new GovernanceConfigError(
+      `guardRouter must be on its own router's path: "${flue[index]![1]}/*".`,
+    );
+  }
+  c.req.routeIndex = index;
+  const id = c.req.param("id")!;
+  c.req.routeIndex = own;
+  return id.trim() && id.length <= 512 ? { id, suffix: flue[index]![2] } : undefined;
+}
+
+/** The model trusts signals and `initialData` as the server's word, so a client may send neither. */
+async function requireChatMessage(request: Request): Promise<void> {
+  const body = await request.clone().json().catch(() => undefined);
+  const isChat = isRecord(body) && body.kind === "user" &&
+    Object.keys(body).every((key) => MESSAGE_KEYS.includes(key));
+  if (!isChat) throw new AccessDeniedError("A client may send only a user's message, as JSON.");
+}
+
+/** Passes each event on as soon as it is whole. */
+function filterEvents(
+  body: ReadableStream<Uint8Array<ArrayBuffer>>,
+  wire: WirePolicy,
+  isAllowed: () => Promise<boolean>,
+): ReadableStream<Uint8Array> {
+  let rest = "";
+  let checkedAt = performance.now();
+  const events = new TransformStream<string, string>({
+    async transform(text, controller) {
+      if (performance.now() - checkedAt > RECHECK_MS) {
+        if (!await isAllowed()) return controller.terminate();
+        checkedAt = performance.now();
+      }
+      const whole = (rest + text).split("\n\n");
+      rest = whole.pop()!;
+      for (const event of whole) controller.enqueue(`${filterEvent(event, wire)}\n\n`);
+    },
+  });
+  return body.pipeThrough(new TextDecoderStream()).pipeThrough(events).pipeThrough(
+    new TextEncoderStream(),
+  );
+}
+
+/** In the envelope of Flue's own errors, which its client reads. */
+function refusal(status: number, type: string, message: string): Response {
+  const headers = { "cache-control": "no-store", "x-content-type-options": "nosniff" };
+  return Response.json({ error: { type, message, details: "" } }, { status, headers });
+}

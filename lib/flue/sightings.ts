@@ -1,0 +1,109 @@
+import type { FlueObservation } from "@flue/runtime";
+
+/** A call as the model wrote it. */
+export interface ModelCall {
+  id: string;
+  name: string;
+  arguments: unknown;
+}
+
+/** What is known of a call that has reached the interceptor. */
+export interface Sighting {
+  /** The description of the tool by that name that the model was offered. */
+  description?: string;
+  /** The arguments that will run. Absent unless they are certainly this call's. */
+  args?: unknown;
+}
+
+/** A call that Flue refused before any interceptor saw it. */
+export interface Rejection {
+  call: ModelCall;
+  description?: string;
+  isKnownTool: boolean;
+}
+
+/** One step of one conversation: a request to the model, and the calls in its answer. */
+interface Step {
+  offered: Map<string, string>;
+  calls: ModelCall[];
+  /** The arguments of each call id, as the model streamed them. */
+  texts: Map<string, string>;
+  reached: Set<ModelCall>;
+}
+
+/**
+ * Joins Flue's events to its interceptor, which is told a call's id and name but not its arguments.
+ * The model picks the ids and can repeat one, and then no arguments are vouched for.
+ */
+export class Sightings {
+  readonly #steps = new Map<string | undefined, Step>();
+  readonly #starts = new Map<string, { name: string; args: unknown }>();
+
+  /** Takes in an event. At the end of a step, gives the calls that Flue rejected in it. */
+  observe(event: FlueObservation): Rejection[] {
+    const { conversationId } = event;
+    const step = this.#steps.get(conversationId);
+    if (event.type === "turn_request" && event.purpose === "agent") {
+      const offered = new Map(
+        event.request.input.tools?.map((tool) => [tool.name, tool.description]),
+      );
+      this.#steps.set(conversationId, { offered, calls: [], texts: new Map(), reached: new Set() });
+    } else if (event.type === "toolcall_delta") {
+      step?.texts.set(
+        event.toolCallId,
+        (step.texts.get(event.toolCallId) ?? "") + event.argumentTextDelta,
+      );
+    } else if (event.type === "message_end" && event.message.role === "assistant" && step) {
+      step.calls = event.message.content.filter((part) => part.type === "toolCall");
+    } else if (event.type === "tool_start") {
+      this.#starts.set(keyOf(conversationId, event.toolCallId), {
+        name: event.toolName,
+        args: event.args,
+      });
+    } else if (event.type === "tool") {
+      this.#starts.delete(keyOf(conversationId, event.toolCallId));
+    } else if (event.type === "turn_messages" || event.type === "agent_end") {
+      this.#steps.delete(conversationId);
+      if (step && event.type === "turn_messages" && event.toolResults.length) {
+        return rejectionsOf(step);
+      }
+    }
+    return [];
+  }
+
+  /** What is known of a call. Its arguments are handed out once. */
+  take(conversationId: string | undefined, id: string, name: string): Sighting {
+    const key = keyOf(conversationId, id);
+    const start = this.#starts.get(key);
+    this.#starts.delete(key);
+    const step = this.#steps.get(conversationId);
+    const sameId = step?.calls.filter((call) => call.id === id) ?? [];
+    const call = sameId.find((call) => call.name === name && !step!.reached.has(call));
+    if (call) step!.reached.add(call);
+    const isCertain = sameId.length <= 1 && start?.name === name &&
+      !hasHiddenKey(step?.texts.get(id));
+    return {
+      description: call && step!.offered.get(name),
+      args: isCertain ? start.args ?? {} : undefined,
+    };
+  }
+}
+
+function keyOf(conversationId: string | undefined, callId: string): string {
+  return `${conversationId}\n${callId}`;
+}
+
+function rejectionsOf({ calls, reached, offered }: Step): Rejection[] {
+  return calls.filter((call) => !reached.has(call))
+    .map((call) => ({
+      call,
+      description: offered.get(call.name),
+      isKnownTool: offered.has(call.name),
+    }));
+}
+
+/** Flue's events lose a `__proto__` key, so the tool would get what no gate and no entry saw. */
+function hasHiddenKey(argumentText = ""): boolean {
+  const unescape = (_: string, code: string): string => String.fromCharCode(parseInt(code, 16));
+  return /"__proto__"\s*:/.test(argumentText.replace(/\\u([0-9a-f]{4})/gi, unescape));
+}

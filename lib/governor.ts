@@ -1,0 +1,87 @@
+import type { FlueInstrumentation } from "@flue/runtime";
+import type { EntryListener } from "./audit/listeners.ts";
+import type { AuditLog } from "./audit/log.ts";
+import type { Approvals } from "./calls/approvals.ts";
+import type { Claims } from "./calls/claims.ts";
+import type { InstrumentationOptions } from "./flue/rules.ts";
+import type { GovernedTool, KeyedToolSpec, ToolSpec } from "./flue/spec.ts";
+import type { Conversation, TrustedContext } from "./policy/context.ts";
+import type { ManifestEntry } from "./policy/manifest.ts";
+import type { InputOf, StandardSchema } from "./policy/schema.ts";
+import type { JsonOf } from "./values/plain.ts";
+
+/** Defines and calls tools. */
+export interface Toolkit {
+  /** Defines a tool whose retries are replayed. A spec that would fail open throws. */
+  tool<
+    Schema extends StandardSchema,
+    Result,
+    Output = Result,
+    const Harness extends boolean = false,
+    const Durable extends boolean = false,
+  >(
+    spec: KeyedToolSpec<Schema, Result, Output, Harness, Durable>,
+  ): GovernedTool<InputOf<Schema>, JsonOf<Output>>;
+  /** Defines a tool. A spec that would fail open throws. */
+  tool<
+    Schema extends StandardSchema,
+    Result,
+    Output = Result,
+    const Harness extends boolean = false,
+    const Durable extends boolean = false,
+  >(
+    spec: ToolSpec<Schema, Result, Output, Harness, Durable>,
+  ): GovernedTool<InputOf<Schema>, JsonOf<Output>>;
+
+  /**
+   * Calls a tool without an agent, and gives what a model would get. A refusal is a
+   * `GovernanceError`. A handler's error is thrown as it was.
+   */
+  call<Input, Output>(
+    tool: GovernedTool<Input, Output>,
+    args: NoInfer<Input>,
+    options?: { signal?: AbortSignal },
+  ): Promise<Output>;
+}
+
+/** A toolkit whose calls are all made for one context. */
+export interface BoundToolkit extends Toolkit {
+  /** A copy of a tool that always acts for this context. */
+  use<Input, Output>(tool: GovernedTool<Input, Output>): GovernedTool<Input, Output>;
+}
+
+/** Every tool and rule with its gates, in a stable order. */
+export interface Manifest {
+  /** The tools that `gov.tool` has defined so far, by name. */
+  tools: ManifestEntry[];
+  /** The instrumentation's rules, in the order that they are tried. */
+  rules: (ManifestEntry | { name: string; deny: true })[];
+  /** What becomes of any other tool. Without instrumentation, Damper never sees it. */
+  otherwise: "record" | "deny" | "unseen";
+}
+
+/** What `govern()` returns. */
+export interface Governor extends Toolkit, AsyncDisposable {
+  /** Runs `work` with `context` as the caller of each `gov.call` in it. No Flue call ever reads it. */
+  run<T>(context: TrustedContext, work: () => T): T;
+  /** A toolkit for one caller, under Flue and in direct calls. */
+  withContext(context: TrustedContext): BoundToolkit;
+  /** Gives a conversation to an actor, or renews their roles and scopes. Nobody else can take it. */
+  bind(conversation: Conversation, context: TrustedContext): Promise<void>;
+  /** Takes a conversation's identity away. Its next call is refused. */
+  unbind(conversation: Conversation): Promise<void>;
+  /** For Flue's `instrument()`: finds each call's conversation, and governs every other tool. */
+  instrumentation(options?: InstrumentationOptions): FlueInstrumentation;
+  /** The policy as JSON, to commit and to diff in review. */
+  manifest(): Manifest;
+  /** Calls `listener` with each entry that this process stores, after the call has returned. */
+  onEntry(listener: EntryListener): () => void;
+  /** The log. */
+  readonly audit: AuditLog;
+  /** The approval inbox. */
+  readonly approvals: Approvals;
+  /** The idempotency keys that wait for a person. */
+  readonly claims: Claims;
+  /** Waits for calls and writes that are under way, then closes what `govern()` opened. */
+  close(): Promise<void>;
+}
