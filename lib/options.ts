@@ -100,7 +100,7 @@ function ledgerOf(options: GovernOptions): Ledger {
   const keyed = "hmacKey" in options
     ? { hmacKey: options.hmacKey }
     : given?.keyring.keys.length
-    ? { hmacKey: given.keyring.secrets() }
+    ? given.keyring.option()
     : hmacKeySetting();
   if (given && given.keyring.current.id !== Keyring.of(keyed).current.id) {
     throw new GovernanceConfigError(

@@ -6,29 +6,31 @@ import { type StagedDraft, stampsOf } from "./kv_layout.ts";
 import type { KvAuditLog } from "./kv_log.ts";
 import { lineOf, type Parsed } from "./line.ts";
 import type { AuditLog } from "./log.ts";
-import { START } from "./verifier.ts";
+import { type Fault, START, unsealed } from "./verifier.ts";
 
 const BATCH = { entries: 500, bytes: 700_000 };
 
 /**
- * Copies a verified log into KV with its hashes intact, and gives the number of entries added. The
- * target must be empty or hold the start of the same log, so an interrupted import can be run again.
+ * Copies a log into KV with its hashes intact, and gives the number of entries added, or the fault
+ * of a log that does not verify. The target must be empty or hold the start of the same log, so an
+ * interrupted import can be run again.
  */
 export async function importLog(
   source: AuditLog,
   target: KvAuditLog,
   onProgress?: (count: number) => void,
-): Promise<number> {
-  const held = await target.status();
-  let isPrefix = held.count === 0;
+): Promise<number | Fault> {
   const verified = { ...START };
-  const onPage = (page: Parsed[]): void => {
-    isPrefix ||= page.some(({ entry }) => entry.hash === held.headHash);
-  };
-  const fault = await source.check(verified, { onPage });
-  if (fault) throw new AuditUnavailableError(`Nothing was imported: ${fault.reason}.`);
-  const end = await target.end();
-  if (!isPrefix || (!end.count && end.checkHead!(START))) {
+  const fault = await source.check(verified);
+  if (fault) return fault;
+  const held = { ...START };
+  const damage = await target.check(held);
+  // An import that was interrupted may not have reached the log's first keyed entry.
+  const isWhole = !damage || damage.reason === unsealed(held, target.keyring)?.reason;
+  const [twin] = await Array.fromAsync(
+    source.stream({ from: Math.max(0, held.count - 1), to: held.count }),
+  );
+  if (!isWhole || (held.count && twin?.hash !== held.hash)) {
     throw new GovernanceConfigError(
       `Nothing was imported: the chain "${target.layout.chain}" holds another log. Name a new one.`,
     );
@@ -52,8 +54,7 @@ export async function importLog(
       if (page.length) onProgress?.(page.at(-1)!.entry.seq + 1);
     },
   });
-  if (changed) throw new AuditUnavailableError(`The import stopped: ${changed.reason}.`);
-  return verified.count - held.count;
+  return changed ?? verified.count - held.count;
 }
 
 async function copy(batch: Parsed[], { layout, keyring }: KvAuditLog): Promise<void> {

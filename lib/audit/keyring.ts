@@ -61,6 +61,11 @@ export class Keyring {
     return this.#secrets;
   }
 
+  /** These keys as an option to spread, for another log. */
+  option(): { hmacKey?: HmacKey } {
+    return this.keys.length ? { hmacKey: this.#secrets } : {};
+  }
+
   find(id: unknown): Key | undefined {
     return id === undefined ? UNKEYED : this.keys.find((key) => key.id === id);
   }

@@ -60,10 +60,14 @@ export class KvAuditLog extends AuditLog {
   /** @internal The state that can share a commit with an entry. */
   readonly records: Records;
   readonly #writer: Writer<Head, StagedDraft>;
+  readonly #own?: Database;
   readonly #staging = new Set<Promise<unknown>>();
 
   /** Opens nothing until first use. */
-  constructor(options: KvAuditLogOptions = {}) {
+  constructor(options?: KvAuditLogOptions);
+  /** @internal On a database that another log has opened, and will close. */
+  constructor(options: KvAuditLogOptions, borrowed: Database);
+  constructor(options: KvAuditLogOptions = {}, borrowed?: Database) {
     checkOptions("KvAuditLog", options, {
       kv: ["object", "text"],
       chain: "text",
@@ -71,7 +75,7 @@ export class KvAuditLog extends AuditLog {
       deadlineMs: "positive",
     });
     super(Keyring.of(options));
-    const database = new Database(options.kv, options.deadlineMs);
+    const database = borrowed ?? (this.#own = new Database(options.kv, options.deadlineMs));
     const layout = this.layout = new KvLayout(database, options.chain ?? "default");
     this.records = new Records(database, this.keyring.secrets());
     this.#writer = new Writer(this.records, {
@@ -176,6 +180,11 @@ export class KvAuditLog extends AuditLog {
     };
   }
 
+  /** @internal Another chain in the same database, under the same key. */
+  sibling(chain: string): KvAuditLog {
+    return new KvAuditLog({ chain, ...this.keyring.option() }, this.layout.database);
+  }
+
   /** Also seals the claims, approvals, limits and bindings that were stored without a key. */
   override async adoptKey(): Promise<void> {
     await super.adoptKey();
@@ -186,7 +195,7 @@ export class KvAuditLog extends AuditLog {
   override async close(): Promise<void> {
     await Promise.allSettled(this.#staging);
     await this.#writer.close();
-    await this.layout.database.close();
+    await this.#own?.close();
     await super.close();
   }
 

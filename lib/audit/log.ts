@@ -182,6 +182,9 @@ export abstract class AuditLog implements AuditSink {
   async check(cursor: Cursor, options: CheckOptions = {}): Promise<Fault | undefined> {
     const { until = Infinity, onPage, keyring = this.keyring } = options;
     const end = await this.end();
+    if (cursor.count > end.count) {
+      return { at: end.count, reason: `seq ${end.count} is gone, and was there when last checked` };
+    }
     // A log with a head is read as far as that head, so that the two are of one moment.
     const to = end.checkHead && until >= end.count ? end.count : until;
     for await (const page of this.rows(cursor.count, to)) {

@@ -101,8 +101,9 @@ export function provesConsistency(
   proof: readonly Uint8Array[],
 ): boolean {
   if (!isSize(older.size) || !isSize(newer.size) || older.size > newer.size) return false;
-  if (older.size === newer.size) return !proof.length && sameNode(older.root, newer.root);
+  // Every tree extends the empty one, so there is nothing that a proof could show.
   if (older.size === 0) return false;
+  if (older.size === newer.size) return !proof.length && sameNode(older.root, newer.root);
   const path = consistencyPath(older.size, newer.size);
   if (path.length !== proof.length || !areNodes([older.root, ...proof])) return false;
   const startsInside = path[0][1] === older.size;

@@ -1,0 +1,38 @@
+import { visibleJson } from "../lib/values/visible.ts";
+import { entryView } from "./entry_view.ts";
+import { parseCount, parseFilter } from "./search/filter.ts";
+import { search } from "./search/search.ts";
+import type { Visit } from "./site.ts";
+
+const MAX_LIMIT = 500;
+
+function json(c: Visit, value: unknown): Response {
+  return c.body(visibleJson(value), 200, { "content-type": "application/json; charset=utf-8" });
+}
+
+/** `valid` is `null` while it is not known either way. */
+export function apiStatus(c: Visit): Response {
+  const { site, viewer: { tenantId } } = c.var;
+  const { state, count, checked, headHash, fault, isKeyed, passEndedAt, checkpoint } =
+    site.monitor.current;
+  return json(c, {
+    state,
+    valid: state === "verified" ? true : state === "broken" ? false : null,
+    count: tenantId === undefined ? count : site.index.tally(tenantId).entries,
+    brokenAt: state === "broken" ? fault!.at : null,
+    reason: fault?.reason ?? null,
+    keyed: isKeyed,
+    lastFullPassAt: passEndedAt ? new Date(passEndedAt).toISOString() : null,
+    ...tenantId === undefined && { checked, headHash, checkpointSize: checkpoint ?? null },
+  });
+}
+
+/** A page of entries, and the `before` of the next. */
+export async function apiEntries(c: Visit): Promise<Response> {
+  const query = c.req.query();
+  const filter = parseFilter(query, c.var.viewer.tenantId);
+  const limit = Math.max(1, Math.min(MAX_LIMIT, parseCount("limit", query.limit) ?? 50));
+  const page = { before: parseCount("before", query.before), limit };
+  const { items, next } = await search(c.var.site, filter, page, (found) => entryView(c, found));
+  return json(c, { entries: items, next: next ?? null });
+}

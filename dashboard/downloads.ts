@@ -1,0 +1,92 @@
+import { HTTPException } from "hono/http-exception";
+import { proveEntry } from "../lib/proof/proofs.ts";
+import { visible, visibleJson } from "../lib/values/visible.ts";
+import { entryView } from "./entry_view.ts";
+import { findEntry } from "./pages/entry.ts";
+import { parseFilter } from "./search/filter.ts";
+import { search } from "./search/search.ts";
+import type { Visit } from "./site.ts";
+
+const COLUMNS =
+  ("seq ts tenantId actorId tool decision outcome error gate requestedScopes conversation " +
+    "requestId idempotencyKey callId approvalRef approver args result detail hash").split(" ");
+
+function download(
+  c: Visit,
+  name: string,
+  type: string,
+  parts: AsyncIterable<string> | string[],
+): Response {
+  const body = ReadableStream.from<string>(parts).pipeThrough(new TextEncoderStream());
+  return c.body(body, 200, {
+    "content-type": `${type}; charset=utf-8`,
+    "content-disposition": `attachment; filename="${name}"`,
+  });
+}
+
+/** A cell that no spreadsheet takes for a formula. */
+function cell(value: unknown): string {
+  const text = typeof value === "string" ? visible(value) : visibleJson(value);
+  return `"${text.replace(/^(?=\s*[=+\-@＝＋－＠])/, "'").replaceAll('"', '""')}"`;
+}
+
+/** Every entry that the URL's filter finds, newest first, as this viewer may see it. */
+export function exportEntries(c: Visit): Response {
+  const filter = parseFilter(c.req.query(), c.var.viewer.tenantId);
+  const format = c.req.query("format") ?? "jsonl";
+  if (format !== "jsonl" && format !== "csv") {
+    throw new HTTPException(400, { message: '"format" is jsonl or csv.' });
+  }
+  const lineOf = (view: Record<string, unknown>): string =>
+    format === "csv"
+      ? `${COLUMNS.map((name) => cell(view[name])).join(",")}\r\n`
+      : `${visibleJson(view)}\n`;
+  async function* lines(): AsyncGenerator<string> {
+    // The byte order mark makes spreadsheets read it as UTF-8.
+    if (format === "csv") yield `\ufeff${COLUMNS.join(",")}\r\n`;
+    for (let before: number | undefined = Infinity; before !== undefined;) {
+      const page: { items: string[]; next?: number } = await search(c.var.site, filter, {
+        before,
+        limit: 200,
+      }, (found) => lineOf(entryView(c, found)));
+      yield page.items.join("");
+      before = page.next;
+    }
+  }
+  return download(
+    c,
+    `entries.${format}`,
+    format === "csv" ? "text/csv" : "application/jsonl",
+    lines(),
+  );
+}
+
+/** The stored lines, for `damper verify`. */
+export async function exportLog(c: Visit): Promise<Response> {
+  const { site, viewer } = c.var;
+  if (viewer.tenantId !== undefined) {
+    throw new HTTPException(403, {
+      message: "The whole log holds every tenant. Download an entry's proof instead.",
+    });
+  }
+  await site.access.record(viewer, "export");
+  async function* lines(): AsyncGenerator<string> {
+    // A row that has no text stays a line, so that the copy is broken where the log is.
+    for await (const page of site.log.rows(0, Infinity)) {
+      yield page.map(({ text }) => `${text ?? "null"}\n`).join("");
+    }
+  }
+  return download(c, "audit.jsonl", "application/jsonl", lines());
+}
+
+/** An entry's proof, which holds the stored entry. */
+export async function exportProof(c: Visit): Promise<Response> {
+  const { site, viewer } = c.var;
+  const { seq } = (await findEntry(c)).meta;
+  if (seq >= (site.monitor.current.checkpoint ?? 0)) {
+    throw new HTTPException(409, { message: "No checkpoint covers this entry yet." });
+  }
+  const proof = await proveEntry(site.log, seq);
+  await site.access.record(viewer, "proof", { seq });
+  return download(c, `entry-${seq}.tlog-proof`, "text/plain", [proof]);
+}

@@ -1,0 +1,7 @@
+/**
+ * A Hono app that shows a chain's state, its entries and the approval inbox.
+ *
+ * @module
+ */
+export { createDashboard, type Dashboard, type DashboardOptions } from "./app.ts";
+export type { DashboardUser } from "./auth.ts";

@@ -1,0 +1,116 @@
+import { html } from "hono/html";
+import type { Ending } from "../entry_view.ts";
+import { addCounts, type Counts, HOUR_MS, noCounts, type Tally, totalOf } from "../search/tally.ts";
+import type { Visit } from "../site.ts";
+import { entriesUrl, type Html, number, plural, text } from "./parts.ts";
+
+/** Each ending's label, and the filter that finds it. */
+const SERIES: [Ending, string, Record<string, string>][] = [
+  ["allowed", "Allowed", { decision: "allow" }],
+  ["refused", "Refused", { decision: "deny" }],
+  ["failed", "Failed", { decision: "allow", outcome: "error" }],
+  ["waiting", "Sent for approval", { decision: "defer" }],
+];
+const TOP = 5;
+
+/** The last 48 hours that end with a call, or the last 30 days if the log goes back further. */
+function columnsOf({ hours }: Tally): { step: number; first: number; columns: Counts[] } {
+  const last = hours.size ? Math.max(...hours.keys()) : Math.floor(Date.now() / HOUR_MS);
+  const [step, length] = last - Math.min(...hours.keys()) < 48 ? [1, 48] : [24, 30];
+  const first = Math.floor(last / step) - length + 1;
+  const columns = Array.from({ length }, noCounts);
+  for (const [hour, counts] of hours) {
+    const column = columns[Math.floor(hour / step) - first];
+    if (column) addCounts(column, counts);
+  }
+  return { step, first, columns };
+}
+
+/** Calls over time, stacked by how they ended. */
+export function chart(c: Visit, tally: Tally): Html {
+  const { step, first, columns } = columnsOf(tally);
+  const totals = columns.reduce(addCounts, noCounts());
+  const peak = Math.max(1, ...columns.map(totalOf));
+  const unit = step === 1 ? "hour" : "day";
+  const start = (i: number): string =>
+    new Date((first + i) * step * HOUR_MS).toISOString().slice(0, 16);
+  const label = (i: number): string =>
+    step === 1 ? start(i).replace("T", " ") : start(i).slice(0, 10);
+  const summary = (counts: Counts): string =>
+    SERIES.map(([ending]) => `${number(counts[ending])} ${ending}`).join(", ");
+
+  const bars = columns.map((counts, i) => {
+    let top = 100;
+    const stack = SERIES.filter(([ending]) => counts[ending]).map(([ending]) => {
+      const height = 100 * counts[ending] / peak;
+      return html`<rect class="${ending}" x="${i + 0.14}" width="0.72" y="${
+        (top -= height).toFixed(2)
+      }" height="${height.toFixed(2)}" />`;
+    });
+    return stack.length ? html`<g><title>${label(i)}: ${summary(counts)}</title>${stack}</g>` : "";
+  });
+  return html`
+    <section class="card">
+      <div class="row spread">
+        <h2>Calls</h2>
+        <span class="soft">${plural(columns.length, unit)}, in UTC</span>
+      </div>
+      <div class="totals">
+        ${SERIES.map(([ending, name, filter]) =>
+          html`
+            <a class="${ending}"
+              href="${entriesUrl(c, {
+                ...filter,
+                from: start(0),
+              })}"><span class="key">${name}</span><span class="figure">${number(
+                totals[ending],
+              )}</span></a>
+          `
+        )}
+      </div>
+      <div>
+        <p class="axis">${number(peak)} ${step === 1 ? "an" : "a"} ${unit}</p>
+        <svg class="chart" viewBox="0 0 ${columns.length} 100" preserveAspectRatio="none" role="img"
+          aria-label="Calls by the ${unit}: ${summary(totals)}">
+          <line x2="${columns.length}" y1="0.4" y2="0.4" /><line x2="${columns
+            .length}" y1="50" y2="50" />
+          ${bars}
+        </svg>
+        <p class="axis row spread"><span>${label(0)}</span><span>${label(
+          columns.length - 1,
+        )}</span></p>
+      </div>
+    </section>
+  `;
+}
+
+/** The tools with the most calls of some kind. */
+export function ranking(c: Visit, { tools }: Tally, kind: "busiest" | "refused"): Html {
+  const top = [...tools].map(([tool, counts]) => ({
+    tool,
+    count: kind === "refused" ? counts.refused : totalOf(counts),
+  }))
+    .filter(({ count }) => count).sort((a, b) => b.count - a.count).slice(0, TOP);
+  const items = top.map(({ tool, count }) =>
+    html`
+      <li class="${kind === "refused" ? "refused" : "neutral"}">
+        <div class="row spread">
+          <a href="${entriesUrl(c, { tool, decision: kind === "refused" ? "deny" : "" })}">${text(
+            tool,
+            60,
+          )}</a>
+          <span>${number(count)}</span>
+        </div>
+        <svg class="meter" aria-hidden="true">
+          <rect height="5" rx="2.5" width="${(100 * count / top[0].count).toFixed(1)}%" />
+        </svg>
+      </li>
+    `
+  );
+  return html`
+    <section class="card">
+      <h2>${kind === "refused" ? "Most refused tools" : "Busiest tools"}</h2>
+      ${items.length ? html`<ol>${items}</ol>` : html`<p class="soft">None so far.</p>`}
+    </section>
+  `;
+}

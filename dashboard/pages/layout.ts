@@ -1,0 +1,103 @@
+import { hash } from "node:crypto";
+import { html, raw } from "hono/html";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { can } from "../auth.ts";
+import type { ChainState } from "../monitor.ts";
+import type { Visit } from "../site.ts";
+import { LIVE_SCRIPT } from "./live.ts";
+import { action, type Html, text } from "./parts.ts";
+import { STYLES } from "./styles.ts";
+
+const allow = (source: string): string => `'sha256-${hash("sha256", source, "base64")}'`;
+
+/** Nothing may load or run but this one style sheet and this one script, both inline. */
+export const CONTENT_SECURITY_POLICY: string =
+  `default-src 'none'; style-src ${allow(STYLES)}; script-src ${allow(LIVE_SCRIPT)}; ` +
+  "connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+const ASSETS = raw(`<style>${STYLES}</style><script type="module">${LIVE_SCRIPT}</script>`);
+/** A damper plate, half open in its flue. */
+const MARK =
+  '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="#d9622b" ' +
+  'stroke-width="2.6" stroke-linecap="round" aria-hidden="true"><circle cx="12" cy="12" r="10"/>' +
+  '<path d="M7.5 15.5l9-7"/></svg>';
+const ICON = `data:image/svg+xml,${encodeURIComponent(MARK)}`;
+
+/** Each state of the chain, in a word and a colour. */
+export const STATES: Record<ChainState["state"], [word: string, tone: string]> = {
+  verified: ["Verified", "allowed"],
+  verifying: ["Verifying", "neutral"],
+  needs_key: ["Cannot verify", "waiting"],
+  broken: ["Broken", "refused"],
+};
+
+function navigation(c: Visit): Html {
+  const { base, viewer, site } = c.var;
+  const tabs = [
+    ...can(viewer, "viewer") ? [["", "Overview"], ["/entries", "Entries"]] : [],
+    ...can(viewer, "approver") && site.hasInbox ? [["/approvals", "Approvals"]] : [],
+  ];
+  const section = `/${c.req.path.slice(base.length).split("/")[1] ?? ""}`;
+  const [word, tone] = STATES[site.monitor.current.state];
+  return html`
+    <nav aria-label="Sections">
+      ${tabs.map(([path, label]) =>
+        html`<a href="${base + path || "/"}" aria-current="${
+          section === (path || "/") ? "page" : "false"
+        }">${label}</a>`
+      )}
+    </nav>
+    <div class="session">
+      <span id="chain" data-live><span class="chain">${text(
+        site.name,
+        40,
+      )}</span> <span class="badge ${tone}">${word}</span></span>
+      <span class="who">${text(viewer.id, 40)}${viewer.tenantId
+        ? html`
+          in ${text(viewer.tenantId, 40)}
+        `
+        : ""}</span>
+      ${viewer.by === "cookie" ? action(c, "/logout", "Sign out", "quiet") : ""}
+    </div>
+  `;
+}
+
+/** Answers with a whole page. */
+export async function page(
+  c: Visit,
+  title: string,
+  body: Html,
+  { status = 200, isLive = false }: { status?: ContentfulStatusCode; isLive?: boolean } = {},
+): Promise<Response> {
+  const notice = html`
+    <aside class="notice" aria-label="Stored values">
+      <p>You are seeing stored values. That is on the record.</p>
+      ${action(c, "/withhold", "Withhold them again", "quiet")}
+    </aside>
+  `;
+  return await c.html(
+    html`
+      <!DOCTYPE html>
+      <html lang="en">
+        <head>
+          <meta charset="utf-8">
+          <meta name="viewport" content="width=device-width, initial-scale=1">
+          <title>${title} · Damper</title>
+          <link rel="icon" href="${ICON}">
+          ${ASSETS}
+        </head>
+        <body class="${isLive ? "live" : ""}">
+          <header>
+            <div class="bar">
+              <span class="brand">${raw(MARK)}Damper</span>
+              ${c.var.viewer ? navigation(c) : ""}
+            </div>
+          </header>
+          ${c.var.revealed ? notice : ""}
+          <main>${body}</main>
+        </body>
+      </html>
+    `,
+    status,
+  );
+}

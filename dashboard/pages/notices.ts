@@ -1,0 +1,88 @@
+import { html } from "hono/html";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { Door } from "../auth.ts";
+import type { Visit } from "../site.ts";
+import { page } from "./layout.ts";
+import { here, type Html, text } from "./parts.ts";
+
+const isApi = (c: Visit): boolean => c.req.path.startsWith(`${c.var.base}/api/`);
+
+/** Says what went wrong, as a page or as JSON. */
+export async function problemPage(
+  c: Visit,
+  status: ContentfulStatusCode,
+  message: string,
+): Promise<Response> {
+  if (isApi(c)) return c.json({ error: message }, status);
+  const title = status === 404
+    ? "Not found"
+    : status < 500
+    ? "That cannot be done"
+    : "Something is wrong";
+  const body = html`
+    <section class="card narrow">
+      <h1>${title}</h1>
+      <p>${text(message, 600)}</p>
+      <a class="button" href="${c.var.base || "/"}">Back to the dashboard</a>
+    </section>
+  `;
+  return await page(c, title, body, { status });
+}
+
+/** The answer to anyone who is not let in. It shows nothing of the chain. */
+export async function loginPage(c: Visit, door: Door, problem?: string): Promise<Response> {
+  c.header("www-authenticate", "Bearer");
+  if (isApi(c) || !door.takesToken) return await problemPage(c, 401, "Sign in first.");
+  const body = html`
+    <form class="card narrow" method="post" action="${c.var.base}/login">
+      <h1>Sign in</h1>
+      <p class="soft">Open the link that the server printed, or enter its token.</p>
+      ${problem ? html`<p class="callout refused" role="alert">${problem}</p>` : ""} ${here(c)}
+      <label>Token <input name="token" type="password" autocomplete="current-password" required></label>
+      <button class="primary">Sign in</button>
+    </form>
+  `;
+  return await page(c, "Sign in", body, { status: 401 });
+}
+
+const FIRST_CALL = `import * as v from "valibot";
+import { govern } from "@damper/damper";
+
+const gov = govern();
+const ping = gov.tool({
+  name: "ping",
+  description: "Says pong.",
+  parameters: v.object({}),
+  execute: () => "pong",
+});
+const me = { actor: { id: "me", roles: [] }, tenantId: "acme" };
+await gov.run(me, () => gov.call(ping, {}));`;
+
+const ELSEWHERE = `deno task dashboard --kv path/to/damper.db
+deno task dashboard --chain another-chain
+deno task dashboard --file audit.jsonl`;
+
+/** What an empty chain shows. */
+export function firstSteps(name: string): Html {
+  return html`
+    <div>
+      <h1>No entries yet</h1>
+      <p
+        class="soft">The chain “${text(
+          name,
+        )}” is empty. This page changes when the first call is recorded.</p>
+    </div>
+    <div class="split">
+      <section class="card">
+        <h2>Write the first entry</h2>
+        <p>Run this from the folder that the dashboard was started in.</p>
+        <pre>${FIRST_CALL}</pre>
+      </section>
+      <section class="card">
+        <h2>Or look somewhere else</h2>
+        <p>Name another database, another chain or a JSONL file.</p>
+        <pre>${ELSEWHERE}</pre>
+      </section>
+    </div>
+  `;
+}

@@ -1,0 +1,136 @@
+import { html } from "hono/html";
+import { can } from "../auth.ts";
+import type { ChainState } from "../monitor.ts";
+import type { Visit } from "../site.ts";
+import { chart, ranking } from "./chart.ts";
+import { page, STATES } from "./layout.ts";
+import { firstSteps } from "./notices.ts";
+import { action, facts, type Html, number, plural, text, time } from "./parts.ts";
+
+const SIGNS: Record<ChainState["state"], string> = {
+  verified: "M5 12.5l4.5 4.5L19 7.5",
+  verifying: "M12 6v6l4 3",
+  needs_key: "M12 5v9m0 5v.01",
+  broken: "M6.5 6.5l11 11m0-11l-11 11",
+};
+
+function verdictOf(
+  c: Visit,
+  { state, count, checked, fault }: ChainState,
+): [title: Html | string, Html] {
+  const isWhole = c.var.viewer.tenantId === undefined;
+  switch (state) {
+    case "verified":
+      return [
+        "The chain is verified",
+        html`<p>Every entry matches its hash and follows the one before it.</p>`,
+      ];
+    case "verifying": {
+      const percent = Math.floor(100 * checked / Math.max(count, checked, 1));
+      const done = isWhole
+        ? `${number(checked)} of ${plural(count, "entry", "entries")}`
+        : `${percent}%`;
+      return [
+        "Still verifying",
+        html`
+          <p>${done} checked so far.</p><progress max="100" value="${percent}"
+            aria-label="Checked"></progress>
+        `,
+      ];
+    }
+    case "needs_key":
+      return [
+        "The chain cannot be verified here",
+        html`<p>${
+          text(fault!.reason)
+        }. Set <code>DAMPER_HMAC_KEY</code>. Until then this dashboard is read-only.</p>`,
+      ];
+    case "broken":
+      return [
+        `The chain is broken at seq ${fault!.at}`,
+        html`<p>The reason: ${text(fault!.reason)}. Nothing from <a href="${c.var.base}/entries/${
+          fault!.at
+        }">entry ${fault!.at}</a> on can be trusted.</p>`,
+      ];
+  }
+}
+
+function stateCard(c: Visit): Html {
+  const { site, viewer } = c.var;
+  const chain = site.monitor.current;
+  const { state, count, headHash, isKeyed, checkpoint, passEndedAt } = chain;
+  const isWhole = viewer.tenantId === undefined;
+  const [title, words] = verdictOf(c, chain);
+  const mayExport = isWhole && can(viewer, "auditor") && !site.monitor.isReadOnly;
+  const covered = isWhole ? `Covers ${plural(checkpoint ?? 0, "entry", "entries")}` : "Signed";
+  return html`
+    <section class="card state ${STATES[state][1]}">
+      <div class="verdict">
+        <svg viewBox="0 0 24 24" aria-hidden="true"><path d="${SIGNS[state]}" /></svg>
+        <div class="words"><h1>${title}</h1>${words}</div>
+        <div class="row">
+          ${action(c, "/verify", "Verify all again")} ${mayExport
+            ? action(c, "/export/log", "Export the log")
+            : ""}
+        </div>
+      </div>
+      ${facts([
+        ["Entries", number(isWhole ? count : site.index.tally(viewer.tenantId).entries)],
+        ["Head", isWhole && html`<span class="mono">${text(headHash, 12)}</span>`],
+        ["Mode", isKeyed ? "Keyed, HMAC-SHA256" : "No key, SHA-256"],
+        ["Last checkpoint", checkpoint === undefined ? "None" : covered],
+        ["Last full pass ended", passEndedAt ? time(passEndedAt) : "Not yet"],
+      ], "figures")}
+    </section>
+  `;
+}
+
+async function needsAPerson(c: Visit): Promise<Html | string> {
+  const { site: { core, hasInbox, monitor }, viewer, base } = c.var;
+  if (!hasInbox) return "";
+  const { tenantId } = viewer;
+  const [requests, claims] = monitor.isReadOnly ? [] : await Promise.all([
+    core.inbox.pending(tenantId),
+    core.claims.list(tenantId === undefined ? {} : { tenantId }),
+  ]);
+  const item = (count: number | undefined, tone: string, words: string): Html | string => {
+    if (!count) return "";
+    const label = can(viewer, "approver") ? html`<a href="${base}/approvals">${words}</a>` : words;
+    return html`<li class="callout row spread ${tone}">${label}<strong>${
+      number(count)
+    }</strong></li>`;
+  };
+  const nothing = requests ? "Nothing is waiting." : "The inbox is sealed with the chain's key.";
+  return html`
+    <section class="card">
+      <h2>Needs a person</h2>
+      ${requests?.length || claims?.length
+        ? html`<ul>${item(requests?.length, "waiting", "Calls waiting for approval")}${
+          item(claims?.length, "failed", "Calls with an unknown outcome")
+        }</ul>`
+        : html`<p class="soft">${nothing}</p>`}
+    </section>
+  `;
+}
+
+/** The chain's state, the calls over time, and what waits for a person. */
+export async function overviewPage(c: Visit): Promise<Response> {
+  const { site, viewer } = c.var;
+  const { count, state } = site.monitor.current;
+  const tally = site.index.tally(viewer.tenantId);
+  const body = count === 0 && state === "verified" ? firstSteps(site.name) : html`
+    ${stateCard(c)}
+    ${site.index.count < count
+      ? html`<p class="soft">The counts below are still being added up.</p>`
+      : ""}
+    ${chart(c, tally)}
+    <div class="columns">${await needsAPerson(c)} ${ranking(c, tally, "busiest")} ${ranking(
+      c,
+      tally,
+      "refused",
+    )}</div>
+  `;
+  return await page(c, "Overview", html`<div id="overview" class="stack" data-live>${body}</div>`, {
+    isLive: true,
+  });
+}

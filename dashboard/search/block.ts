@@ -1,0 +1,85 @@
+import type { Meta } from "../entry_view.ts";
+import { type Field, FIELDS, type Filter } from "./filter.ts";
+
+const OFFSET_BITS = 10;
+/** The entries in one block. */
+export const BLOCK_SIZE = 2 ** OFFSET_BITS;
+const FIELD_NAMES = Object.keys(FIELDS) as Field[];
+
+/**
+ * A summary of a run of entries. Each token is 22 bits of a term's hash, then the offset of an entry
+ * that has the term. It can name an entry wrongly, but never miss one, so what it finds is read and
+ * checked.
+ */
+export interface Block {
+  /** Sorted. */
+  tokens: Uint32Array;
+  earliest: number;
+  latest: number;
+}
+
+/** FNV-1a, with the low bits left free for an offset. */
+function hashOf(field: Field, value: string): number {
+  let hash = 0x811c9dc5 + FIELD_NAMES.indexOf(field) * 0x9e3779b9;
+  for (let i = 0; i < value.length; i++) hash = Math.imul(hash ^ value.charCodeAt(i), 0x01000193);
+  return (Math.imul(hash ^ hash >>> 15, 0x2c1b3c6d) & -BLOCK_SIZE) >>> 0;
+}
+
+/** The block that is still being filled. */
+export class OpenBlock {
+  readonly #tokens: number[] = [];
+  #earliest = Number.MAX_SAFE_INTEGER;
+  #latest = 0;
+  #block?: Block;
+
+  add(meta: Meta, time: number): void {
+    for (const field of FIELD_NAMES) {
+      for (const value of FIELDS[field](meta)) {
+        if (value !== undefined) this.#tokens.push(hashOf(field, value) + meta.seq % BLOCK_SIZE);
+      }
+    }
+    if (time < this.#earliest) this.#earliest = time;
+    if (time > this.#latest) this.#latest = time;
+    this.#block = undefined;
+  }
+
+  get block(): Block {
+    return this.#block ??= {
+      tokens: Uint32Array.from(this.#tokens).sort(),
+      earliest: this.#earliest,
+      latest: this.#latest,
+    };
+  }
+}
+
+const EVERY_OFFSET = Array.from({ length: BLOCK_SIZE }, (_, offset) => offset);
+
+/** Gives the way to find, in ascending order, the offsets in a block that may pass `filter`. */
+export function finderOf(
+  { terms, from = -Infinity, to = Infinity }: Filter,
+): (block: Block) => number[] {
+  const hashes = terms.map(([field, value]) => hashOf(field, value));
+  return ({ tokens, earliest, latest }) => {
+    if (latest < from || earliest >= to) return [];
+    let offsets: number[] | undefined;
+    for (const hash of hashes) {
+      const found = new Set<number>();
+      for (let i = firstAtLeast(tokens, hash); tokens[i] < hash + BLOCK_SIZE; i++) {
+        found.add(tokens[i] - hash);
+      }
+      if (!found.size) return [];
+      offsets = offsets?.filter((offset) => found.has(offset)) ?? [...found];
+    }
+    return offsets ?? EVERY_OFFSET;
+  };
+}
+
+function firstAtLeast(sorted: Uint32Array, value: number): number {
+  let low = 0;
+  for (let high = sorted.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (sorted[middle] < value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,78 @@
+import { HTTPException } from "hono/http-exception";
+import type { Meta } from "../entry_view.ts";
+
+type Values = readonly (string | undefined)[];
+
+/** Each filter's name in a URL, and the metadata that it must equal. */
+export const FIELDS = {
+  tenant: (meta) => [meta.tenantId],
+  actor: (meta) => [meta.actorId],
+  tool: (meta) => [meta.tool],
+  decision: (meta) => [meta.decision],
+  outcome: (meta) => [meta.outcome],
+  conversation: (meta) => [meta.conversation],
+  requestId: (meta) => [meta.requestId],
+  idempotencyKey: (meta) => [meta.idempotencyKey],
+  scope: (meta) => meta.requestedScopes,
+  call: (meta) => [meta.callId, meta.origin, meta.approvalRef],
+} satisfies Record<string, (meta: Meta) => Values>;
+
+/** A filter's name. */
+export type Field = keyof typeof FIELDS;
+
+/** The filters that the viewer can set, beside {@linkcode FIELDS}. */
+const OTHERS = ["from", "to", "before", "limit", "format"];
+
+/** What entries to find: those with every term, in a stretch of time. */
+export interface Filter {
+  terms: [field: Field, value: string][];
+  from?: number;
+  to?: number;
+}
+
+/** Reads a query. `tenantId` confines it, whatever it asks for. */
+export function parseFilter(query: Record<string, string>, tenantId: string | undefined): Filter {
+  const terms: Filter["terms"] = tenantId === undefined ? [] : [["tenant", tenantId]];
+  for (const [name, value] of Object.entries(query)) {
+    if (Object.hasOwn(FIELDS, name)) {
+      if (value) terms.push([name as Field, value]);
+    } else if (!OTHERS.includes(name)) {
+      // Ignored, it would give every entry where some were asked for.
+      throw bad(
+        `There is no filter "${name}". There are ${Object.keys(FIELDS).join(", ")}, from and to.`,
+      );
+    }
+  }
+  return { terms, from: parseTime("from", query.from), to: parseTime("to", query.to) };
+}
+
+/** A time with no zone is in UTC, as the log is. */
+function parseTime(name: string, text: string | undefined): number | undefined {
+  if (!text) return undefined;
+  const match = /^\d{4}-\d\d-\d\d(T[\d:.]+(Z|[+-]\d\d:\d\d)?)?$/.exec(text);
+  const time = match ? Date.parse(match[1] && !match[2] ? `${text}Z` : text) : NaN;
+  if (Number.isNaN(time)) throw bad(`"${name}" must be a time such as 2027-01-31T09:30.`);
+  return time;
+}
+
+/** Reads a whole number from a URL. */
+export function parseCount(name: string, text: string | undefined): number | undefined {
+  if (text && !/^\d{1,15}$/.test(text)) throw bad(`"${name}" must be a whole number.`);
+  return text ? Number(text) : undefined;
+}
+
+function bad(message: string): HTTPException {
+  return new HTTPException(400, { message });
+}
+
+/** Whether the filter lets everything through. */
+export function isOpen({ terms, from, to }: Filter): boolean {
+  return !terms.length && from === undefined && to === undefined;
+}
+
+/** Whether an entry passes. `from` is inclusive, and `to` is not. */
+export function matches({ terms, from, to }: Filter, meta: Meta): boolean {
+  const time = Date.parse(meta.ts ?? "");
+  if ((from !== undefined && !(time >= from)) || (to !== undefined && !(time < to))) return false;
+  return terms.every(([field, value]) => (FIELDS[field](meta) as Values).includes(value));
+}

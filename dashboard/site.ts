@@ -1,0 +1,39 @@
+import type { Context } from "hono";
+import type { AuditLog } from "../lib/audit/log.ts";
+import type { Core } from "../lib/calls/core.ts";
+import type { WirePolicy } from "../lib/redaction/wire.ts";
+import type { AccessLog } from "./access_log.ts";
+import type { Viewer } from "./auth.ts";
+import type { Monitor } from "./monitor.ts";
+import type { SearchIndex } from "./search/search_index.ts";
+
+/** What every request shares. */
+export interface Site {
+  /** The chain's name, or the file's. */
+  name: string;
+  log: AuditLog;
+  core: Core;
+  monitor: Monitor;
+  index: SearchIndex;
+  access: AccessLog;
+  wire: WirePolicy;
+  /** A file that is viewed without its database has no inbox. */
+  hasInbox: boolean;
+  /** Brings the monitor and the index one bounded step forward. */
+  refresh(): Promise<void>;
+}
+
+/** What a request knows once it is let in. */
+export interface Env {
+  Variables: {
+    site: Site;
+    /** The path that the app is mounted on, with no final slash. */
+    base: string;
+    viewer: Viewer;
+    /** Whether this login has switched to the stored values. */
+    revealed: boolean;
+  };
+}
+
+/** A request to the dashboard. */
+export type Visit = Context<Env>;

@@ -1,0 +1,70 @@
+import { randomBytes } from "node:crypto";
+import { Database } from "../kv/database.ts";
+import { onDeploy, secretSetting, setting } from "../kv/environment.ts";
+import { type Command, misuse, textFlag, wholeNumber } from "./command.ts";
+import { chainOf, existing, existingKv, SOURCE_FLAGS } from "./source.ts";
+import { report } from "./terminal.ts";
+
+const LOOPBACK = ["127.0.0.1", "localhost", "::1"];
+
+export const dashboard: Command = {
+  summary: "Serve the dashboard.",
+  usage: "[flags]",
+  flags: {
+    ...SOURCE_FLAGS,
+    port: ["<number>", "The port (default: 4747)"],
+    host: ["<address>", "The address (default: 127.0.0.1). Any other needs DAMPER_DASHBOARD_TOKEN"],
+    wire: ["<withhold|raw>", "What browsers see of payloads (default: withhold)"],
+  },
+  maxArguments: 0,
+  examples: ["damper dashboard", "damper dashboard --file audit.jsonl --port 8000"],
+  async run(flags) {
+    const isDeploy = onDeploy();
+    const hostname = textFlag(flags, "host") ?? (isDeploy ? "0.0.0.0" : "127.0.0.1");
+    const port = wholeNumber(textFlag(flags, "port") ?? (isDeploy ? "8000" : "4747"), "--port");
+    const given = secretSetting("DAMPER_DASHBOARD_TOKEN");
+    if (!given && (isDeploy || !LOOPBACK.includes(hostname))) {
+      throw misuse("Set DAMPER_DASHBOARD_TOKEN. A token is made up only for a server on loopback.");
+    }
+    const token = given ?? randomBytes(24).toString("base64url");
+    const [{ createDashboard }, { publishRaw, withhold }] = await Promise.all([
+      import("../../dashboard/mod.ts"),
+      import("../redaction/wire.ts"),
+    ]);
+    const wire = new Map([["withhold", withhold], ["raw", publishRaw]]).get(
+      textFlag(flags, "wire") ?? "withhold",
+    );
+    if (!wire) throw misuse("--wire is withhold or raw.");
+
+    const file = textFlag(flags, "file");
+    // The default database may be created, as `govern()` would. One that was named must exist.
+    const kv = flags.kv !== undefined || (!file && setting("DAMPER_KV"))
+      ? existingKv(flags)
+      : undefined;
+    if (kv || !file) await requireOpens(kv);
+    const app = createDashboard({
+      kv,
+      chain: chainOf(flags),
+      file: file && existing(file),
+      token,
+      wire,
+    });
+    Deno.serve({
+      hostname,
+      port,
+      onListen(address) {
+        const host = hostname.includes(":") ? `[${hostname}]` : hostname;
+        // A token that was given stays out of the terminal, and out of the platform's logs.
+        const url = `http://${host}:${address.port}/${given ? "" : `?token=${token}`}`;
+        report(flags, { url }, `Damper's dashboard is at ${url}`);
+      },
+    }, app.fetch);
+    return 0;
+  },
+};
+
+/** A server that could never show anything does not start. */
+async function requireOpens(kv: string | undefined): Promise<void> {
+  const database = new Database(kv);
+  await database.use(() => Promise.resolve()).finally(() => database.close());
+}

@@ -1,0 +1,69 @@
+import { randomBytes } from "node:crypto";
+import { HashChainAuditLog } from "../audit/file_log.ts";
+import { KvAuditLog } from "../audit/kv_log.ts";
+import { accessLogOf } from "../audit/settings.ts";
+import { generateSigningKeys } from "../proof/note.ts";
+import { type Command, misuse, textFlag } from "./command.ts";
+import { openLog, SOURCE_FLAGS } from "./source.ts";
+import { report, write } from "./terminal.ts";
+import { createPrivate } from "./transfer.ts";
+
+export const keygen: Command = {
+  summary: "Make a key pair for checkpoints, or an HMAC key for a chain.",
+  usage: "<name> | --hmac [flags]",
+  flags: {
+    hmac: ["", "Make an HMAC key"],
+    out: ["<path>", "Write the secret to a new private file, and do not print it"],
+  },
+  maxArguments: 1,
+  examples: [
+    "damper keygen example.com/audit --out signing.key",
+    "damper keygen --hmac --out hmac.key",
+  ],
+  run(flags, [name]) {
+    if (!name === !flags.hmac) {
+      throw misuse("Give the log's name, such as example.com/audit, or --hmac.");
+    }
+    const { signingKey, verifierKey } = name
+      ? generateSigningKeys(name)
+      : { signingKey: undefined, verifierKey: undefined };
+    const secret = signingKey ?? randomBytes(32).toString("base64url");
+    const [field, variable] = name
+      ? ["signingKey", "DAMPER_SIGNING_KEY"]
+      : ["hmacKey", "DAMPER_HMAC_KEY"];
+    const out = textFlag(flags, "out");
+    if (out) {
+      using file = createPrivate(out);
+      write(file, `${secret}\n`);
+    }
+    report(
+      flags,
+      { ...out ? { path: out } : { [field]: secret }, verifierKey },
+      out ? `${variable}_FILE=${out}` : `${variable}=${secret}`,
+      ...verifierKey ? [`DAMPER_VERIFIER_KEY=${verifierKey}`] : [],
+    );
+    return Promise.resolve(0);
+  },
+};
+
+export const adoptKey: Command = {
+  summary: "Put an unkeyed chain and its state under DAMPER_HMAC_KEY. This vouches for both.",
+  usage: "[file.jsonl] [flags]",
+  flags: SOURCE_FLAGS,
+  maxArguments: 1,
+  examples: ["DAMPER_HMAC_KEY_FILE=hmac.key damper adopt-key"],
+  async run(flags, [path]) {
+    await using log = openLog(flags, path);
+    await log.adoptKey();
+    await using access = log instanceof KvAuditLog
+      ? log.sibling(accessLogOf(log.layout.chain))
+      : new HashChainAuditLog({
+        path: accessLogOf(path ?? textFlag(flags, "file")!),
+        ...log.keyring.option(),
+      });
+    if ((await access.status()).count) await access.adoptKey();
+    const keyId = log.keyring.current.id;
+    report(flags, { keyId }, `The log is under the key with id ${keyId}.`);
+    return 0;
+  },
+};

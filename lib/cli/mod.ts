@@ -1,0 +1,85 @@
+/**
+ * The command line: verify, inspect, move and prove a log, settle claims, and serve the dashboard.
+ * Run it with `--help`.
+ *
+ * @module
+ */
+import { parseArgs } from "node:util";
+import { messageOf } from "../errors.ts";
+import { ProofError } from "../proof/note.ts";
+import { claims } from "./claims.ts";
+import { columns, type Command, type Flags, helpOf, misuse, parserOptions } from "./command.ts";
+import { dashboard } from "./dashboard.ts";
+import { adoptKey, keygen } from "./keys.ts";
+import { checkpoint, checkProof, prove } from "./proofs.ts";
+import { tail } from "./tail.ts";
+import { report, say, warn } from "./terminal.ts";
+import { exportCommand, importCommand } from "./transfer.ts";
+import { verify } from "./verify.ts";
+
+const COMMANDS = new Map<string, Command>(Object.entries({
+  verify,
+  tail,
+  export: exportCommand,
+  import: importCommand,
+  keygen,
+  "adopt-key": adoptKey,
+  checkpoint,
+  prove,
+  "check-proof": checkProof,
+  claims,
+  dashboard,
+}));
+
+const HELP = `Usage: damper <command> [flags]
+
+${columns([...COMMANDS].map(([name, { summary }]) => [name, summary]))}
+
+Examples:
+  damper verify audit.jsonl
+  damper tail --follow
+  damper prove --help
+
+Secrets come from DAMPER_HMAC_KEY, DAMPER_SIGNING_KEY and DAMPER_DASHBOARD_TOKEN, or from the file
+that the same name with _FILE names. It exits with 0 for valid, 1 for broken and 2 for misuse.`;
+
+/** Runs a command, and gives its exit code. `dashboard` gives 0 once it is serving. */
+export async function main([name, ...args]: string[]): Promise<number> {
+  let flags: Flags = { json: args.includes("--json") };
+  try {
+    if (!name || ["help", "--help", "-h"].includes(name)) {
+      say(...HELP.split("\n"));
+      return name ? 0 : 2;
+    }
+    const command = COMMANDS.get(name);
+    if (!command) throw misuse(`There is no command "${name}". See damper --help.`);
+    const parsed = parseArgs({ args, options: parserOptions(command), allowPositionals: true });
+    flags = parsed.values as Flags;
+    if (flags.help) {
+      say(...helpOf(name, command).split("\n"));
+      return 0;
+    }
+    const extra = parsed.positionals[command.maxArguments];
+    if (extra !== undefined) throw misuse(`Did not expect "${extra}". See damper ${name} --help.`);
+    return await command.run(flags, parsed.positionals);
+  } catch (error) {
+    // Whoever was reading, such as `head`, has seen enough.
+    if (error instanceof Deno.errors.BrokenPipe) return 0;
+    const reason = messageOf(error);
+    if (error instanceof ProofError) {
+      // Not on standard output, which may be on its way into a checkpoint's or a proof's file.
+      if (flags.json) report(flags, { valid: false, reason });
+      else warn(`BROKEN: ${reason}`);
+      return 1;
+    }
+    if (flags.json) report(flags, { error: reason });
+    else warn(`damper: ${reason}`);
+    return 2;
+  }
+}
+
+if (import.meta.main) {
+  const code = await main(Deno.args);
+  // A remote database's client may retry for ever, which would keep a finished command alive.
+  if (code || Deno.args[0] !== "dashboard") Deno.exit(code);
+}

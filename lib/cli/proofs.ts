@@ -1,0 +1,119 @@
+import { readText, secretSetting } from "../kv/environment.ts";
+import { parseCheckpoint } from "../proof/checkpoint.ts";
+import {
+  proveConsistency,
+  proveEntry,
+  verifyConsistencyProof,
+  verifyEntryProof,
+} from "../proof/proofs.ts";
+import { createCheckpoint } from "../proof/signing.ts";
+import { visibleJson } from "../values/visible.ts";
+import { type Command, type Flags, misuse, textFlag, wholeNumber } from "./command.ts";
+import { emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
+import { entries, progress, report } from "./terminal.ts";
+import { VERIFIER_FLAG, verifierKeyOf } from "./verify.ts";
+
+function noteIn(flags: Flags, name: string): string | undefined {
+  const path = textFlag(flags, name);
+  return path && readText(path, `--${name}`);
+}
+
+const linesOf = (text: string): string[] => text.trimEnd().split("\n");
+
+export const checkpoint: Command = {
+  summary: "Verify a log, and print a checkpoint signed with DAMPER_SIGNING_KEY.",
+  usage: "[file.jsonl] [flags]",
+  flags: {
+    ...SOURCE_FLAGS,
+    previous: ["<path>", "Your copy of the last checkpoint, which the log must extend"],
+    incremental: ["", "Read only the entries after the last checkpoint"],
+  },
+  maxArguments: 1,
+  examples: [
+    "DAMPER_SIGNING_KEY_FILE=signing.key damper checkpoint --previous monday.txt > tuesday.txt",
+  ],
+  async run(flags, [path]) {
+    const signingKey = secretSetting("DAMPER_SIGNING_KEY");
+    if (!signingKey) {
+      throw misuse(
+        "Set DAMPER_SIGNING_KEY or DAMPER_SIGNING_KEY_FILE. `damper keygen` makes a key.",
+      );
+    }
+    await using log = openLog(flags, path);
+    const { count } = await log.status();
+    const previous = noteIn(flags, "previous");
+    if (!count && !previous) throw emptyLog(log);
+    let note;
+    {
+      using bar = progress("Verified", count);
+      note = await createCheckpoint(log, {
+        signingKey,
+        previous,
+        incremental: !!flags.incremental,
+        onProgress: bar.show,
+      });
+    }
+    report(flags, { size: parseCheckpoint(note).size, checkpoint: note }, ...linesOf(note));
+    return 0;
+  },
+};
+
+export const prove: Command = {
+  summary: "Print a proof of one entry, or that the log only grew since a checkpoint.",
+  usage: "<seq> | --since <path> [flags]",
+  flags: {
+    ...SOURCE_FLAGS,
+    checkpoint: ["<path>", "The checkpoint to prove against (default: the latest)"],
+    since: ["<path>", "An older checkpoint"],
+  },
+  maxArguments: 1,
+  examples: ["damper prove 42 > 42.tlog-proof", "damper prove --since monday.txt > growth.txt"],
+  async run(flags, [seq]) {
+    if (!seq === !flags.since) {
+      throw misuse("Give an entry's seq, or --since with an older checkpoint.");
+    }
+    await using log = openLog(flags);
+    const note = noteIn(flags, "checkpoint");
+    const proof =
+      await (seq
+        ? proveEntry(log, wholeNumber(seq, "The seq"), note)
+        : proveConsistency(log, noteIn(flags, "since")!, note));
+    report(flags, { proof }, ...linesOf(proof));
+    return 0;
+  },
+};
+
+export const checkProof: Command = {
+  summary: "Check a proof offline, with only the public key.",
+  usage: "<path> [flags]",
+  flags: { ...VERIFIER_FLAG, since: ["<path>", "The older checkpoint, for a proof of growth"] },
+  maxArguments: 1,
+  examples: [
+    "damper check-proof 42.tlog-proof --verifier-key log.pub",
+    "damper check-proof growth.txt --since monday.txt",
+  ],
+  async run(flags, [path]) {
+    if (!path) throw misuse("Name the proof's file.");
+    const [proof, key, older] = [
+      readText(path, "the proof"),
+      verifierKeyOf(flags),
+      noteIn(flags, "since"),
+    ];
+    if (older !== undefined) {
+      const { origin, size } = await verifyConsistencyProof(proof, older, key);
+      report(
+        flags,
+        { valid: true, origin, size },
+        `Valid: ${origin} grew to ${entries(size)}, and changed none.`,
+      );
+      return 0;
+    }
+    if (proof.trimStart().startsWith("old ")) {
+      throw misuse("This is a proof of growth. Give the older checkpoint with --since.");
+    }
+    const { entry, checkpoint: { origin, size } } = await verifyEntryProof(proof, key);
+    const verdict = `Valid: seq ${entry.seq} is among the ${entries(size)} of ${origin}.`;
+    report(flags, { valid: true, origin, size, entry }, verdict, ...linesOf(visibleJson(entry, 2)));
+    return 0;
+  },
+};

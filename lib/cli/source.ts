@@ -1,0 +1,58 @@
+import { HashChainAuditLog } from "../audit/file_log.ts";
+import { KvAuditLog } from "../audit/kv_log.ts";
+import type { AuditLog } from "../audit/log.ts";
+import { chainSetting, hmacKeySetting } from "../audit/settings.ts";
+import { exists, isFile, locate } from "../kv/open.ts";
+import { type Flags, misuse, textFlag } from "./command.ts";
+
+/** The flags that say which chain in which database. */
+export const KV_FLAGS = {
+  kv: ["<path|url>", "The database (default: DAMPER_KV, else .damper/damper.db)"],
+  chain: ["<name>", 'The chain in it (default: DAMPER_CHAIN, else "default")'],
+} as const;
+
+/** The flags that say which log. */
+export const SOURCE_FLAGS = {
+  ...KV_FLAGS,
+  file: ["<path>", "A JSONL log in place of a chain"],
+} as const;
+
+/** Gives `path` if a file is there. Nothing is ever created by looking at it. */
+export function existing(path: string): string {
+  if (!exists(path)) throw misuse(`There is no file at ${path}.`);
+  if (Deno.statSync(path).isDirectory) throw misuse(`${path} is a folder, not a file.`);
+  return path;
+}
+
+/** The database that the flags or the environment name, which must exist. */
+export function existingKv(flags: Flags): string | undefined {
+  const location = locate(textFlag(flags, "kv"));
+  return isFile(location) ? existing(location) : location;
+}
+
+/** The chain that the flags or the environment name. */
+export function chainOf(flags: Flags): string | undefined {
+  return textFlag(flags, "chain") ?? chainSetting();
+}
+
+/** Opens the log that the flags name, or the JSONL file that an argument names. */
+export function openLog(flags: Flags, path?: string): AuditLog {
+  const file = path ?? textFlag(flags, "file");
+  if (file === undefined) {
+    return new KvAuditLog({ kv: existingKv(flags), chain: chainOf(flags), ...hmacKeySetting() });
+  }
+  if (flags.kv || flags.chain || (path && flags.file)) {
+    throw misuse("Name one log: a file, or a chain in a database.");
+  }
+  if (/\.(?:db|sqlite3?)$|^https?:/.test(file)) {
+    throw misuse(`${file} looks like a database. Name it with --kv.`);
+  }
+  return new HashChainAuditLog({ path: existing(file), ...hmacKeySetting() });
+}
+
+/** The error for a log with nothing in it, which is most often a misspelt name. */
+export function emptyLog(log: AuditLog): Error {
+  return misuse(
+    `${log instanceof KvAuditLog ? `The chain "${log.layout.chain}"` : "The file"} has no entries.`,
+  );
+}

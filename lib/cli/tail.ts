@@ -1,0 +1,63 @@
+import type { AuditEntry } from "../audit/entry.ts";
+import { parseLine } from "../audit/line.ts";
+import { sleep } from "../kv/time.ts";
+import { clip } from "../values/json.ts";
+import { visibleJson } from "../values/visible.ts";
+import { type Command, textFlag, wholeNumber } from "./command.ts";
+import { openLog, SOURCE_FLAGS } from "./source.ts";
+import { say } from "./terminal.ts";
+
+const POLL_MS = 500;
+
+function lineOf(
+  { seq, ts, tenantId, actorId, tool, decision, outcome, error }: AuditEntry,
+): string {
+  const word = (value: unknown): string =>
+    clip(typeof value === "string" ? value : JSON.stringify(value) ?? "", 100);
+  const who = `${word(tenantId)}/${word(actorId)}`;
+  return [
+    word(seq).padStart(6),
+    word(ts),
+    `${word(decision)}/${word(outcome)}`.padEnd(15),
+    who,
+    word(tool),
+    word(error),
+  ]
+    .join("  ").trimEnd();
+}
+
+export const tail: Command = {
+  summary: "Print the latest entries, without verifying them.",
+  usage: "[file.jsonl] [flags]",
+  flags: {
+    ...SOURCE_FLAGS,
+    lines: ["<count>", "How many (default: 20)"],
+    follow: ["", "Go on printing new ones"],
+  },
+  maxArguments: 1,
+  examples: ["damper tail --lines 100", "damper tail --follow --json"],
+  async run(flags, [path]) {
+    const lines = wholeNumber(textFlag(flags, "lines") ?? "20", "--lines");
+    await using log = openLog(flags, path);
+    let from;
+    while (true) {
+      const { count } = await log.status();
+      for await (const page of log.rows(from ?? Math.max(0, count - lines), count)) {
+        say(...page.map(({ position: seq, text }) => {
+          const parsed = parseLine(text);
+          if (flags.json) {
+            return visibleJson(
+              typeof parsed === "string" ? { seq, unreadable: parsed } : parsed.entry,
+            );
+          }
+          return typeof parsed === "string"
+            ? `${String(seq).padStart(6)}  ${parsed}`
+            : lineOf(parsed.entry);
+        }));
+      }
+      if (!flags.follow) return 0;
+      from = count;
+      await sleep(POLL_MS);
+    }
+  },
+};

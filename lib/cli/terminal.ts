@@ -1,0 +1,45 @@
+import { visible, visibleJson } from "../values/visible.ts";
+import type { Flags } from "./command.ts";
+
+const encoder = new TextEncoder();
+
+/** Writes all of `text`, as it is. */
+export function write(out: Pick<Deno.FsFile, "writeSync">, text: string): void {
+  const bytes = encoder.encode(text);
+  for (let written = 0; written < bytes.length;) written += out.writeSync(bytes.subarray(written));
+}
+
+/** Prints lines. Whatever is in them, they send the terminal nothing but text. */
+export function say(...lines: string[]): void {
+  write(Deno.stdout, lines.map((line) => `${visible(line)}\n`).join(""));
+}
+
+/** Prints a line to standard error. */
+export function warn(line: string): void {
+  write(Deno.stderr, `${visible(line)}\n`);
+}
+
+/** Prints a result: as JSON with `--json`, and else as the lines. */
+export function report(flags: Flags, json: unknown, ...lines: string[]): void {
+  if (flags.json) say(visibleJson(json));
+  else say(...lines);
+}
+
+/** A count of entries, in words. */
+export function entries(count: number): string {
+  return `${count.toLocaleString("en-US")} ${count === 1 ? "entry" : "entries"}`;
+}
+
+/** Shows how far some work has come, if a person is watching. It clears its line when disposed. */
+export function progress(verb: string, total: number): { show(count: number): void } & Disposable {
+  let shownAt = performance.now();
+  let isShown = false;
+  return {
+    show(count) {
+      if (performance.now() - shownAt < 100 || !Deno.stderr.isTerminal()) return;
+      [shownAt, isShown] = [performance.now(), true];
+      write(Deno.stderr, `\r${verb} ${count.toLocaleString("en-US")} of ${entries(total)}`);
+    },
+    [Symbol.dispose]: () => isShown ? write(Deno.stderr, "\r\x1b[K") : undefined,
+  };
+}

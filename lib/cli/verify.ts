@@ -1,0 +1,93 @@
+import { type Fault, START, verdictOf } from "../audit/verifier.ts";
+import { readText, secretSetting } from "../kv/environment.ts";
+import { exists } from "../kv/open.ts";
+import { compare, openCheckpoint } from "../proof/checkpoint.ts";
+import { type Command, type ExitCode, type Flags, misuse, textFlag } from "./command.ts";
+import { emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
+import { entries, progress, report } from "./terminal.ts";
+
+/** The flag that gives the public key. */
+export const VERIFIER_FLAG = {
+  "verifier-key": ["<key|path>", "The checkpoints' public key (default: DAMPER_VERIFIER_KEY)"],
+} as const;
+
+/** The public key, from the flag, the file that it names, or the environment. */
+export function verifierKeyOf(flags: Flags): string {
+  const key = textFlag(flags, "verifier-key") ?? secretSetting("DAMPER_VERIFIER_KEY");
+  if (!key) throw misuse("Give the public key, with --verifier-key or DAMPER_VERIFIER_KEY.");
+  return key.includes("+") && !exists(key) ? key : readText(key, "the verifier key");
+}
+
+/** Prints a fault. A missing key is no proof of tampering, so it does not exit as one. */
+export function reportFault(flags: Flags, fault: Fault): ExitCode {
+  if (fault.needsKey) {
+    throw misuse(
+      `Cannot verify: ${fault.reason}. Set DAMPER_HMAC_KEY, with retired keys on later lines.`,
+    );
+  }
+  report(flags, verdictOf(fault), `BROKEN at seq ${fault.at}: ${fault.reason}`);
+  return 1;
+}
+
+export const verify: Command = {
+  summary: "Check every entry of a log, and optionally that it holds a checkpoint.",
+  usage: "[file.jsonl] [flags]",
+  flags: {
+    ...SOURCE_FLAGS,
+    checkpoint: ["<path>", "A checkpoint that the log must start with"],
+    ...VERIFIER_FLAG,
+  },
+  maxArguments: 1,
+  examples: [
+    "damper verify",
+    "damper verify audit.jsonl",
+    "damper verify --checkpoint monday.txt --verifier-key log.pub",
+  ],
+  async run(flags, [path]) {
+    await using log = openLog(flags, path);
+    const notePath = textFlag(flags, "checkpoint");
+    const checkpoint = notePath &&
+      await openCheckpoint(readText(notePath, "the checkpoint"), verifierKeyOf(flags));
+    const cursor = { ...START };
+    let fault;
+    {
+      using bar = progress("Verified", (await log.status()).count);
+      fault = await log.check(cursor, { onPage: () => bar.show(cursor.count) });
+      if (checkpoint && (!fault || fault.needsKey)) {
+        const { valid, brokenAt, reason } = await compare(log, checkpoint, {
+          onProgress: bar.show,
+        });
+        if (!valid) fault = { at: brokenAt, reason };
+      }
+    }
+    if (checkpoint && fault?.needsKey) {
+      const { size } = checkpoint;
+      const unchecked = (await log.status()).count - size;
+      const rest = unchecked
+        ? ` The ${entries(unchecked)} after it cannot be checked without the HMAC key.`
+        : "";
+      report(
+        flags,
+        { valid: true, count: size, checkpointSize: size, unchecked },
+        `Valid: the ${entries(size)} of the checkpoint.${rest}`,
+      );
+      return 0;
+    }
+    if (fault) return reportFault(flags, fault);
+    if (!cursor.count) throw emptyLog(log);
+    const { count, hash: headHash, keyId } = cursor;
+    const held = checkpoint ? `, holding the checkpoint of ${entries(checkpoint.size)}` : "";
+    report(
+      flags,
+      {
+        valid: true,
+        count,
+        headHash,
+        keyed: !!keyId,
+        ...checkpoint && { checkpointSize: checkpoint.size },
+      },
+      `Valid: ${entries(count)}, ${keyId ? "keyed" : "not keyed"}${held}. Head ${headHash}`,
+    );
+    return 0;
+  },
+};
