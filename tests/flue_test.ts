@@ -106,11 +106,11 @@ test("a fixed context, a resolver and withContext each name the caller", async (
   for (const context of [bob, ({ id }: { id: string }) => Promise.resolve(user(id)), undefined]) {
     await using gov = govern({ ...memory, context });
     const { tool } = refundTool(gov, { sideEffect: false });
-    function Support({ id }: AgentProps) {
+    const Support = ({ id }: AgentProps) => {
       useModel(MODEL);
       useTool(context ? tool : gov.withContext(user(id)).use(tool));
       return "Help.";
-    }
+    };
     await using flue = await startFlue(typeof context === "function" ? gov : undefined, [Support]);
     await gov.run(alice, () => flue.turn("bob", [["refund", order]]));
     assertEquals((await gov.audit.entries()).map((entry) => [entry.actorId, entry.outcome]), [[

@@ -1,2 +1,1 @@
-// deno-lint-ignore no-import-prefix
 export { createFlueClient } from "npm:@flue/sdk@2.3.0";

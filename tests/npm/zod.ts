@@ -1,2 +1,1 @@
-// deno-lint-ignore no-import-prefix
 export { z } from "npm:zod@4.6.7";
