@@ -1,0 +1,38 @@
+// deno task bench [section…] [--million] [--verbose]. It prints Markdown tables.
+import { cpus } from "node:os";
+import { calls, verification } from "./calls.ts";
+import { features, flue } from "./features.ts";
+import { scratch } from "./measure.ts";
+import { million } from "./million.ts";
+import { redaction } from "./redaction.ts";
+import { remote } from "./remote.ts";
+import { commands, pages, startup } from "./surfaces.ts";
+
+const SECTIONS = {
+  calls,
+  verification,
+  remote,
+  redaction,
+  startup,
+  features,
+  flue,
+  commands,
+  pages,
+};
+
+console.log(`Deno ${Deno.version.deno} on ${cpus().length} cores of ${cpus()[0].model}`);
+const names = Deno.args.filter((arg) => !arg.startsWith("--"));
+try {
+  const unknown = names.find((name) => !Object.hasOwn(SECTIONS, name));
+  if (unknown) {
+    throw new Error(
+      `There is no section "${unknown}". There are ${Object.keys(SECTIONS).join(", ")}.`,
+    );
+  }
+  if (Deno.args.includes("--million")) await million();
+  else {for (const [name, section] of Object.entries(SECTIONS)) {
+      if (!names.length || names.includes(name)) await section();
+    }}
+} finally {
+  Deno.removeSync(scratch, { recursive: true });
+}

@@ -1,0 +1,122 @@
+import { HashChainAuditLog, KvAuditLog } from "../../lib/audit.ts";
+import { input, sleep } from "../support/basics.ts";
+import { serve, spawn } from "../support/process.ts";
+import { app, load, newPath, rates, row, table, target, times } from "./measure.ts";
+import { damper, fill, pagesOf } from "./surfaces.ts";
+
+const MILLION = 1_000_000;
+
+/** The most memory that a process has had resident, in MB, by Linux's account. */
+async function peakOf(pid: number): Promise<number> {
+  const { stdout } = await new Deno.Command("grep", { args: ["VmHWM", `/proc/${pid}/status`] })
+    .output();
+  return Number(/\d+/.exec(new TextDecoder().decode(stdout))?.[0] ?? 0) / 1024;
+}
+
+async function verifyInChild(args: string[]): Promise<{ seconds: number; peak: number }> {
+  const start = performance.now();
+  const child = spawn("lib/cli/mod.ts", ["verify", ...args]);
+  let peak = 0, isOver = false;
+  const result = child.output().finally(() => isOver = true);
+  for (; !isOver; await sleep(100)) peak = Math.max(peak, await peakOf(child.pid));
+  return { seconds: (await result).success ? (performance.now() - start) / 1000 : NaN, peak };
+}
+
+export async function million(): Promise<void> {
+  await using small = app();
+  await using large = app();
+  await fill(small, 10_000);
+  const resident: number[] = [];
+  await fill(large, MILLION, () => resident.push(Deno.memoryUsage().rss / 2 ** 20));
+  const [smallFile, largeFile] = [newPath("jsonl"), newPath("jsonl")];
+  await damper(`export --kv ${small.kv} --out ${smallFile}`);
+  await damper(`export --kv ${large.kv} --out ${largeFile}`);
+
+  table("A million entries", "Path", "At 10,000", "At 1,000,000", "Ratio", "Target");
+  await using stack = new AsyncDisposableStack();
+  const servers = [];
+  for (const { kv } of [small, large]) {
+    const server = stack.use(
+      await serve("dashboard/main.ts", ["--kv", kv, "--port", "0"], {
+        env: { DAMPER_DASHBOARD_TOKEN: "t" },
+      }),
+    );
+    const get = async (path: string) =>
+      await (await fetch(new URL(path, server.url), { headers: { authorization: "Bearer t" } }))
+        .text();
+    while (!JSON.parse(await get("/api/status")).valid) await sleep(1000);
+    servers.push({ get, pid: server.pid });
+  }
+  const [few, many] = servers;
+  const scan = await verifyInChild(["--kv", large.kv]);
+  for (const name of Object.keys(pagesOf(0)).slice(0, 5)) {
+    const ms = await times({
+      few: () => few.get(pagesOf(10_000)[name]),
+      many: () => many.get(pagesOf(MILLION)[name]),
+    }, 51);
+    const isFilter = name.includes("filter");
+    row(
+      `${name}, ms`,
+      ms.few,
+      ms.many,
+      ms.many / ms.few,
+      isFilter
+        ? `a tenth of a scan, ${target(ms.many, "≤", scan.seconds * 100)}`
+        : target(ms.many / ms.few, "≤", 2),
+    );
+  }
+  const [least, most] = [await peakOf(few.pid), await peakOf(many.pid)];
+  row("The dashboard's peak memory, MB", least, most, most / least, target(most, "≤", 300));
+  await stack.disposeAsync();
+  for (
+    const [name, a, b] of [["KV", ["--kv", small.kv], ["--kv", large.kv]], ["a file", [smallFile], [
+      largeFile,
+    ]]] as [string, string[], string[]][]
+  ) {
+    const [first, second] = [await verifyInChild(a), await verifyInChild(b)];
+    row(
+      `\`damper verify\` of ${name}, seconds`,
+      first.seconds,
+      second.seconds,
+      second.seconds / first.seconds,
+      "",
+    );
+    row(
+      `Its peak memory, MB`,
+      first.peak,
+      second.peak,
+      second.peak / first.peak,
+      target(second.peak, "≤", 200),
+    );
+  }
+  const reads = await rates({
+    small: load(64, 1280, small.read),
+    large: load(64, 1280, large.read),
+  }, 9);
+  row("Reads a second, 64 callers", reads.small, reads.large, reads.large / reads.small, "");
+  const opening = (open: () => KvAuditLog | HashChainAuditLog) => async () => {
+    await using log = open();
+    await log.append(input());
+  };
+  const ms = await times({
+    smallKv: opening(() => new KvAuditLog({ kv: small.kv })),
+    largeKv: opening(() => new KvAuditLog({ kv: large.kv })),
+    smallFile: opening(() => new HashChainAuditLog({ path: smallFile })),
+    largeFile: opening(() => new HashChainAuditLog({ path: largeFile })),
+  }, 21);
+  row("Opening KV and appending, ms", ms.smallKv, ms.largeKv, ms.largeKv / ms.smallKv, "");
+  row(
+    "Opening a file and appending, ms",
+    ms.smallFile,
+    ms.largeFile,
+    ms.largeFile / ms.smallFile,
+    "",
+  );
+  row(
+    "The writer's memory after 200,000 calls, and after all, MB",
+    resident[1],
+    resident[9],
+    resident[9] / resident[1],
+    "",
+  );
+}

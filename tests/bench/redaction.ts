@@ -1,0 +1,62 @@
+import { defaultRedactor } from "../../lib/adapters.ts";
+import { range, seeded } from "../support/basics.ts";
+import { orderOf, rates, row, table, target } from "./measure.ts";
+
+const random = seeded(1);
+const noise = (letters: string) => () => letters[Math.floor(random() * letters.length)];
+
+/** Each unit is repeated to fill a megabyte. */
+const USUAL: Record<string, string | (() => string)> = {
+  "`a`": "a",
+  Hex: noise("0123456789abcdef"),
+  Digits: noise("0123456789"),
+  "`@`": "@",
+  "JSON in a string": JSON.stringify(orderOf("o-1")),
+};
+const PROSE =
+  "The parcel left our warehouse on Tuesday, 14 March, and is due by Friday. If it is late, " +
+  "please call us: we will trace it (reference 4471) or send another. Thank you for your patience. ";
+
+/** Built to make one detector or another work as hard as it can. */
+const HOSTILE: (string | (() => string))[] = [
+  ..."1 |1-|1.|12 |4000 |4111 1111 |01 |012 |123 |+1 |+1234567 |(123) |123456789012 |1767349800000 |a1234567890123"
+    .split("|"),
+  ..."a@|a@b.|a@b.cc |a@2x.png |é@é.|%40|DE12|DE89 |no12 |eyJ|eyJaaaaaaaa |sk-|SG.|bearer |bearer a |basic aaaa "
+    .split("|"),
+  ...'://a:|:|=|ab=|ab:|pin=1 |token="|token={|?key=a&|--ab |--pin a |["ab",|:"ab",|<ab>|<ab>a</| is|pin is |\\|-----BEGIN '
+    .split("|"),
+  `${"a".repeat(63)}@`,
+  `@${"a.".repeat(9)}`,
+  `${"a".repeat(63)}=`,
+  noise("0123456789 -"),
+  noise("abc=: "),
+  () => `pin${Math.floor(random() * 1e6)}x=a `,
+  () => `k${Math.floor(random() * 1e6)}=`,
+];
+
+function speedOf(unit: string | (() => string), rounds: number) {
+  const next = typeof unit === "string" ? () => unit : unit;
+  const text = range(Math.ceil(1e6 / next().length)).map(next).join("");
+  return rates({ text: () => (defaultRedactor(text), text.length / 1e6) }, rounds).then((
+    { text },
+  ) => text);
+}
+
+export async function redaction(): Promise<void> {
+  table("Default redaction", "One megabyte of", "MB a second", "Target");
+  const prose = await speedOf(PROSE, 5);
+  row("Prose", prose, target(prose, "≥", 50));
+  for (const [name, unit] of Object.entries(USUAL)) row(name, await speedOf(unit, 3), "");
+  const speeds: [number, string][] = [];
+  for (const unit of HOSTILE) {
+    speeds.push([await speedOf(unit, 1), typeof unit === "string" ? unit : unit()]);
+  }
+  speeds.sort(([a], [b]) => a - b);
+  if (Deno.args.includes("--verbose")) console.log(speeds);
+  const [[worst, unit]] = speeds;
+  row(
+    `The worst of ${HOSTILE.length} hostile texts, \`${unit.slice(0, 20).trim()}\` repeated`,
+    worst,
+    target(worst, "≥", 10),
+  );
+}

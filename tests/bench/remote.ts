@@ -1,0 +1,46 @@
+import { range } from "../support/basics.ts";
+import { run, serve } from "../support/process.ts";
+import { app, row, scratch, table, target } from "./measure.ts";
+
+const SECONDS = 3;
+
+export async function remote(): Promise<void> {
+  table(
+    "Remote KV, 10 ms a request, 64 callers an isolate",
+    "Isolates",
+    "Reads a second",
+    "Target",
+    "Slowest call, ms",
+    "Target",
+  );
+  for (const [isolates, bound] of [[1, 3000], [4, 2000]]) {
+    await using server = await serve("tests/support/kv_server.ts", ["10"]);
+    const start = `${Date.now() + 600 + 200 * isolates}`;
+    const runs = await Promise.all(
+      range(isolates).map(() => run("tests/bench/remote.ts", [server.url, start])),
+    );
+    const results = runs.map(({ out }) => JSON.parse(out));
+    const rate = results.reduce((sum, { calls }) => sum + calls, 0) / SECONDS;
+    const slowest = Math.max(...results.map(({ slowest }) => slowest));
+    row(`${isolates}`, rate, target(rate, "≥", bound), slowest, target(slowest, "≤", 2000));
+  }
+}
+
+// One isolate. It counts the calls that end within the same seconds as the others do.
+if (import.meta.main) {
+  const start = Number(Deno.args[1]), end = start + SECONDS * 1000;
+  await using isolate = app({ kv: Deno.args[0] });
+  let calls = 0, slowest = 0;
+  await Promise.all(
+    range(64).map(async () => {
+      for (let began; (began = Date.now()) < end;) {
+        await isolate.read();
+        const now = Date.now();
+        if (now >= start && now < end) calls++;
+        slowest = Math.max(slowest, now - began);
+      }
+    }),
+  );
+  console.log(JSON.stringify({ calls, slowest }));
+  Deno.removeSync(scratch);
+}

@@ -1,0 +1,119 @@
+import { createDashboard } from "../../dashboard/mod.ts";
+import { createCheckpoint, generateSigningKeys, proveEntry } from "../../lib/audit.ts";
+import { eventually, fail, range } from "../support/basics.ts";
+import { run, serve } from "../support/process.ts";
+import { app, load, median, newPath, row, table, target, times } from "./measure.ts";
+
+export async function startup(): Promise<void> {
+  table("Start-up", "Path", "ms", "Target");
+  const samples = [];
+  for (const _ of range(7)) samples.push(Number((await run("tests/bench/import.ts")).out));
+  row("Importing `mod.ts`, cached", median(samples), target(median(samples), "≤", 80));
+}
+
+const keys = generateSigningKeys("example.com/bench");
+const env = { DAMPER_SIGNING_KEY: keys.signingKey, DAMPER_VERIFIER_KEY: keys.verifierKey };
+
+/** Runs a command, which must succeed. */
+export async function damper(args: string, more: Record<string, string> = {}): Promise<void> {
+  const { code, err } = await run("lib/cli/mod.ts", args.split(" "), { env: { ...env, ...more } });
+  if (code) fail(`${args}: ${err}`);
+}
+
+export async function commands(): Promise<void> {
+  table(
+    "Commands, with the process's start",
+    "Command",
+    "ms at 1,000 entries",
+    "ms at 10,000",
+    "Ratio",
+  );
+  const [small, large] = await Promise.all([1000, 10_000].map(async (size) => {
+    await using filled = app();
+    await load(500, size, filled.read)();
+    await createCheckpoint(filled.gov.audit, { signingKey: keys.signingKey });
+    const [file, proof] = [newPath("jsonl"), newPath("txt")];
+    Deno.writeTextFileSync(proof, await proveEntry(filled.gov.audit, 7));
+    await damper(`export --kv ${filled.kv} --out ${file}`);
+    return { kv: filled.kv, file, proof };
+  }));
+  const all: Record<string, (at: typeof small) => Promise<unknown>> = {
+    verify: ({ kv }) => damper(`verify --kv ${kv}`),
+    "verify <file>": ({ file }) => damper(`verify ${file}`),
+    tail: ({ kv }) => damper(`tail --kv ${kv}`),
+    export: ({ kv }) => damper(`export --kv ${kv} --out ${newPath()}`),
+    import: ({ file }) => damper(`import ${file} --kv ${newPath()}`),
+    keygen: () => damper("keygen a"),
+    checkpoint: ({ kv }) => damper(`checkpoint --kv ${kv}`),
+    prove: ({ kv }) => damper(`prove 7 --kv ${kv}`),
+    "check-proof": ({ proof }) => damper(`check-proof ${proof}`),
+    claims: ({ kv }) => damper(`claims --kv ${kv}`),
+    dashboard: async ({ kv }) =>
+      (await serve("dashboard/main.ts", ["--kv", kv, "--port", "0"]))[Symbol.asyncDispose](),
+    "adopt-key": ({ kv }) => damper(`adopt-key --kv ${kv}`, { DAMPER_HMAC_KEY: "k" }),
+  };
+  for (const [name, command] of Object.entries(all)) {
+    const ms = await times({ small: () => command(small), large: () => command(large) }, 1);
+    row(`\`${name}\``, ms.small, ms.large, ms.large / ms.small);
+  }
+}
+
+/** Each page of a log of `size` entries, of which ten have the request id `rare`. */
+export function pagesOf(size: number): Record<string, string> {
+  return {
+    "The overview": "/",
+    "The first page": "/entries",
+    "A deep page": `/entries?before=${size / 10}`,
+    "An entry": `/entries/${size / 2}`,
+    "A filter with ten matches": "/entries?requestId=rare",
+    "The inbox": "/approvals",
+    "`/api/status`": "/api/status",
+    "`/api/entries`": "/api/entries",
+  };
+}
+
+/** Fills an app's log for {@linkcode pagesOf}. */
+export async function fill(
+  { gov, read, lookup }: ReturnType<typeof app>,
+  size: number,
+  afterEach = () => {},
+): Promise<void> {
+  const rare = gov.withContext({
+    actor: { id: "a", roles: [] },
+    tenantId: "acme",
+    scopes: ["*"],
+    requestId: "rare",
+  });
+  for (const _ of range(10)) {
+    await load(64, size / 10 - 1, read)();
+    await rare.call(lookup, { id: "o-1" });
+    afterEach();
+  }
+}
+
+export async function pages(): Promise<void> {
+  table("Dashboard", "Page", "ms at 3,000 entries", "ms at 30,000", "Ratio");
+  await using stack = new AsyncDisposableStack();
+  const [small, large] = await Promise.all([3000, 30_000].map(async (size) => {
+    const filled = stack.use(app());
+    await fill(filled, size);
+    const dashboard = stack.use(createDashboard({ kv: filled.kv, token: "t" }));
+    const get = async (path: string) =>
+      await (await dashboard.request(path, { headers: { authorization: "Bearer t" } })).text();
+    await eventually(async () => JSON.parse(await get("/api/status")).valid);
+    return {
+      get,
+      paths: { ...pagesOf(size), "The whole log as CSV": "/export?format=csv" } as Record<
+        string,
+        string
+      >,
+    };
+  }));
+  for (const name in small.paths) {
+    const ms = await times({
+      small: () => small.get(small.paths[name]),
+      large: () => large.get(large.paths[name]),
+    }, name.includes("CSV") ? 1 : 15);
+    row(name, ms.small, ms.large, ms.large / ms.small);
+  }
+}
