@@ -92,7 +92,7 @@ Deno.test("a writer that is always busy does not starve the others", async () =>
 });
 
 Deno.test("a side effect takes two commits, and calls that wait together share them", async () => {
-  await using server = serveKv();
+  await using server = serveKv({ latencyMs: 10 });
   await using gov = govern({ kv: server.url });
   const { call } = refundTool(gov, { ...keyed, limits: [{ max: 99, windowMs: 1e6 }] });
   await call();

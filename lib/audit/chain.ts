@@ -37,10 +37,12 @@ export interface Link<D extends Draft = Draft> {
 const LINK_BYTES = 180;
 
 /** Drafts an entry from fields that are already plain JSON. */
-export function draftOf(fields: Partial<AuditEntry> | AuditInput, key: Key): Draft {
-  const parts = partsOf(key === UNKEYED ? fields : { ...fields, keyId: key.id });
-  const bytes = parts.reduce((sum, part) => sum + Buffer.byteLength(part), LINK_BYTES);
-  return { parts, bytes, line: undefined };
+export function draftOf(fields: Partial<AuditEntry> | AuditInput, keyId: string | undefined): Draft {
+  const parts = partsOf(fields, keyId);
+  const length = parts[0].length + parts[1].length + parts[2].length;
+  // A UTF-16 unit is at most three bytes. Only for a large entry is the true size worth finding.
+  const bytes = length < 1000 ? 3 * length : Buffer.byteLength(parts.join(""));
+  return { parts, bytes: bytes + LINK_BYTES, line: undefined };
 }
 
 /** What the old key signs when it gives the chain to a new one. */
@@ -59,7 +61,7 @@ export function link<D extends Draft>(
   if (tip.key !== UNKEYED && tip.key.id !== key.id) {
     const handover = tip.key.digest(handoverText(hash, key.id));
     const change = upkeep(KEY_TOOL, { from: tip.key.id!, to: key.id! });
-    all = [draftOf({ ...change, handover }, key), ...drafts];
+    all = [draftOf({ ...change, handover }, key.id), ...drafts];
   }
   const links = all.map((draft) => {
     const prevHash = hash;

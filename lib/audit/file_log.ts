@@ -49,7 +49,7 @@ export class HashChainAuditLog extends AuditLog {
 
   /** @internal */
   write(fields: AuditInput, options?: LateOptions): Promise<string> {
-    return this.#queue.push(draftOf(fields, this.keyring.current), options);
+    return this.#queue.push(draftOf(fields, this.keyring.current.id), options);
   }
 
   /** @internal */
@@ -144,7 +144,7 @@ export class HashChainAuditLog extends AuditLog {
     if (torn) {
       // No caller was told that the torn line was stored. It moves into an entry, as evidence.
       const repair = upkeep("damper.repair", { offset: torn.offset, torn: torn.text });
-      drafts = [draftOf(repair, current), ...drafts];
+      drafts = [draftOf(repair, current.id), ...drafts];
       file.truncateSync(size);
     }
     if (!drafts.length) return;

@@ -61,7 +61,7 @@ async function copy(batch: Parsed[], { layout, keyring }: KvAuditLog): Promise<v
   const links: Link<StagedDraft>[] = [];
   for (const { entry, body } of batch) {
     const { seq, prevHash, hash } = entry;
-    const draft = await layout.stage(draftOf(entry, UNKEYED));
+    const draft = await layout.stage(draftOf(entry, entry.keyId));
     links.push({ draft, seq, prevHash, hash, line: lineOf(body, hash) });
   }
   const { seq, hash } = links.at(-1)!;

@@ -113,7 +113,7 @@ export class KvAuditLog extends AuditLog {
 
   /** @internal Stores an entry and a change of state in one commit, and gives the entry's line. */
   async commit(fields?: AuditInput, plan?: Plan, options?: LateOptions): Promise<string> {
-    let draft = fields && this.layout.stage(draftOf(fields, this.keyring.current));
+    let draft = fields && this.layout.stage(draftOf(fields, this.keyring.current.id));
     if (draft instanceof Promise) {
       const staging = draft;
       this.#staging.add(staging);

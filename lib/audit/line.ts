@@ -1,5 +1,5 @@
 import { canonical } from "../values/canonical.ts";
-import { isRecord, put } from "../values/json.ts";
+import { isRecord } from "../values/json.ts";
 import type { AuditEntry } from "./entry.ts";
 
 /**
@@ -8,16 +8,20 @@ import type { AuditEntry } from "./entry.ts";
  */
 export type Parts = readonly [before: string, between: string, after: string];
 
-/** The parts of an entry with these fields. */
-export function partsOf(fields: object): Parts {
-  const groups: Record<string, unknown>[] = [{}, {}, {}];
-  for (const key of Object.keys(fields).sort()) {
-    const value = (fields as Record<string, unknown>)[key];
-    if (value === undefined || key === "prevHash" || key === "seq" || key === "hash") continue;
-    put(groups[key < "prevHash" ? 0 : key < "seq" ? 1 : 2], key, value);
-  }
-  const [before, between, after] = groups.map((group) => canonical(group).slice(1, -1));
-  return [before && `${before},`, between && `${between},`, after && `,${after}`];
+/** Marks the two cuts. It never leaves this process, so no value can hold it. */
+const CUT = crypto.randomUUID();
+const PREV_HASH = `"prevHash":"${CUT}",`;
+const SEQ = `"seq":"${CUT}"`;
+
+/** The parts of an entry with these fields, under the key with the id `keyId`. */
+export function partsOf(fields: object, keyId: string | undefined): Parts {
+  const text = canonical({ ...fields, hash: undefined, keyId, prevHash: CUT, seq: CUT });
+  const [first, second] = [text.indexOf(PREV_HASH), text.lastIndexOf(SEQ)];
+  return [
+    text.slice(1, first),
+    text.slice(first + PREV_HASH.length, second),
+    text.slice(second + SEQ.length, -1),
+  ];
 }
 
 /** The text that is hashed. */

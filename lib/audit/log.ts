@@ -122,7 +122,6 @@ export abstract class AuditLog implements AuditSink {
     for (const [key, value] of Object.entries(input)) put(fields, key, toPlain(value).json);
     fields.ts ??= new Date().toISOString();
     fields.callId ??= crypto.randomUUID();
-    fields.keyId = undefined;
     return JSON.parse(await this.write(fields as unknown as AuditInput));
   }
 

@@ -28,7 +28,7 @@ export class InMemoryAuditLog extends AuditLog {
   /** @internal */
   write(fields: AuditInput): Promise<string> {
     const { current } = this.keyring;
-    const { links, tip } = link(this.#tip, [draftOf(fields, current)], current);
+    const { links, tip } = link(this.#tip, [draftOf(fields, current.id)], current);
     this.#lines.push(links[0].line);
     this.#tip = tip;
     this.stored(links);

@@ -35,7 +35,7 @@ export class Identity {
 
   /** Runs `work`, and every direct call that it makes, as `principal`. */
   run<T>(principal: Principal, work: () => T): T {
-    return this.#ambient.run(principal, work);
+    return this.#ambient.getStore() === principal ? work() : this.#ambient.run(principal, work);
   }
 
   /** The principal of a direct call. */

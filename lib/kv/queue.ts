@@ -1,4 +1,3 @@
-import { nextTick } from "node:process";
 import { AuditUnavailableError } from "../errors.ts";
 import { unavailable } from "./time.ts";
 
@@ -42,7 +41,7 @@ export class Queue<Work> {
   #running?: Promise<void>;
   #closed = false;
 
-  /** `step` must not throw. It is called for as long as jobs wait, or `hasWork` says so. */
+  /** `step` must not throw, and must yield. It is called while jobs wait, or `hasWork` says so. */
   constructor(deadlineMs: number, step: () => Promise<void>, hasWork = (): boolean => false) {
     this.#deadlineMs = deadlineMs;
     this.#step = step;
@@ -94,8 +93,6 @@ export class Queue<Work> {
   async #run(): Promise<void> {
     const watchdog = setInterval(() => this.#expire(), Math.min(100, this.#deadlineMs / 10));
     do {
-      // Lets every call that is ready reach the queue, so that they share a commit. Not a timer.
-      await new Promise((resolve) => nextTick(resolve));
       await this.#step();
       this.jobs = this.jobs.filter((job) => !job.done);
     } while ((this.jobs.length || this.#hasWork()) && !this.#closed);

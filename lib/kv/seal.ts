@@ -22,7 +22,7 @@ export class Seal {
     if (!this.#keys.length) return Buffer.from(text);
     const nonce = randomBytes(NONCE_END - 1);
     const cipher = createCipheriv("aes-256-gcm", this.#keys[0], nonce).setAAD(Buffer.from(address));
-    const body = [cipher.update(Buffer.from(text)), cipher.final()];
+    const body = [cipher.update(text, "utf8"), cipher.final()];
     return Buffer.concat([SEALED, nonce, cipher.getAuthTag(), ...body]);
   }
 

@@ -3,6 +3,7 @@ import { Batch, type Plan, Trial } from "./batch.ts";
 import { FORMAT, FORMAT_KEY, isFinal } from "./database.ts";
 import { Guesses } from "./guesses.ts";
 import { isLocked } from "./open.ts";
+import { Pace } from "./pace.ts";
 import { type Job, type LateOptions, Queue } from "./queue.ts";
 import type { Records } from "./records.ts";
 import { backOff, unavailable } from "./time.ts";
@@ -59,6 +60,7 @@ export class Writer<Head, Item extends { bytes: number }> {
   readonly #turns?: Turns;
   readonly #queue: Queue<Work<Item>>;
   readonly #guesses: Guesses;
+  readonly #pace = new Pace();
   readonly #receipt = {
     key: ["damper.db", "receipt", crypto.randomUUID()],
     versionstamp: null as string | null,
@@ -103,9 +105,10 @@ export class Writer<Head, Item extends { bytes: number }> {
   }
 
   async #step(): Promise<void> {
+    const share = await this.#pace.next(() => this.#queue.jobs.length);
     try {
       if (this.#failed || (this.#headIsStale && this.#needsHead())) await this.#catchUp();
-      const attempt = this.#plan();
+      const attempt = this.#plan(Math.min(share, this.#maxJobs));
       const writes = attempt.items.length + attempt.batch.writes.size;
       // With doubts, even an empty commit is of use: it moves the receipt, which settles them.
       if (writes || this.#doubts.length || (this.#isDown && attempt.members.length)) {
@@ -157,7 +160,7 @@ export class Writer<Head, Item extends { bytes: number }> {
     }
   }
 
-  #plan(): Attempt<Head, Item> {
+  #plan(maxJobs: number): Attempt<Head, Item> {
     const batch = new Batch(this.#records, this.#guesses.of, this.#maxChecks);
     const attempt: Attempt<Head, Item> = { id: ++this.#attempts, batch, members: [], items: [] };
     const { members } = attempt;
@@ -170,7 +173,7 @@ export class Writer<Head, Item extends { bytes: number }> {
         continue;
       }
       const first = members[0]?.[0].work;
-      if (first && (members.length >= this.#maxJobs || suspect || first.suspect)) break;
+      if (first && (members.length >= maxJobs || suspect || first.suspect)) break;
       // A retry takes no new guesses, or a stream of wrong ones could keep it from ever landing.
       if (first?.tried && plan && !tried) break;
       const trial = plan && new Trial(batch, plan);
@@ -211,8 +214,12 @@ export class Writer<Head, Item extends { bytes: number }> {
       this.#turns?.committed(false, performance.now() - start);
       throw error;
     });
-    this.#turns?.committed(result.ok, performance.now() - start);
-    if (result.ok) return this.#settle(attempt, result.versionstamp);
+    const ms = performance.now() - start;
+    this.#turns?.committed(result.ok, ms);
+    if (result.ok) {
+      this.#pace.landed(attempt.members.length, ms);
+      return this.#settle(attempt, result.versionstamp);
+    }
     attempt.refused = true;
     // The first failure is usually a wrong guess, which needs no pause.
     if (this.#failures++) await backOff(this.#failures, 20);
