@@ -202,5 +202,5 @@ Deno.test("KV itself is told to delete results and held arguments, and never a c
   } finally {
     Deno.AtomicOperation.prototype.set = set;
   }
-  assertEquals(days, { claim: undefined, open: undefined, result: 7, held: 1, approval: 1 });
+  assertEquals(days, { done: undefined, open: undefined, result: 7, held: 1, approval: 1 });
 });

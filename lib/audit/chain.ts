@@ -37,7 +37,10 @@ export interface Link<D extends Draft = Draft> {
 const LINK_BYTES = 180;
 
 /** Drafts an entry from fields that are already plain JSON. */
-export function draftOf(fields: Partial<AuditEntry> | AuditInput, keyId: string | undefined): Draft {
+export function draftOf(
+  fields: Partial<AuditEntry> | AuditInput,
+  keyId: string | undefined,
+): Draft {
   const parts = partsOf(fields, keyId);
   const length = parts[0].length + parts[1].length + parts[2].length;
   // A UTF-16 unit is at most three bytes. Only for a large entry is the true size worth finding.

@@ -79,7 +79,7 @@ export class KvAuditLog extends AuditLog {
     const layout = this.layout = new KvLayout(database, options.chain ?? "default");
     this.records = new Records(database, this.keyring.secrets());
     this.#writer = new Writer(this.records, {
-      turnKey: layout.key("turn"),
+      prefix: layout.key(),
       readHead: (kv, known) => this.#readHead(kv, known),
       extend: (head, drafts, atomic) => {
         const { links, tip } = link(head, drafts, this.keyring.current);

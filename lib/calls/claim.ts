@@ -1,5 +1,5 @@
 import type { Transaction } from "../kv/batch.ts";
-import { type Address, addressAt, addressOf, markAt, partsOf } from "../kv/records.ts";
+import { type Address, addressAt, addressOf, partsOf, type Records } from "../kv/records.ts";
 import { clip, type Json } from "../values/json.ts";
 import type { Call } from "./call.ts";
 import { refusals } from "./refusals.ts";
@@ -8,10 +8,7 @@ const STALE_MS = 5 * 60_000;
 /** How long a result is kept when the key has no `ttlMs`. */
 const RESULT_MS = 7 * 24 * 3_600_000;
 
-/** Who has an idempotency key, and how far they have come. */
-export type ClaimRecord = OpenClaim | DoneClaim;
-
-/** A claim whose handler is `running`, or has thrown and so is `held`. It never expires. */
+/** A claim whose handler is `running`, or has thrown and so is `held`. */
 export interface OpenClaim {
   state: "running" | "held";
   fingerprint: string;
@@ -25,11 +22,17 @@ export interface OpenClaim {
   /** A durable call's token, by which its recovery knows its own claim. */
   attempt?: string;
   approver?: string;
+  /** Only a read's claim lapses, as nothing can have happened. */
+  expiresAt?: number;
+}
+
+/** Whether only a person can say what became of a side effect. */
+export function isHeld(claim: OpenClaim, now: number): boolean {
+  return claim.expiresAt === undefined && (claim.state === "held" || now >= claim.staleAt);
 }
 
 /** A claim whose effect has happened. */
 export interface DoneClaim {
-  state: "done";
   fingerprint: string;
   callId: string;
   /** When the stored result expires. Absent if there is none. */
@@ -48,9 +51,18 @@ export function resultAddress({ resultUntil, callId }: DoneClaim): Address<Store
   return addressAt(["result", String(resultUntil), callId]);
 }
 
-/** The index of claims that are not done, so that listing them does not read every claim. */
-export function openAddress(claim: Address): Address {
-  return addressAt(["open", ...partsOf(claim)]);
+/**
+ * A key's claim is in one table until it is done, and in another after that. So the open ones can be
+ * listed without reading the rest, and the large table is written only once for each key.
+ */
+export interface ClaimAddresses {
+  open: Address<OpenClaim>;
+  done: Address<DoneClaim>;
+}
+
+/** The addresses that go with an open claim's. */
+export function claimAddresses(open: Address<OpenClaim>): ClaimAddresses {
+  return { open, done: addressAt(["done", ...partsOf(open)]) };
 }
 
 /** The claim that stands once an effect is known to have happened. */
@@ -60,19 +72,11 @@ export function doneClaim(
   hasResult: boolean,
 ): DoneClaim {
   return {
-    state: "done",
     fingerprint,
     callId,
     resultUntil: hasResult ? now + (ttlMs ?? RESULT_MS) : undefined,
     expiresAt: ttlMs === undefined ? undefined : now + ttlMs,
   };
-}
-
-/** Replaces an open claim with a done one, or with none. */
-export function closeClaim(tx: Transaction, address: Address<ClaimRecord>, done?: DoneClaim): void {
-  if (done) tx.set(address, done);
-  else tx.delete(address);
-  tx.delete(openAddress(address));
 }
 
 /** Thrown out of a plan when the key's work is done: the call is to be replayed. */
@@ -82,55 +86,39 @@ export class AlreadyDone {
 
 /** One call's claim on its idempotency key. */
 export class Claim {
-  readonly address: Address<ClaimRecord>;
   /** The unfinished claim of this same call from before a crash, which it takes over. */
   recovered?: OpenClaim;
+  readonly #at: ClaimAddresses;
   readonly #call: Call;
   readonly #fingerprint: string;
   readonly #attempt?: string;
   #mine!: OpenClaim;
 
   constructor(call: Call, key: string, attempt?: string) {
-    this.address = addressOf("claim", call.ctx.tenantId, call.tool.name, key);
+    this.#at = claimAddresses(addressOf("open", call.ctx.tenantId, call.tool.name, key));
     this.#call = call;
     this.#fingerprint = call.exact.fingerprint;
     this.#attempt = attempt;
   }
 
-  /** Notes `found` as this call's own, if it is, and its handler is not running here. */
-  recover(found: ClaimRecord | undefined, isRunning: (callId: string) => boolean): void {
-    const isOwn = found?.state === "running" && found.attempt !== undefined &&
-      found.attempt === this.#attempt && found.fingerprint === this.#fingerprint;
-    if (!isOwn || isRunning(found.callId)) return;
-    this.recovered = found;
-    this.#call.origin = found.callId;
-    this.#call.approver = found.approver;
+  /** Finds out ahead of the intent what {@linkcode take} would throw, and notices a recovery. */
+  async lookAhead(records: Records, running: ReadonlySet<string>): Promise<void> {
+    // In this order, so that a claim which is completed in between is still seen.
+    const open = await records.read(this.#at.open);
+    const done = open ? undefined : await records.read(this.#at.done);
+    const isOwn = open?.state === "running" && open.attempt !== undefined &&
+      open.attempt === this.#attempt && open.fingerprint === this.#fingerprint;
+    if (isOwn && !running.has(open.callId)) {
+      this.recovered = open;
+      this.#call.origin = open.callId;
+      this.#call.approver = open.approver;
+    }
+    this.#check(open, done, records.clock());
   }
 
-  /** Returns if the key is free to take. Otherwise throws a refusal, or {@linkcode AlreadyDone}. */
-  check(found: ClaimRecord | undefined, now: number): void {
-    if (this.recovered && found?.callId !== this.recovered.callId) {
-      // Its approval and its budget were spent on the claim that is gone.
-      throw refusals.stillRunning("The claim changed while its call was being recovered.");
-    }
-    if (!found || (found.state === "done" && now >= (found.expiresAt ?? Infinity))) return;
-    const isStale = found.state === "held" || (found.state === "running" && now >= found.staleAt);
-    if (isStale && !this.#call.tool.sideEffect) return;
-    if (found.fingerprint !== this.#fingerprint) {
-      throw refusals.mismatch(
-        `Call ${found.callId} has this key, with other arguments or another actor.`,
-      );
-    }
-    if (found.state === "done") throw new AlreadyDone(found);
-    if (this.recovered) return;
-    if (isStale) {
-      throw refusals.outcomeUnknown(`Call ${found.callId} holds the key until it is settled.`);
-    }
-    throw refusals.stillRunning(`Call ${found.callId} has this key.`);
-  }
-
+  /** Takes the key, or throws a refusal or {@linkcode AlreadyDone}. */
   take(tx: Transaction, now: number): void {
-    this.check(tx.get(this.address), now);
+    this.#check(tx.get(this.#at.open), tx.get(this.#at.done), now);
     const { id, ctx, tool, key, approver } = this.#call;
     this.#mine = {
       state: "running",
@@ -143,22 +131,22 @@ export class Claim {
       ttlMs: tool.idempotency!.ttlMs,
       attempt: this.#attempt,
       approver,
+      expiresAt: tool.sideEffect ? undefined : now + (tool.timeoutMs ?? STALE_MS),
     };
-    tx.set(this.address, this.#mine);
-    if (tool.sideEffect) tx.put(markAt(openAddress(this.address)));
+    tx.set(this.#at.open, this.#mine);
   }
 
   /** Nothing happened in this call, so the key is as it was before. */
   release(tx: Transaction): void {
-    if (!this.#isMine(tx)) return;
     // An earlier try may have done something.
-    if (this.recovered) tx.set(this.address, { ...this.#mine, state: "held" });
-    else closeClaim(tx, this.address);
+    if (this.recovered) this.hold(tx);
+    else if (this.#holder(tx, this.#at.open) === "me") tx.delete(this.#at.open);
   }
 
   /** Something may have happened, so the key stays taken until an operator settles it. */
   hold(tx: Transaction): void {
-    if (this.#isMine(tx)) tx.set(this.address, { ...this.#mine, state: "held" });
+    if (this.#holder(tx, this.#at.open) !== "me") return;
+    tx.set(this.#at.open, { ...this.#mine, state: "held" });
   }
 
   /** The claim that will stand when this call is complete. */
@@ -168,17 +156,37 @@ export class Claim {
 
   /** Also takes back a key that an operator freed too early: the effect did happen. */
   complete(tx: Transaction, done: DoneClaim): void {
-    if (this.#isMine(tx, true)) closeClaim(tx, this.address, done);
+    const holder = this.#holder(tx, this.#at.open);
+    if ((holder === "nobody" ? this.#holder(tx, this.#at.done) : holder) === "another") return;
+    tx.delete(this.#at.open);
+    tx.set(this.#at.done, done);
+  }
+
+  #check(open: OpenClaim | undefined, done: DoneClaim | undefined, now: number): void {
+    if (this.recovered && open?.callId !== this.recovered.callId) {
+      // Its approval and its budget were spent on the claim that is gone.
+      throw refusals.stillRunning("The claim changed while its call was being recovered.");
+    }
+    const found = [open, done].find((claim) => claim && now < (claim.expiresAt ?? Infinity));
+    if (!found) return;
+    if (found.fingerprint !== this.#fingerprint) {
+      throw refusals.mismatch(
+        `Call ${found.callId} has this key, with other arguments or another actor.`,
+      );
+    }
+    if (!("state" in found)) throw new AlreadyDone(found);
+    if (this.recovered) return;
+    if (!isHeld(found, now)) throw refusals.stillRunning(`Call ${found.callId} has this key.`);
+    throw refusals.outcomeUnknown(`Call ${found.callId} holds the key until it is settled.`);
   }
 
   /** Never throws, since that would take the outcome's entry with it. */
-  #isMine(tx: Transaction, orSettled = false): boolean {
+  #holder(tx: Transaction, address: Address<OpenClaim | DoneClaim>): "me" | "nobody" | "another" {
     try {
-      const found = tx.get(this.address);
-      if (!found) return orSettled;
-      return found.callId === this.#call.id && (orSettled || found.state !== "done");
+      const callId = tx.get(address)?.callId;
+      return !callId ? "nobody" : callId === this.#call.id ? "me" : "another";
     } catch {
-      return false;
+      return "another";
     }
   }
 }

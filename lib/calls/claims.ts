@@ -1,9 +1,9 @@
 import { Buffer } from "node:buffer";
 import { AccessDeniedError, GovernanceConfigError, IdempotencyConflictError } from "../errors.ts";
-import { type Address, addressAt, addressOf, markAt, partsOf } from "../kv/records.ts";
+import { type Address, addressAt, addressOf, partsOf } from "../kv/records.ts";
 import { freezeContext, type TrustedContext } from "../policy/context.ts";
 import { checkOptions } from "../values/options.ts";
-import { type ClaimRecord, closeClaim, doneClaim, openAddress, type OpenClaim } from "./claim.ts";
+import { claimAddresses, doneClaim, isHeld, type OpenClaim } from "./claim.ts";
 import type { Ledger } from "./ledger.ts";
 import { checkListOptions, type ListOptions, type Operations } from "./operator.ts";
 
@@ -47,20 +47,15 @@ export interface Claims {
 
 /** Builds `gov.claims`. */
 export function createClaims(ledger: Ledger, operations: Operations, role: string): Claims {
-  const isHeld = (claim: ClaimRecord | undefined): claim is OpenClaim =>
-    claim?.state === "held" || (claim?.state === "running" && ledger.now() >= claim.staleAt);
-
   async function list(options: ListOptions = {}): Promise<HeldClaim[]> {
     checkListOptions("claims.list", options);
     const held: HeldClaim[] = [];
-    const prefix = addressOf("open", ...options.tenantId ? [options.tenantId] : []);
-    for await (const mark of ledger.records.marks(prefix)) {
-      const parts = partsOf(mark);
-      const claim = await ledger.records.read(addressAt<ClaimRecord>(["claim", ...parts]));
-      if (!isHeld(claim)) continue;
+    const prefix = addressOf<OpenClaim>("open", ...options.tenantId ? [options.tenantId] : []);
+    for await (const [address, claim] of ledger.records.scan(prefix)) {
+      if (!isHeld(claim, ledger.now())) continue;
       const { label, actorId, callId } = claim;
       held.push({
-        id: Buffer.from(JSON.stringify([callId, ...parts])).toString("base64url"),
+        id: Buffer.from(JSON.stringify([callId, ...partsOf(address)])).toString("base64url"),
         ...label,
         actorId,
         callId,
@@ -80,14 +75,15 @@ export function createClaims(ledger: Ledger, operations: Operations, role: strin
     const { done, reason } = settlement;
     const by = freezeContext(settlement.by);
     const [callId, address] = parseId(id);
-    const held = (claim: ClaimRecord | undefined): OpenClaim => {
-      if (isHeld(claim) && claim.callId === callId) return claim;
+    const at = claimAddresses(address);
+    const held = (claim: OpenClaim | undefined): OpenClaim => {
+      if (claim?.callId === callId && isHeld(claim, ledger.now())) return claim;
       throw new IdempotencyConflictError(
         "That claim is not held: it is settled, or still running.",
       );
     };
     await operations.perform("damper.claim", by, async () => {
-      const isOwnTenant = partsOf(address)[0] === partsOf(addressOf("claim", by.tenantId))[0];
+      const isOwnTenant = partsOf(address)[0] === partsOf(addressOf("open", by.tenantId))[0];
       if (!isOwnTenant || !by.actor.roles.includes(role)) {
         throw new AccessDeniedError(`Settling a claim needs the role "${role}" in its tenant.`);
       }
@@ -99,15 +95,14 @@ export function createClaims(ledger: Ledger, operations: Operations, role: strin
         change: {
           plan(tx) {
             held(tx.get(address));
-            closeClaim(tx, address, settled);
+            tx.delete(at.open);
+            if (settled) tx.set(at.done, settled);
           },
           undo(tx) {
-            const found = tx.get(address);
-            if (found && (found.callId !== callId || "resultUntil" in found && found.resultUntil)) {
-              return;
-            }
-            tx.set(address, claim);
-            tx.put(markAt(openAddress(address)));
+            // Unless the key has been taken again, or the handler has come back.
+            if (tx.get(at.open) || tx.get(at.done)?.resultUntil) return;
+            tx.delete(at.done);
+            tx.set(at.open, claim);
           },
         },
       };
@@ -117,12 +112,12 @@ export function createClaims(ledger: Ledger, operations: Operations, role: strin
   return { list, settle };
 }
 
-function parseId(id: string): [callId: string, address: Address<ClaimRecord>] {
+function parseId(id: string): [callId: string, address: Address<OpenClaim>] {
   try {
     const parts = JSON.parse(Buffer.from(id, "base64url").toString());
     const isPart = (part: unknown): boolean => typeof part === "string" && part.length <= 128;
     if (parts.length === 4 && parts.every(isPart)) {
-      return [parts[0], addressAt(["claim", ...parts.slice(1)])];
+      return [parts[0], addressAt(["open", ...parts.slice(1)])];
     }
   } catch {
     // The error below says more than a parser's would.

@@ -22,6 +22,8 @@ import { discard } from "./approval_step.ts";
 import type { Ledger } from "./ledger.ts";
 import { checkListOptions, type ListOptions, type Operations } from "./operator.ts";
 
+const READS_AT_ONCE = 25;
+
 /** A call that waits for a decision. */
 export interface PendingApproval {
   /** Names the request for `decide` and `resume`. */
@@ -100,21 +102,13 @@ export class Inbox {
 
   /** Requests as an approver reads them. One whose arguments are gone is left out. */
   async show(requests: RequestRecord[]): Promise<PendingApproval[]> {
-    const shown: PendingApproval[] = [];
-    for (const request of requests) {
-      const { ref, tenantId, actorId, tool, reason, role, callId, conversation } = request;
-      const held = await this.#ledger.records.read(heldAddress(ref));
-      if (!held) continue;
-      const plain = toPlain(fromExact(held.args)).json;
-      const args = plain === undefined ? plain : credentialMasker.json(plain);
-      shown.push({
-        ...{ ref, tenantId, actorId, tool, args, reason, role, callId, conversation },
-        masked: canonical(args) !== canonical(plain),
-        requestedAt: new Date(request.requestedAt).toISOString(),
-        expiresAt: new Date(request.expiresAt).toISOString(),
-      });
+    const shown: (PendingApproval | undefined)[] = [];
+    for (let i = 0; i < requests.length; i += READS_AT_ONCE) {
+      shown.push(
+        ...await Promise.all(requests.slice(i, i + READS_AT_ONCE).map((one) => this.#show(one))),
+      );
     }
-    return shown;
+    return shown.filter((request) => request !== undefined);
   }
 
   async decide(ref: string, verdict: ApprovalVerdict): Promise<void> {
@@ -160,6 +154,20 @@ export class Inbox {
         },
       };
     });
+  }
+
+  async #show(request: RequestRecord): Promise<PendingApproval | undefined> {
+    const { ref, tenantId, actorId, tool, reason, role, callId, conversation } = request;
+    const held = await this.#ledger.records.read(heldAddress(ref));
+    if (!held) return undefined;
+    const plain = toPlain(fromExact(held.args)).json;
+    const args = plain === undefined ? plain : credentialMasker.json(plain);
+    return {
+      ...{ ref, tenantId, actorId, tool, args, reason, role, callId, conversation },
+      masked: canonical(args) !== canonical(plain),
+      requestedAt: new Date(request.requestedAt).toISOString(),
+      expiresAt: new Date(request.expiresAt).toISOString(),
+    };
   }
 
   #require(stored: RequestRecord | undefined, ref: string): RequestRecord {

@@ -83,11 +83,7 @@ async function claimOf(call: Call, { ledger, running }: Services): Promise<Claim
   call.key = await askForKey(call, "idempotency", tool.idempotency!.key);
   const attempt = request.attempt && await call.ask("idempotency", request.attempt);
   const claim = new Claim(call, call.key, attempt);
-  if (tool.approval || attempt) {
-    const found = await ledger.records.read(claim.address);
-    claim.recover(found, (callId) => running.has(callId));
-    claim.check(found, ledger.now());
-  }
+  if (tool.approval || attempt) await claim.lookAhead(ledger.records, running);
   return claim;
 }
 

@@ -65,9 +65,10 @@ export class Trial implements Transaction {
 /** KV's limits for one commit, less what the writer and the chain add to every commit. */
 const ROOM = { mutations: 990, bytes: 800_000, keyBytes: 78_000 };
 const OWN_CHECKS = 5;
-/** A key's size beyond the text of its address, and the most that an entry's key takes. */
-const KEY_OVERHEAD = 20;
-const ENTRY_KEY_BYTES = 100;
+/** The most that the key of an entry or of a chunk takes. */
+const ENTRY_KEY_BYTES = 105;
+
+const keyBytesOf = ({ id }: Address): number => Buffer.byteLength(id) + 24;
 
 /** The changes of state that share one commit. */
 export class Batch {
@@ -87,31 +88,31 @@ export class Batch {
 
   /** Takes a job's changes and room for its entry, or answers `false` and is then full. */
   add(trial: Trial | undefined, entryBytes: number): boolean {
+    const { reads = [], writes = [] } = trial ?? {};
     const room = this.#room;
-    const spend = (keyBytes: number, bytes: number, mutations: number): void => {
-      room.keyBytes -= keyBytes;
-      room.bytes -= keyBytes + bytes;
-      room.mutations -= mutations;
-    };
-    if (entryBytes) spend(ENTRY_KEY_BYTES, entryBytes, 1);
     const orphans: Deno.KvKey[] = [];
-    for (const [{ id }] of trial?.reads ?? []) {
-      if (this.reads.has(id)) continue;
+    let keyBytes = entryBytes && ENTRY_KEY_BYTES;
+    for (const [address] of reads) {
+      if (this.reads.has(address.id)) continue;
       room.checks--;
-      spend(Buffer.byteLength(id) + KEY_OVERHEAD, 0, 0);
+      keyBytes += keyBytesOf(address);
     }
-    for (const { address, bytes } of trial?.writes ?? []) {
-      spend(Buffer.byteLength(address.id) + KEY_OVERHEAD, bytes?.length ?? 0, 1);
-      const read = trial!.reads.find(([{ id }]) => id === address.id);
-      const replaced = (this.writes.get(address.id) ?? read?.[1])?.chunks;
-      if (replaced) orphans.push(...chunkKeys(replaced));
+    for (const { address, bytes } of writes) {
+      keyBytes += keyBytesOf(address);
+      room.bytes -= bytes?.length ?? 0;
+      const before = this.writes.get(address.id) ??
+        reads.find(([{ id }]) => id === address.id)?.[1];
+      if (before?.chunks) orphans.push(...chunkKeys(before.chunks));
     }
-    spend(orphans.length * ENTRY_KEY_BYTES, 0, orphans.length);
+    keyBytes += orphans.length * ENTRY_KEY_BYTES;
+    room.keyBytes -= keyBytes;
+    room.bytes -= keyBytes + entryBytes;
+    room.mutations -= writes.length + orphans.length + (entryBytes && 1);
     const fits = Math.min(room.checks, room.mutations, room.bytes, room.keyBytes) >= 0;
     if (!fits && !this.#isEmpty) return false;
     this.#isEmpty = false;
-    for (const read of trial?.reads ?? []) this.reads.set(read[0].id, read);
-    for (const write of trial?.writes ?? []) this.writes.set(write.address.id, write);
+    for (const read of reads) this.reads.set(read[0].id, read);
+    for (const write of writes) this.writes.set(write.address.id, write);
     this.#orphans.push(...orphans);
     return true;
   }

@@ -28,10 +28,15 @@ export class Guesses {
       trial.reads.every(([, cell]) => (this.#readAt.get(cell) ?? -1) > since);
   }
 
-  /** Notes what a batch wrote. A record that no plan read is not worth remembering. */
+  /** Notes what a batch wrote. */
   learn(batch: Batch, versionstamp: string): void {
-    for (const [id, { value, chunks }] of batch.writes) {
-      if (batch.reads.has(id)) this.#set(id, value ? { versionstamp, value, chunks } : ABSENT);
+    for (const [id, { value, chunks, isStaged }] of batch.writes) {
+      if (value && (!isStaged || batch.reads.has(id))) {
+        this.#set(id, { versionstamp, value, chunks });
+      } else {
+        this.#young.delete(id);
+        this.#old.delete(id);
+      }
     }
   }
 

@@ -26,6 +26,8 @@ export class Pace {
     if (answered && waiting() && this.#overlaps(waiting() + answered)) {
       return Math.ceil((waiting() + answered) / 2);
     }
+    // A lone caller is back with its next call.
+    if (answered === 1 && waiting() === 1) return Infinity;
     // Lets every call that is ready reach the queue, so that they share a commit. It is no timer.
     await new Promise((resolve) => nextTick(resolve));
     return this.#overlaps(waiting()) ? Math.ceil(waiting() / 2) : Infinity;

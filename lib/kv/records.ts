@@ -14,6 +14,8 @@ import type { Database } from "./database.ts";
 import { isSealed, Seal } from "./seal.ts";
 
 const ROOT = "damper.state";
+/** A part that looks hashed, holds the separator of ids, or is ill-formed. */
+const UNFIT = /^#|[\p{Cc}\p{Cs}]/u;
 const PAGE = 200;
 /** KV deletes a record this long after its `expiresAt`. The value alone decides when it is over. */
 const EXPIRY_SLACK_MS = 60_000;
@@ -39,6 +41,8 @@ export interface Write {
   bytes?: Uint8Array;
   value?: Stored;
   chunks?: Chunks;
+  /** It may be large, so no writer keeps it in memory. */
+  isStaged?: boolean;
   expireIn?: number;
 }
 
@@ -56,27 +60,19 @@ export interface Cell {
  * their natural order. A long or ill-formed one, which KV would refuse or confuse, is hashed.
  */
 export function addressOf<T extends Stored>(table: string, ...parts: string[]): Address<T> {
-  const fits = (part: string): boolean =>
-    part.length <= 128 && part[0] !== "#" && part.isWellFormed();
+  const fits = (part: string): boolean => part.length <= 128 && !UNFIT.test(part);
   const safe = parts.map((part) => fits(part) ? part : `#${hash("sha256", JSON.stringify(part))}`);
   return addressAt([table, ...safe]);
 }
 
 /** The address whose parts are already in their stored form. */
 export function addressAt<T extends Stored>(path: readonly string[]): Address<T> {
-  return { key: [ROOT, ...path], id: JSON.stringify(path) };
+  return { key: [ROOT, ...path], id: path.join("\n") };
 }
 
 /** The stored form of an address's parts, after its table. */
 export function partsOf(address: Address): string[] {
   return address.key.slice(2) as string[];
-}
-
-const NO_BYTES = new Uint8Array();
-
-/** An empty value, for an index whose keys say it all. It proves nothing, so it is not sealed. */
-export function markAt(address: Address): Write {
-  return { address, bytes: NO_BYTES };
 }
 
 /** Encodes, seals and reads the database's state: claims, approvals, limits and bindings. */
@@ -103,6 +99,7 @@ export class Records {
   /** Encodes a record of any size, ahead of the commit that stores it. */
   async stage<T extends Stored>(address: Address<T>, value: T): Promise<Write> {
     const write = this.encode(address, value);
+    write.isStaged = true;
     if (write.bytes.length <= MAX_VALUE_BYTES) return write;
     const chunks = await writeChunks(this.database, write.bytes, write.expireIn);
     return { ...write, chunks, bytes: toPointer(chunks) };
@@ -118,7 +115,7 @@ export class Records {
       return { versionstamp, chunks, value: JSON.parse(this.#seal.open(bytes, address.id)) };
     } catch (cause) {
       const error = cause instanceof SyntaxError
-        ? new GovernanceError(`The record ${address.id} is damaged.`, { cause })
+        ? new GovernanceError(`A record in "${address.key[1] as string}" is damaged.`, { cause })
         : cause;
       return { versionstamp, chunks, error };
     }
@@ -140,19 +137,12 @@ export class Records {
     }
   }
 
-  /** The addresses under `prefix` that have a {@linkcode markAt}. */
-  async *marks(prefix: Address): AsyncGenerator<Address> {
-    for await (const { key } of this.#entries(prefix.key)) {
-      yield addressAt(key.slice(1) as string[]);
-    }
-  }
-
   /** Seals every record that was written without a key, and gives their number. */
   async sealAll(): Promise<number> {
     let count = 0;
     for await (const entry of this.#entries([ROOT])) {
       const { bytes, chunks } = await this.#bytes(entry.value);
-      if (!bytes?.length || isSealed(bytes)) continue;
+      if (!bytes || isSealed(bytes)) continue;
       const address = addressAt(entry.key.slice(1) as string[]);
       const write = await this.stage(address, JSON.parse(Buffer.from(bytes).toString()));
       await this.database.use((kv) => {

@@ -27,11 +27,12 @@ export class Seal {
   }
 
   open(bytes: Uint8Array, address: string): string {
+    const what = `A record in "${address.split("\n", 1)[0]}"`;
     if (isSealed(bytes) !== this.#keys.length > 0) {
       throw new GovernanceConfigError(
         isSealed(bytes)
-          ? `The record ${address} is sealed, and hmacKey is not set.`
-          : `The record ${address} is not sealed. It is forged, or it is older than hmacKey and ` +
+          ? `${what} is sealed, and hmacKey is not set.`
+          : `${what} is not sealed. It is forged, or it is older than hmacKey and ` +
             "needs `damper adopt-key`.",
       );
     }
@@ -48,7 +49,7 @@ export class Seal {
       }
     }
     throw new GovernanceConfigError(
-      `The record ${address} does not open: hmacKey is wrong, or the record was changed.`,
+      `${what} does not open: hmacKey is wrong, or the record was changed.`,
     );
   }
 }

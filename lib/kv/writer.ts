@@ -11,8 +11,8 @@ import { Turns } from "./turns.ts";
 
 /** How items are appended to a sequence whose end is a `Head`. */
 export interface Sequence<Head, Item> {
-  /** The key by which the sequence's writers ask each other for a turn. */
-  turnKey: Deno.KvKey;
+  /** Where writers keep their own keys. Beside the head, they share its page on disk. */
+  prefix: Deno.KvKey;
   /** Reads the end, and throws a `GovernanceError` if it must not be built on. */
   readHead(kv: Deno.Kv, known: Head | undefined): Promise<Head>;
   /** Adds the items to a commit. What it returns is called if that commit lands. */
@@ -56,15 +56,12 @@ const DOUBT_MS = 5 * 60_000;
  */
 export class Writer<Head, Item extends { bytes: number }> {
   readonly #records: Records;
-  readonly #sequence?: Sequence<Head, Item>;
-  readonly #turns?: Turns;
+  readonly #sequence: Sequence<Head, Item>;
+  readonly #turns: Turns;
   readonly #queue: Queue<Work<Item>>;
   readonly #guesses: Guesses;
   readonly #pace = new Pace();
-  readonly #receipt = {
-    key: ["damper.db", "receipt", crypto.randomUUID()],
-    versionstamp: null as string | null,
-  };
+  readonly #receipt: Deno.AtomicCheck;
   #head?: Head;
   #headIsStale = true;
   /** Attempts that may have landed, or may yet. */
@@ -79,10 +76,12 @@ export class Writer<Head, Item extends { bytes: number }> {
   #maxJobs = Infinity;
   #maxChecks = 100;
 
-  constructor(records: Records, sequence?: Sequence<Head, Item>) {
+  constructor(records: Records, sequence: Sequence<Head, Item>) {
     this.#records = records;
     this.#sequence = sequence;
-    this.#turns = sequence && new Turns(sequence.turnKey);
+    this.#turns = new Turns([...sequence.prefix, "turn"]);
+    const key = [...sequence.prefix, "receipt", crypto.randomUUID()];
+    this.#receipt = { key, versionstamp: null };
     this.#guesses = new Guesses(records);
     const inDoubt = (): boolean => this.#doubts.length > 0 && performance.now() < this.#doubtUntil;
     this.#queue = new Queue(records.database.deadlineMs, () => this.#step(), inDoubt);
@@ -136,7 +135,7 @@ export class Writer<Head, Item extends { bytes: number }> {
     const [[receipt, turn], head] = await database.attempt((kv) =>
       Promise.all([
         kv.getMany([this.#receipt.key, ...turns ? [turns.key] : []]),
-        turns && this.#sequence!.readHead(kv, this.#head).then(
+        turns && this.#sequence.readHead(kv, this.#head).then(
           (value) => ({ value }),
           (error) => isFinal(error) ? { error } : Promise.reject(error),
         ),
@@ -203,19 +202,19 @@ export class Writer<Head, Item extends { bytes: number }> {
         .set(this.#receipt.key, attempt.id, { expireIn: RECEIPT_TTL_MS });
       if (!database.hasFormat) atomic.set(FORMAT_KEY, FORMAT);
       if (items.length) {
-        atomic.check({ key: this.#turns!.key, versionstamp: this.#turns!.versionstamp ?? null });
-        attempt.advance = this.#sequence!.extend(this.#head!, items, atomic);
+        atomic.check({ key: this.#turns.key, versionstamp: this.#turns.versionstamp ?? null });
+        attempt.advance = this.#sequence.extend(this.#head!, items, atomic);
       }
       batch.applyTo(atomic);
       return atomic.commit();
     }).catch((error) => {
       if (isLocked(error)) attempt.refused = true;
       else this.#isolate(attempt, error);
-      this.#turns?.committed(false, performance.now() - start);
+      this.#turns.committed(false, performance.now() - start);
       throw error;
     });
     const ms = performance.now() - start;
-    this.#turns?.committed(result.ok, ms);
+    this.#turns.committed(result.ok, ms);
     if (result.ok) {
       this.#pace.landed(attempt.members.length, ms);
       return this.#settle(attempt, result.versionstamp);

@@ -23,9 +23,10 @@ export function scopeProblem(
  * literal is taken at its first place, which is always best, so nothing is tried twice.
  */
 export function covers(grant: string, scope: string): boolean {
+  if (grant[0] !== scope[0] && grant[0] !== "*") return false;
   let star = grant.indexOf("*");
   if (star < 0) return grant === scope;
-  if (!scope.startsWith(grant.slice(0, star))) return false;
+  for (let i = 0; i < star; i++) if (grant.charCodeAt(i) !== scope.charCodeAt(i)) return false;
   let at = star;
   let segmentEnd = -1;
   while (star < grant.length - 1) {

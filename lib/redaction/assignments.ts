@@ -3,7 +3,11 @@ import type { NameTest } from "./field_names.ts";
 
 /** Harmless as field names, but credentials in a query string. */
 const QUERY_NAMES = /^(?:key|sig|code|sid|session(?:_?id)?|(?:[\w-]+[_-])?signature)$/i;
+/** Headers whose value has spaces in it, wherever on a line they stand. */
+const LONG_HEADERS = /cookie|authorization/i;
 const NOTHING = /(?:true|false|null|undefined)(?![^\s,;}\]])/y;
+/** Too short to be a keyword or a scheme. Text can hold these most densely, so they are tried first. */
+const SHORT_WORD = /\w{1,3}(?=[\s&])/y;
 const COUNT = /[\d{]/y;
 const OPENING_QUOTE = /\\{0,15}["'`]/y;
 const SCHEME = /(?:bearer|basic|token|apikey|negotiate) +/iy;
@@ -44,6 +48,8 @@ function closingBracket(text: string, from: number): number {
 
 /** The value that starts at `start`. One that is never closed runs to the end of the text. */
 function valueAt(text: string, start: number, fillsLine = false): Span | undefined {
+  const bare = fillsLine ? 0 : lengthAt(SHORT_WORD, text, start);
+  if (bare) return [start, start + bare];
   if (lengthAt(NOTHING, text, start)) return;
   const quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start));
   let end;
@@ -57,11 +63,19 @@ function valueAt(text: string, start: number, fillsLine = false): Span | undefin
 
 /** Finds the values of sensitive fields that are written out inside a text. */
 export function assignmentDetectors(test: NameTest): Detector[] {
-  const valueOf = (name: string, match: RegExpExecArray, fillsLine?: boolean): Span | undefined => {
+  const valueOf = (
+    name: string,
+    match: RegExpExecArray,
+    startsLine?: boolean,
+  ): Span | undefined => {
     const sensitivity = test(name);
     const start = match.index + match[0].length;
     if (!sensitivity || (sensitivity === "text" && lengthAt(COUNT, match.input, start))) return;
-    return valueAt(match.input, start, fillsLine);
+    return valueAt(
+      match.input,
+      start,
+      startsLine || (startsLine === false && LONG_HEADERS.test(name)),
+    );
   };
   return [
     // `name=value`, `name: value` and `"name": "value"`. The search is for the rare separator.
@@ -76,14 +90,17 @@ export function assignmentDetectors(test: NameTest): Detector[] {
           // Short ones are such things as `code=EUR` and `key=name`.
           return span && span[1] - span[0] >= 8 ? span : undefined;
         }
-        if (!test(name)) return;
-        const isHeader = separator[0] === ":" && !gap &&
-          (before === "\n" || /cookie|authorization/i.test(name));
-        return valueOf(name, match, isHeader);
+        // A header's value is the rest of its line.
+        return valueOf(name, match, separator[0] === ":" && !gap ? before === "\n" : undefined);
       },
+      settles: true,
     },
     // `--name value`
-    { pattern: /--([a-z][\w-]{1,40}) +(?!-)/gi, locate: (match) => valueOf(match[1], match) },
+    {
+      pattern: /--([a-z][\w-]{1,40}) +(?!-)/gi,
+      locate: (match) => valueOf(match[1], match),
+      settles: true,
+    },
     // `["name", "value"]` and `{"name": "name", "value": "value"}`
     {
       pattern: /(?:\[ ?|: ?)\\{0,15}"([\w-]{2,64})\\{0,15}", ?(?:\\{0,15}"value\\{0,15}": ?)?/gi,

@@ -12,6 +12,8 @@ export interface Detector {
   locate?(match: RegExpExecArray, text: string): Span | undefined;
   /** Whether a real match can begin inside a rejected one. The pattern must then be bounded. */
   overlaps?: boolean;
+  /** Whether its own masks can never give it more to find, which saves running it again. */
+  settles?: boolean;
 }
 
 /** The shortest text that can hold a secret, as in `pin=1`. */
@@ -26,8 +28,9 @@ export function maskText(text: string, detectors: readonly Detector[]): string {
   if (text.length < MIN_LENGTH) return text;
   let unchanged = 0;
   for (let turn = 0; turn < MAX_PASSES * detectors.length; turn++) {
-    const masked = apply(detectors[turn % detectors.length], text);
-    unchanged = masked === text ? unchanged + 1 : 0;
+    const detector = detectors[turn % detectors.length];
+    const masked = apply(detector, text);
+    unchanged = masked === text ? unchanged + 1 : detector.settles ? 1 : 0;
     if (unchanged === detectors.length) return text;
     text = masked;
   }

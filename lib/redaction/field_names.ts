@@ -43,17 +43,22 @@ export const PERSONAL_NAMES: FieldNames = {
 const ABOUT = new Set(list(`
   at count type name length expires expiry expiration in ttl policy status usage limit budget used
   remaining arn id ids symbol brand`));
+/** Names are nearly always ASCII, for which the Unicode steps are slow and change nothing. */
+const ASCII = /^[ -~]*$/;
 const HARMLESS = /secretar|tokeni[sz]/g;
 const CACHE_SIZE = 4096;
 const CACHED_LENGTH = 64;
 
 /** A name without its spelling: `X-Api-Key` and `xApiKey` give the same. */
 export function squash(name: string): string {
+  if (ASCII.test(name)) return name.toLowerCase().replace(/[^a-z0-9]+/g, "");
   return name.normalize("NFKC").toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "");
 }
 
 function wordsOf(name: string): string[] {
-  const words = name.normalize("NFKC").match(/\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}]+|\d+/gu);
+  const words = ASCII.test(name)
+    ? name.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+/g)
+    : name.normalize("NFKC").match(/\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}]+|\d+/gu);
   return words?.map((word) => word.toLowerCase()) ?? [];
 }
 
@@ -93,15 +98,15 @@ export function nameTest(lists: readonly FieldNames[]): NameTest {
 
 /** Remembers the answers for short strings, since the same few keys come in every call. */
 export function memoize<T>(compute: (key: string) => T): (key: string) => T {
-  const cache = new Map<string, { answer: T }>();
+  const cache = new Map<string, T | null>();
+  let misses = 0;
   return (key) => {
     const hit = cache.get(key);
-    if (hit) return hit.answer;
+    if (hit !== undefined) return (hit ?? undefined) as T;
     const answer = compute(key);
-    if (key.length <= CACHED_LENGTH) {
-      if (cache.size >= CACHE_SIZE) cache.clear();
-      cache.set(key, { answer });
-    }
+    // A flood of new names is not worth storing, so a full cache is emptied only now and then.
+    if (cache.size >= CACHE_SIZE && ++misses % (64 * CACHE_SIZE) === 0) cache.clear();
+    if (cache.size < CACHE_SIZE && key.length <= CACHED_LENGTH) cache.set(key, answer ?? null);
     return answer;
   };
 }

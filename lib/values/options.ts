@@ -1,7 +1,8 @@
 import { GovernanceConfigError } from "../errors.ts";
 import { isRecord } from "./json.ts";
 
-const isText = (value: unknown): boolean => typeof value === "string" && value.trim() !== "";
+const NOT_BLANK = /\S/;
+const isText = (value: unknown): boolean => typeof value === "string" && NOT_BLANK.test(value);
 
 /** Each kind of option: its test, and how an error describes it. */
 const KINDS = {
@@ -17,7 +18,7 @@ const KINDS = {
     "a non-empty string of up to 512 characters",
   ],
   texts: [
-    (value) => Array.isArray(value) && Array.from(value).every(isText),
+    (value) => Array.isArray(value) && value.findIndex((item) => !isText(item)) < 0,
     "a list of non-empty strings",
   ],
   positive: [(value) => Number.isFinite(value) && value as number > 0, "a number above 0"],

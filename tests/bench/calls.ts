@@ -20,6 +20,40 @@ function bareCommits(kv: Deno.Kv, size: number, commits: number): Work {
   };
 }
 
+/** The commits that `work` makes in each of `runs` runs, to be made again on bare KV. */
+async function recorded(kv: Deno.Kv, runs: number, work: Work): Promise<Work> {
+  const proto = Deno.AtomicOperation.prototype as unknown as Record<
+    string,
+    (...args: unknown[]) => unknown
+  >;
+  const originals = ["check", "set", "delete", "commit"].map((name) =>
+    [name, proto[name]] as const
+  );
+  const tapes: [method: string, args: unknown[]][][] = [];
+  for (const [name, original] of originals) {
+    proto[name] = function (...args) {
+      // No check can be replayed as it was, so each becomes one that an absent key passes.
+      const absent = (check: unknown) => ({
+        key: [...(check as Deno.AtomicCheck).key, 0],
+        versionstamp: null,
+      });
+      tapes.at(-1)!.push([name, name === "check" ? args.map(absent) : args]);
+      return original.apply(this, args);
+    };
+  }
+  let units = 0;
+  for (const _ of range(runs)) units = (tapes.push([]), await work());
+  for (const [name, original] of originals) proto[name] = original;
+  return async () => {
+    let atomic = kv.atomic();
+    for (const [name, args] of tapes.shift()!) {
+      const result = proto[name].apply(atomic, args);
+      if (name === "commit") atomic = (await result, kv.atomic());
+    }
+    return units;
+  };
+}
+
 export async function calls(): Promise<void> {
   table("Calls", "Path", "Calls a second", "Floor a second", "Ratio", "Target");
   using many = await Deno.openKv(newPath());
@@ -28,9 +62,12 @@ export async function calls(): Promise<void> {
   await using keyed = app({ hmacKey: "a key for the benchmark" });
   await using random = app();
   await using file = app({ audit: newPath("jsonl") });
+  await using taped = app();
+  using replayed = await Deno.openKv(newPath());
   const busy = await rates({
+    store: await recorded(replayed, 8, load(64, 1280, taped.write)),
     floor: bareCommits(many, 64, 100),
-    read: load(64, 3200, plain.read),
+    read: load(64, 6400, plain.read),
     write: load(64, 1280, plain.write),
     random: load(64, 1280, random.writeRandom),
     keyedRead: load(64, 3200, keyed.read),
@@ -41,6 +78,7 @@ export async function calls(): Promise<void> {
     const [name, rate, bound] of [
       ["Reads, 64 callers", busy.read, 0.4],
       ["Side effects, 64 callers, keys in order", busy.write, 0.15],
+      ["Their commits alone, replayed on bare KV", busy.store, 0],
       ["Side effects, 64 callers, random keys", busy.random, 0.15],
       ["Reads, 64 callers, `hmacKey`", busy.keyedRead, 0.28],
       ["Side effects, 64 callers, `hmacKey`", busy.keyedWrite, 0.105],

@@ -30,6 +30,10 @@ const HOSTILE: (string | (() => string))[] = [
   `${"a".repeat(63)}=`,
   noise("0123456789 -"),
   noise("abc=: "),
+  "pw=1 ",
+  "pw=abcd ",
+  'pw="a"',
+  () => `p_w${Math.floor(random() * 1e4)}=1 `,
   () => `pin${Math.floor(random() * 1e6)}x=a `,
   () => `k${Math.floor(random() * 1e6)}=`,
 ];
