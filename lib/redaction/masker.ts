@@ -38,7 +38,7 @@ export function mapFields<T>(
     const masked = maskKey(key);
     let free = masked;
     while (free !== key && (Object.hasOwn(copy, free) || Object.hasOwn(object, free))) {
-      free = `${masked}#${++repeats}`;
+      free = `#${++repeats} ${masked}`;
     }
     put(copy, free, maskValue(key, masked));
   }

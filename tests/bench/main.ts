@@ -1,4 +1,4 @@
-// deno task bench [section…] [--million] [--verbose]. It prints Markdown tables.
+// deno task bench [section…] [--million]. It prints Markdown tables.
 import { cpus } from "node:os";
 import { calls, verification } from "./calls.ts";
 import { features, flue } from "./features.ts";

@@ -51,13 +51,13 @@ export async function redaction(): Promise<void> {
   const prose = await speedOf(PROSE, 5);
   row("Prose", prose, target(prose, "≥", 50));
   for (const [name, unit] of Object.entries(USUAL)) row(name, await speedOf(unit, 3), "");
-  const speeds: [number, string][] = [];
-  for (const unit of HOSTILE) {
-    speeds.push([await speedOf(unit, 1), typeof unit === "string" ? unit : unit()]);
-  }
-  speeds.sort(([a], [b]) => a - b);
-  if (Deno.args.includes("--verbose")) console.log(speeds);
-  const [[worst, unit]] = speeds;
+  let speeds: [number, typeof HOSTILE[0]][] = [];
+  for (const unit of HOSTILE) speeds.push([await speedOf(unit, 1), unit]);
+  // One run finds the slowest few, which are then timed with care.
+  speeds = speeds.sort(([a], [b]) => a - b).slice(0, 4);
+  for (const speed of speeds) speed[0] = await speedOf(speed[1], 5);
+  const [[worst, slowest]] = speeds.sort(([a], [b]) => a - b);
+  const unit = typeof slowest === "string" ? slowest : slowest();
   row(
     `The worst of ${HOSTILE.length} hostile texts, \`${unit.slice(0, 20).trim()}\` repeated`,
     worst,
