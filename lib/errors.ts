@@ -155,11 +155,14 @@ export function isApprovalPending(error: unknown): error is ApprovalPendingError
   return error instanceof ApprovalPendingError;
 }
 
-/** The message of anything that can be thrown. Never throws. */
+/** The message of anything that can be thrown. It never throws, and never walks an object. */
 export function messageOf(thrown: unknown): string {
   try {
-    return String((thrown as { message?: unknown } | null)?.message ?? thrown);
+    if (Object(thrown) !== thrown) return String(thrown);
+    const { message } = thrown as { message?: unknown };
+    if (typeof message === "string") return message;
   } catch {
-    return "[Unreadable]";
+    // A getter threw.
   }
+  return "A value with no message was thrown.";
 }

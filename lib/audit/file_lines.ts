@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { AuditUnavailableError } from "../errors.ts";
 import type { Row } from "./log.ts";
 
-const BLOCK = 256 * 1024;
+const BLOCK = 64 * 1024;
 /** Above what the largest entry can take, even if every character is escaped. */
 const MAX_LINE_BYTES = 128 * 1024 * 1024;
 const NEWLINE = 10;

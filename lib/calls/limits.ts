@@ -22,8 +22,8 @@ export interface Charge {
   max: number;
   windowMs: number;
   cost: number;
-  /** When it was last spent, for a refund. */
-  at?: number;
+  /** When spending it was first tried. Any try may be the one that landed. */
+  since?: number;
 }
 
 /** Works out a call's charges. */
@@ -58,19 +58,18 @@ export function spend(tx: Transaction, charge: Charge, now: number): void {
   }
   const last = spent.at(-1);
   // A clock that is behind another isolate's joins the newest slice.
-  const at = charge.at = Math.max(now, last?.[0] ?? now);
+  const at = Math.max(now, last?.[0] ?? now);
+  charge.since ??= now;
   const joins = last && sliceOf(last[0], windowMs) === sliceOf(at, windowMs);
   spent.push([at, cost + (joins ? spent.pop()![1] : 0)]);
   tx.set(address, { spent, expiresAt: at + windowMs });
 }
 
-/** Gives back what {@linkcode spend} took. */
-export function refund(tx: Transaction, { address, windowMs, cost, at }: Charge): void {
+/** Gives back what {@linkcode spend} took, from the earliest slice that can hold it. */
+export function refund(tx: Transaction, { address, cost, since = Infinity }: Charge): void {
   const budget = tx.get(address);
-  if (!budget || at === undefined) return;
-  const spent = budget.spent.map(([time, amount]): [number, number] => [
-    time,
-    sliceOf(time, windowMs) === sliceOf(at, windowMs) ? Math.max(0, amount - cost) : amount,
-  ]);
-  tx.set(address, { ...budget, spent });
+  const index = budget?.spent.findIndex(([time, amount]) => time >= since && amount >= cost) ?? -1;
+  if (!budget || index < 0) return;
+  const [time, amount] = budget.spent[index];
+  tx.set(address, { ...budget, spent: budget.spent.with(index, [time, amount - cost]) });
 }

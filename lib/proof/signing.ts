@@ -141,7 +141,7 @@ export function scheduleCheckpoints(
   let previous: string | undefined;
   let handedOver: string | undefined;
   async function make(): Promise<void> {
-    if (!isUsed()) return;
+    if (!isUsed() || !(previous || (await log.status()).count)) return;
     const note = previous = await createCheckpoint(log, {
       signingKey,
       previous,

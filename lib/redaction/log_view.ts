@@ -1,14 +1,16 @@
 import { clip, type Json } from "../values/json.ts";
-import type { Plain } from "../values/plain.ts";
+import { type Plain, toPlain } from "../values/plain.ts";
 import { PLACEHOLDER } from "./detector.ts";
 import { redactJson, type Redactor } from "./redactors.ts";
 
 const PREVIEW_LENGTH = 2000;
+/** Far more is redacted than is shown, so that the cut does not fall in a secret that shows. */
+const PREVIEW_SOURCE_BYTES = 256 * 1024;
 
 /** What the log stores of a value: all of it, redacted, or past the limit its size and a preview. */
 export function logView(plain: Plain, redactor: Redactor): Json | undefined {
-  const redacted = redactJson(plain.json, redactor);
-  if (!plain.truncated) return redacted;
+  if (!plain.truncated) return redactJson(plain.json, redactor);
+  const redacted = redactJson(toPlain(plain.json, PREVIEW_SOURCE_BYTES).json, redactor);
   const preview = clip(JSON.stringify(redacted) ?? "", PREVIEW_LENGTH);
   return { truncated: true, bytes: plain.bytes, preview };
 }
