@@ -28,7 +28,7 @@ function shell() {
         flags,
       });
       assertEquals(result.code, code, `${args}: ${result.out}${result.err}`);
-      return result.out + result.err;
+      return code ? result.out + result.err : result.out;
     },
   };
 }

@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import type { AuditLog } from "../../lib/audit/log.ts";
-import { bytesOf } from "../../lib/values/stand_in.ts";
+import { bytesOf } from "../../lib/values/bytes.ts";
 import { readRow } from "../entry_view.ts";
 import type { SharedState } from "../shared_state.ts";
 import { type Block, BLOCK_SIZE, OpenBlock } from "./block.ts";

@@ -1,3 +1,4 @@
+import { dirname, resolve } from "node:path";
 import { GovernanceConfigError, messageOf } from "../errors.ts";
 import { onDeploy, setting, variable } from "./environment.ts";
 
@@ -85,7 +86,8 @@ async function openFile(path: string): Promise<Deno.Kv> {
     Deno.writeTextFileSync(`${DEFAULT_FOLDER}/.gitignore`, "*\n");
   }
   try {
-    return await Deno.openKv(path);
+    // Deno 2.5 cannot create a file that is named without its folder.
+    return await Deno.openKv(dirname(path) === "." ? resolve(path) : path);
   } finally {
     // By name: closing a descriptor of these files would drop SQLite's locks on them.
     const made = isNew && Deno.build.os !== "windows" ? [path, `${path}-wal`, `${path}-shm`] : [];

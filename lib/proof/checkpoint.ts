@@ -3,8 +3,9 @@ import type { Buffer } from "node:buffer";
 import { lineOf, type Parsed, parseLine } from "../audit/line.ts";
 import type { AuditLog, Shelf } from "../audit/log.ts";
 import { type Verdict, verdictOf } from "../audit/verifier.ts";
+import { fromBase64 } from "../values/bytes.ts";
 import { HASH_BYTES, leafHash, sameNode } from "./merkle.ts";
-import { fromBase64, openNote, ProofError, tidy } from "./note.ts";
+import { openNote, ProofError, tidy } from "./note.ts";
 import { GrowingTree } from "./tiles.ts";
 
 /** What a checkpoint says. */

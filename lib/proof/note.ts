@@ -2,6 +2,7 @@
 import { Buffer } from "node:buffer";
 import { createPrivateKey, createPublicKey, hash } from "node:crypto";
 import { GovernanceConfigError, GovernanceError } from "../errors.ts";
+import { fromBase64 } from "../values/bytes.ts";
 
 const ED25519 = 1;
 const NAME = /^[^\s+\p{Cc}]+$/u;
@@ -26,12 +27,6 @@ export interface Signer {
   name: string;
   verifierKey: string;
   sign(text: string): Promise<string>;
-}
-
-/** Decodes base64 that has only one spelling, so that no two texts are the same proof. */
-export function fromBase64(text: string): Buffer<ArrayBuffer> | undefined {
-  const bytes = Buffer.from(text, "base64");
-  return bytes.toString("base64") === text ? bytes : undefined;
 }
 
 /** A note or a proof as editors and mail programs leave it, with its line ends put back. */

@@ -4,6 +4,7 @@ import type { AuditEntry } from "../audit/entry.ts";
 import { lineOf, type Parsed, parseLine } from "../audit/line.ts";
 import type { AuditLog } from "../audit/log.ts";
 import { GovernanceConfigError } from "../errors.ts";
+import { fromBase64 } from "../values/bytes.ts";
 import {
   type Checkpoint,
   compare,
@@ -21,7 +22,7 @@ import {
   provesInclusion,
   sameNode,
 } from "./merkle.ts";
-import { fromBase64, ProofError, tidy } from "./note.ts";
+import { ProofError, tidy } from "./note.ts";
 import { TileReader } from "./tiles.ts";
 
 const HEADER = "c2sp.org/tlog-proof@v1";

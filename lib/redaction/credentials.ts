@@ -1,4 +1,4 @@
-import { Buffer } from "node:buffer";
+import { fromBase64 } from "../values/bytes.ts";
 import { type Detector, tail, whole } from "./detector.ts";
 
 /** Key formats that announce themselves. To add a provider, add a line. */
@@ -58,7 +58,7 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
   {
     pattern: /basic ([A-Za-z0-9+/]{4,}={0,2})/gi,
     locate: (match) =>
-      /^[^\p{C}\ufffd:]*:[^\p{C}\ufffd]*$/u.test(Buffer.from(match[1], "base64").toString())
+      /^[^\p{C}\ufffd:]*:[^\p{C}\ufffd]*$/u.test(fromBase64(match[1])?.toString() ?? "")
         ? tail(match)
         : undefined,
   },

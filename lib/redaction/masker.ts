@@ -1,4 +1,4 @@
-import { Buffer } from "node:buffer";
+import { fromBase64 } from "../values/bytes.ts";
 import { type Json, type JsonObject, put } from "../values/json.ts";
 import { assignmentDetectors } from "./assignments.ts";
 import { isCard } from "./checksums.ts";
@@ -98,7 +98,7 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
 
   /** Bytes are recorded as base64, which must not carry text past the detectors. */
   const hidesSecret = (base64: string): boolean => {
-    const decoded = Buffer.from(base64, "base64").toString();
+    const decoded = fromBase64(base64)?.toString() ?? "";
     return !decoded.includes("\ufffd") && text(decoded) !== decoded;
   };
 

@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import { isPlainObject, type Json } from "./json.ts";
 import { MAX_DEPTH, toPlain } from "./plain.ts";
-import { bytesOf } from "./stand_in.ts";
+import { bytesOf } from "./bytes.ts";
 
 /** A value as tagged JSON, in which `1n` and `"1"`, or a Date and its text, stay different. */
 export interface Exact {

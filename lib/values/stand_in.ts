@@ -1,4 +1,4 @@
-import { Buffer } from "node:buffer";
+import { bytesOf } from "./bytes.ts";
 import { put } from "./json.ts";
 
 /** What JSON holds in place of an object that it would lose: one step, not a whole tree. */
@@ -20,13 +20,6 @@ export function standIn(value: object): unknown {
   if ([String, Number, Boolean, BigInt].some((box) => value instanceof box)) return value.valueOf();
   // A promise, a stream or a class with only private state: its name says more than `{}`.
   return Object.keys(value).length ? value : `[${value.constructor?.name || "Object"}]`;
-}
-
-/** A view of the bytes of a buffer or a typed array. */
-export function bytesOf(value: ArrayBuffer | ArrayBufferView): Buffer {
-  return ArrayBuffer.isView(value)
-    ? Buffer.from(value.buffer, value.byteOffset, value.byteLength)
-    : Buffer.from(value);
 }
 
 /** The stack is left out: it names the server's files, and the model may be shown this value. */
