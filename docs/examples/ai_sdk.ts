@@ -1,3 +1,4 @@
+// deno-lint-ignore-file no-import-prefix
 // A governed tool outside Flue: the Vercel AI SDK reaches it through `gov.call`.
 import { generateText, type LanguageModel, stepCountIs, tool } from "npm:ai@7.1.21";
 import { z } from "npm:zod@4.6.7";

@@ -81,7 +81,7 @@ export function plainAnswer(answer: unknown): Json | undefined {
 export const defaultRedactor: Redactor = redactorOf(defaultMasker);
 
 /** Masks nothing. The log then holds whatever the tool saw, secrets included. */
-export const identityRedactor: Redactor = (value) => value;
+export const identityRedactor: Redactor = (value): unknown => value;
 
 /**
  * {@linkcode defaultRedactor}, with more field names. They match in any spelling.
