@@ -30,10 +30,11 @@ export {
 
 export type { AuditEntry, AuditInput } from "./lib/audit/entry.ts";
 export type { AuditLog, AuditSink } from "./lib/audit/log.ts";
-export type { ApprovalNotice, Approvals } from "./lib/calls/approvals.ts";
+export type { Approvals } from "./lib/calls/approvals.ts";
 export type { Claims, HeldClaim, Settlement } from "./lib/calls/claims.ts";
 export type { ContextResolver } from "./lib/calls/identity.ts";
 export type { ApprovalVerdict, PendingApproval } from "./lib/calls/inbox.ts";
+export type { ApprovalNotice } from "./lib/calls/notifier.ts";
 export type { GovernanceDenial, GovernanceErrorCode } from "./lib/errors.ts";
 export type { InstrumentationOptions, Rule } from "./lib/flue/rules.ts";
 export type { ExecutionContext, GovernedTool, KeyedToolSpec, ToolSpec } from "./lib/flue/spec.ts";

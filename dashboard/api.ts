@@ -1,5 +1,6 @@
 import { visibleJson } from "../lib/values/visible.ts";
 import { entryView } from "./entry_view.ts";
+import { reasonFor } from "./explanations.ts";
 import { parseCount, parseFilter } from "./search/filter.ts";
 import { search } from "./search/search.ts";
 import type { Visit } from "./site.ts";
@@ -20,7 +21,7 @@ export function apiStatus(c: Visit): Response {
     valid: state === "verified" ? true : state === "broken" ? false : null,
     count: tenantId === undefined ? count : site.index.tally(tenantId).entries,
     brokenAt: state === "broken" ? fault!.at : null,
-    reason: fault?.reason ?? null,
+    reason: fault ? reasonFor(c, fault) : null,
     keyed: isKeyed,
     lastFullPassAt: passEndedAt ? new Date(passEndedAt).toISOString() : null,
     ...tenantId === undefined && { checked, headHash, checkpointSize: checkpoint ?? null },

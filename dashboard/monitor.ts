@@ -1,3 +1,7 @@
+import { keyOf } from "../lib/audit/chain.ts";
+import type { AuditEntry } from "../lib/audit/entry.ts";
+import { UNKEYED } from "../lib/audit/keyring.ts";
+import { fromEntry } from "../lib/audit/line.ts";
 import type { AuditLog, LogStatus } from "../lib/audit/log.ts";
 import { type Cursor, type Fault, START } from "../lib/audit/verifier.ts";
 import { latestCheckpoint, parseCheckpoint } from "../lib/proof/checkpoint.ts";
@@ -49,6 +53,11 @@ export class Monitor {
     return state === "needs_key" || (keyId !== undefined && !this.#log.keyring.find(keyId));
   }
 
+  /** Whether an entry, as it reads now, fails its own hash. It may have passed the last full pass. */
+  disproves(entry: AuditEntry | undefined): boolean {
+    return !entry || !keyOf(fromEntry(entry), this.#log.keyring, UNKEYED);
+  }
+
   /** Has the next step start a full pass. */
   requestPass(): void {
     this.#isPassWanted = true;
@@ -60,7 +69,12 @@ export class Monitor {
     const progress = this.#progress;
     const before = JSON.stringify(progress);
     const age = Date.now() - (progress.passEndedAt ?? Infinity);
-    if (this.#isPassWanted || (age >= this.#everyMs && !progress.pass)) {
+    // An urgent pass is never started over, or asking often would keep it from ending.
+    if (
+      progress.pass
+        ? this.#isPassWanted && !progress.pass.isUrgent
+        : this.#isPassWanted || age >= this.#everyMs
+    ) {
       // A routine pass leaves the state as it is. After a long silence, nothing is taken on trust.
       const isUrgent = this.#isPassWanted || age >= 2 * this.#everyMs;
       progress.pass = { cursor: { ...START }, goal: { ...progress.seen }, isUrgent };
@@ -72,14 +86,15 @@ export class Monitor {
     const [status, note] = await Promise.all([this.#log.status(), latestCheckpoint(this.#log)]);
     const { seen, pass } = progress;
     const from = seen.count;
-    const newFault = await this.#log.check(seen, { until: from + size });
+    const newFault = await this.#log.check(seen, { until: from + size }) ??
+      changedEnd(status, seen);
     const isBehind = !newFault && seen.count === from + size;
     if (!isBehind && !newFault && seen.count) progress.passEndedAt ??= Date.now();
 
     const checkpoint = sizeOf(note);
     const fault = progress.passFault ?? newFault ??
       (isBehind ? undefined : cutBelow(checkpoint, seen));
-    const isVerifying = isBehind || pass?.isUrgent;
+    const isVerifying = isBehind || pass?.isUrgent || this.#isPassWanted;
     this.current = {
       ...status,
       state: fault
@@ -94,7 +109,7 @@ export class Monitor {
       checkpoint,
     };
     if (this.#shared && JSON.stringify(progress) !== before) await this.#publish();
-    return isBehind || !!pass;
+    return isBehind || !!pass || this.#isPassWanted;
   }
 
   async #continuePass(size: number): Promise<void> {
@@ -140,6 +155,11 @@ function sizeOf(checkpoint: string | undefined): number | undefined {
   } catch {
     return undefined;
   }
+}
+
+function changedEnd({ count, headHash }: LogStatus, seen: Cursor): Fault | undefined {
+  if (count !== seen.count || headHash === seen.hash) return undefined;
+  return { at: count - 1, reason: `seq ${count - 1} has changed since it was verified` };
 }
 
 function cutBelow(checkpoint: number | undefined, { count }: Cursor): Fault | undefined {

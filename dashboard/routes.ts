@@ -67,6 +67,12 @@ export function routes(site: Site, door: Door): Hono<Env> {
   app.get("/healthz", (c) => c.text("ok"));
 
   app.post("*", bodyLimit({ maxSize: MAX_FORM_BYTES }));
+  app.post("*", async (c, next) => {
+    await c.req.parseBody().catch(() =>
+      Promise.reject(new HTTPException(400, { message: "That is not a form." }))
+    );
+    await next();
+  });
   app.post("/login", async (c) => {
     const isIn = isSameOrigin(c) && door.logIn(c, (await c.req.parseBody()).token);
     return isIn ? await back(c) : await loginPage(c, door, "That is not the token.");

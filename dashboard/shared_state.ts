@@ -3,7 +3,6 @@ import { addressOf, type Stored } from "../lib/kv/records.ts";
 
 /** Whatever is derived is worked out again after this long. */
 const LIFE_MS = 7 * 24 * 3_600_000;
-const OVERTAKEN = Symbol("overtaken");
 
 /**
  * Progress that one isolate leaves for the next, on Deno Deploy, where none lives long. With a key
@@ -40,17 +39,9 @@ export class SharedState {
       ...value,
       expiresAt: Date.now() + LIFE_MS,
     });
-    return await this.#ledger.commit(undefined, {
-      plan(tx) {
-        let stored;
-        try {
-          stored = tx.get(address);
-        } catch {
-          // As for `load`.
-        }
-        if (!mayReplace(stored)) throw OVERTAKEN;
-        tx.put(write);
-      },
-    }).then(() => true, (error) => error === OVERTAKEN ? false : Promise.reject(error));
+    return await this.#ledger.changeIf((tx) => {
+      tx.put(write);
+      return mayReplace(tx.peek(address));
+    });
   }
 }

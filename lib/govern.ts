@@ -45,7 +45,7 @@ export function govern(options: GovernOptions = {}): Governor {
   const core = new Core(services, options.context);
   const { identity } = core;
   const tools = new Tools(core);
-  const resumer = new Resumer(ledger, identity, (name) => tools.byName.get(name));
+  const resumer = new Resumer(ledger, identity, tools.registry.find);
   const watchers = new Set<() => Promise<void>>();
   const stopCheckpoints = options.checkpoints &&
     scheduleCheckpoints(ledger.log, options.checkpoints, () => core.isUsed);
@@ -67,7 +67,9 @@ export function govern(options: GovernOptions = {}): Governor {
 
   function manifest(): Manifest {
     return {
-      tools: [...tools.byName.keys()].sort().map((name) => describe(tools.byName.get(name)!.tool)),
+      tools: [...tools.registry.latest.keys()].sort().map((name) =>
+        describe(tools.registry.latest.get(name)!.tool)
+      ),
       rules:
         rules?.all.map(([name, rule]) => rule === "deny" ? { name, deny: true } : describe(rule)) ??
           [],

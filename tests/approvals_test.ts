@@ -19,8 +19,10 @@ import {
   alice,
   bob,
   boss,
+  capturedErrors,
   dump,
   eventually,
+  fail,
   fakeClock,
   keyed,
   order,
@@ -203,28 +205,71 @@ Deno.test("a request expires, and its arguments are then deleted", async () => {
   assertEquals(effects, []);
 });
 
-Deno.test("a tool that needs a turn, or was defined for another caller, runs only when it is repeated", async () => {
+Deno.test("a tool that needs a turn runs only when it is repeated", async () => {
   await using gov = govern(memory);
-  const durable = refundTool(gov, { ...gated, ...keyed, durable: true });
-  const mine = (owner: string) =>
-    gov.withContext(user(owner)).tool({
-      name: "mine",
-      description: "d",
-      parameters: v.object({}),
-      ...gated,
-      execute: () => owner,
-    });
-  const alices = mine("alice");
-  mine("bob");
-  for (const call of [() => durable.call(), () => gov.call(alices, {})]) {
-    const ref = await pending(call());
-    await approve(gov, ref);
-    await assertRejects(() => gov.approvals.resume(ref), GovernanceConfigError, "repeats the call");
-    const statuses: string[] = [];
-    await gov.approvals.resumeDecided(({ status }) => statuses.push(status));
-    assertEquals(statuses, ["repeat"]);
-    assert(await call());
+  const { call } = refundTool(gov, { ...gated, ...keyed, durable: true });
+  const ref = await pending(call());
+  await approve(gov, ref);
+  await assertRejects(() => gov.approvals.resume(ref), GovernanceConfigError, "repeats the call");
+  const statuses: string[] = [];
+  await gov.approvals.resumeDecided(({ status }) => statuses.push(status));
+  assertEquals([statuses, await call()], [["repeat"], { refunded: 500 }]);
+});
+
+Deno.test("an approval runs the definition that asked, and never another of its name", async () => {
+  using kv = await Deno.openKv(":memory:");
+  const define = (gov: Governor, result: string) =>
+    refundTool(gov, { ...gated, execute: () => result });
+  await using gov = govern({ kv });
+  const ref = await pending(define(gov, "staging").call());
+  define(gov, "production");
+  await approve(gov, ref);
+  // After a restart it is not known which of two asked, and one made for Bob is not Alice's.
+  for (
+    const start of [
+      (gov: Governor) => [define(gov, "a"), define(gov, "b")],
+      (gov: Governor) => gov.run(bob, () => define(gov, "bob's")),
+    ]
+  ) {
+    await using restarted = govern({ kv });
+    start(restarted);
+    await assertRejects(
+      () => restarted.approvals.resume(ref),
+      GovernanceConfigError,
+      "repeats the call",
+    );
   }
+  assertEquals(await gov.approvals.resume(ref), "staging");
+});
+
+Deno.test("a call that no longer needs approval uses up its earlier request", async () => {
+  await using gov = govern(memory);
+  let asks = true;
+  const { call, effects } = refundTool(gov, { approval: () => asks });
+  await approve(gov, await pending(call()));
+  asks = false;
+  await call();
+  await gov.approvals.resumeDecided(() => {});
+  assertEquals(effects.length, 1);
+});
+
+Deno.test("a stuck call holds up no other, gets its timeout, and a failed notice is given again", async () => {
+  using _ = capturedErrors();
+  await using gov = govern(memory);
+  const { promise, resolve } = Promise.withResolvers();
+  let signal: AbortSignal | undefined;
+  const execute = (_: unknown, ctx: { signal: AbortSignal }) => (signal = ctx.signal, promise);
+  const heard: string[] = [];
+  gov.approvals.watch(({ tool }) => heard.push(tool) === 1 && fail(), { everyMs: 5 });
+  await approve(
+    gov,
+    await pending(refundTool(gov, { ...gated, name: "stuck", timeoutMs: 20, execute }).call()),
+  );
+  await eventually(() => signal?.aborted);
+  await approve(gov, await pending(refundTool(gov, gated).call()));
+  await eventually(() => heard.length === 2);
+  assertEquals(heard, ["refund", "refund"]);
+  resolve(1);
 });
 
 Deno.test("watchers act once on decisions that another process made", async () => {

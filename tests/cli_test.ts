@@ -42,11 +42,19 @@ Deno.test("verify exits with 0 for valid, 1 for broken, and 2 for a missing key"
     brokenAt: 2,
     reason: "content hash mismatch at seq 2",
   });
+  const unread = spawn(CLI, ["verify", "bad.jsonl"], { cwd: sh.path, flags });
+  await Promise.all([unread.stdout.cancel(), unread.stderr.cancel()]);
+  assertEquals((await unread.status).code, 1);
+  sh.write("empty.db", "");
+  assertStringIncludes(await sh.damper(2, "verify --kv empty.db"), "not a Deno KV database");
+  assertStringIncludes(await sh.damper(2, "verify bad.jsonl --verifier-key k"), "--checkpoint");
   await sh.damper(0, ["verify", KEYED], { DAMPER_HMAC_KEY: "sample-key" });
   await using log = new KvAuditLog({ kv: `${sh.path}/a.db`, hmacKey: "k" });
   await log.append(input());
   assertStringIncludes(await sh.damper(2, "verify --kv a.db"), "missing hmacKey");
-  assertStringIncludes(await sh.damper(2, "verify --kv a.db --chain typo"), "no entries");
+  for (const command of ["verify", "tail", "adopt-key"]) {
+    assertStringIncludes(await sh.damper(2, `${command} --kv a.db --chain typo`), "no entries");
+  }
 });
 
 Deno.test("misuse exits with 2, names the cause, and creates nothing", async () => {

@@ -264,3 +264,22 @@ Deno.test("a dashboard that lacks a keyed chain's key says so, and is read-only"
     assertEquals(await dump(s.kv), before);
   }
 });
+
+Deno.test("the role that the application named also guards decisions in the dashboard", async () => {
+  await using s = await stage({}, { inbox: { role: "finance" } });
+  const { ref } = await refused(refundTool(s.gov, { approval: true }).call(), "approval_pending");
+  await refundTool(s.gov, { name: "flaky", ...keyed, execute: () => fail() }).call().catch(
+    () => {},
+  );
+  const [{ id }] = await s.gov.claims.list();
+  for (const [who, status] of [["boss", 403], ["token", 303]] as const) {
+    assertEquals((await s.as(who).post(`/approvals/${ref}`, { choice: "approve" })).status, status);
+    assertEquals((await s.as(who).post(`/claims/${id}`, { choice: "done" })).status, status);
+  }
+  const malformed = {
+    method: "POST",
+    body: "x",
+    headers: { "content-type": "multipart/form-data" },
+  };
+  assertEquals((await s.as().get("/login", malformed)).status, 400);
+});

@@ -268,3 +268,25 @@ Deno.test("markup, formulas and direction overrides in any field stay visible te
   assertStringIncludes(row, `"'=1+1""><img src=x onerror=alert(1)>\\u202e\\u000a"`);
   assert(!row.includes(',"='));
 });
+
+Deno.test("a row far past the end is a break, and the pages still end", async () => {
+  await using s = await stage();
+  for (const _ of range(3)) await s.gov.audit.append(input());
+  const forged = JSON.stringify({ ...input(), seq: 1e12, hash: { toString: 1 } });
+  await s.kv.set(["damper", "default", "entry", 1e12], new TextEncoder().encode(forged));
+  const viewer = s.as("viewer");
+  assertEquals((await viewer.json("/api/status")).brokenAt, 3);
+  const exported = (await viewer.get("/export")).text.trimEnd().split("\n");
+  assertEquals(exported.map((line) => JSON.parse(line).seq), [1e12, 2, 1, 0]);
+});
+
+Deno.test("an entry that was changed since the last pass is not shown as verified", async () => {
+  await using s = await stage();
+  for (const _ of range(3)) await s.gov.audit.append(input());
+  assertEquals((await s.as("viewer").json("/api/status")).valid, true);
+  await tamper(s.kv, 1);
+  const page = words((await s.as("viewer").get("/entries/1")).text);
+  assert(page.includes("This entry is broken") && !page.includes("Verified"));
+  assertEquals((await s.as("viewer").json("/api/status")).brokenAt, 1);
+  assertEquals((await s.as("globex").json("/api/status")).reason, "a check failed");
+});

@@ -1,11 +1,11 @@
-import { assert, assertEquals, assertStringIncludes } from "@std/assert";
+import { assert, assertEquals, assertStringIncludes, assertThrows } from "@std/assert";
 import { dispatch, useDataWriter, useModel, useTool } from "@flue/runtime";
 import { createAgentRouter } from "@flue/runtime/routing";
 import { Hono } from "hono";
 import { publishRaw, type WirePolicy, withhold } from "../lib/adapters.ts";
 import { guardRouter } from "../lib/flue/mod.ts";
 import { filterBody, filterEvent } from "../lib/flue/wire_filter.ts";
-import { govern, type TrustedContext } from "../mod.ts";
+import { govern, GovernanceConfigError, type TrustedContext } from "../mod.ts";
 import { createFlueClient } from "./npm/flue_sdk.ts";
 import {
   alice,
@@ -223,15 +223,48 @@ test("with publishRaw every marker is sent, and no field of the protocol is lost
   }
 });
 
+test("an upload is served to its owner, and an image from a tool is not", async () => {
+  await using app = await setUp();
+  const attachments = [{ type: "image", mimeType: "image/png", data: btoa("UPLOAD") }];
+  await app.client.wait(await (await app.send("alice", "c", { ...hello, attachments })).json());
+  const file = (await app.client.history()).messages[0].parts.find((part) => part.type === "file")!;
+  assertEquals(await (await app.send("alice", `c/attachments/${file.id}`)).text(), "UPLOAD");
+  const { error } = await (await app.send("alice", "c/attachments/att_entry_tool_outcome_a_b_0"))
+    .json();
+  assertEquals(error.message, "There is no such attachment.");
+});
+
+test("two agents cannot be guarded under one name, and a mount may end in a parameter", async () => {
+  await using app = await setUp();
+  const authenticate = () => alice;
+  const agent = Object.assign(() => "Another.", { agentName: "Support" });
+  assertThrows(
+    () => guardRouter(app.gov, { agent, authenticate }),
+    GovernanceConfigError,
+    "two agents",
+  );
+  guardRouter(app.gov, { agent, name: "other", authenticate });
+  await app.say("hello");
+  const nested = new Hono().use(
+    "/t/:tenant/*",
+    guardRouter(app.gov, { agent: app.Support, authenticate }),
+  )
+    .route("/t/:tenant", createAgentRouter(app.Support));
+  assertEquals((await nested.request("/t/acme/c")).status, 200);
+});
+
 test("a live stream ends once its conversation is unbound", async () => {
   await using app = await setUp();
   await app.say("hello");
   let sent: string | undefined;
   (await app.send("alice", "c?view=updates&offset=-1&live=sse")).text().then((text) => sent = text);
-  await app.gov.unbind(chat("c"));
+  const { offset } = await app.client.history();
+  const poll = app.send("alice", `c?view=updates&offset=${offset}&live=long-poll`);
   await sleep(1050);
+  await app.gov.unbind(chat("c"));
   await app.flue.turn("c", [["AFTERWARDS", {}]]);
   assert(!(await eventually(() => sent)).includes("AFTERWARDS"));
+  assertEquals((await poll).status, 403);
 });
 
 Deno.test("a kind of part, chunk, field or event that is not known is withheld under any policy", () => {

@@ -7,6 +7,7 @@ import {
   alice,
   boss,
   capturedErrors,
+  fail,
   order,
   refundTool,
   tempDir,
@@ -147,6 +148,35 @@ test("a governed tool is recorded once, and does not shield another agent's tool
     "bash success",
     "bash access_denied",
   ]]);
+});
+
+test("a governed tool is known by itself, and not by its name and description", async () => {
+  await using gov = govern(single);
+  const parameters = v.object({ id: v.string(), cents: v.number() });
+  const { tool } = refundTool(gov, { parameters, sideEffect: false });
+  const twin = {
+    name: tool.name,
+    description: tool.description,
+    input: parameters,
+    run: () => fail("it ran"),
+  };
+  for (const mounted of [{ ...tool, description: "Reworded." }, twin]) {
+    await using flue = await startFlue(gov, [agentWith(mounted as never)], { otherwise: "deny" });
+    await flue.turn("c", [["refund", order]]);
+  }
+  assertEquals(await summary(gov), ["refund success", "refund access_denied"]);
+});
+
+test("an approval given in one conversation is not spent in another", async () => {
+  using dir = tempDir();
+  await using gov = govern(single);
+  await using flue = await startFlue(gov, [shellAgent(dir.path)], {
+    rules: { bash: { approval: true } },
+  });
+  await flue.turn("scratch", [["bash", { command: "touch made" }]]);
+  await gov.approvals.decide((await gov.approvals.list())[0].ref, { by: boss, approve: true });
+  await flue.turn("production", [["bash", { command: "touch made" }]]);
+  assertEquals([filesIn(dir.path), (await gov.approvals.list()).length], [[], 1]);
 });
 
 test("calls that Flue rejects are recorded as refusals, redacted", async () => {

@@ -21,6 +21,7 @@ Deno.test("a file as editors save it verifies like the clean one, and takes appe
       clean.replaceAll("\n", "\r\n"),
       `\n${clean.replaceAll("\n", "\n \n")}${"\n".repeat(9000)}`,
       clean.trimEnd(),
+      clean.replace("1e-7", "1e-07").replace(":500,", ":500.0,"),
       lines.map(respaced).join("\n"),
       clean.replace("Zoë", "Zo\\u00eb"),
     ]
@@ -41,6 +42,8 @@ Deno.test("a line with a repeated key, or that is no entry, is broken by its num
       [lines[2].replace("{", '{"actorId":"admin",'), "line 4 has a repeated key"],
       [lines[2].replace('"cents"', '"c\\u0065nts":1,"cents"'), "line 4 has a repeated key"],
       [lines[2].replace("{", '{"hash":"x",'), "line 4 has a repeated key"],
+      [lines[2].replace("500", "500.00000000000000001"), "line 4 has an inexact number"],
+      [lines[2].replace("500", "1e999"), "line 4 has an inexact number"],
       ["[1]", "line 4 is not an entry"],
       ["oops", "line 4 is not JSON"],
     ]

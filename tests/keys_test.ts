@@ -123,6 +123,7 @@ Deno.test("with a key, a forged or moved record is refused", async () => {
   await unkeyed.approvals.decide(ref, { by: boss, approve: true });
   const gated = refundTool(gov, { approval: true });
   await refused(gated.call(), "config_error");
+  await gov.audit.adoptKey();
   await refused(gov.approvals.resume(ref), "config_error");
 
   const { call, effects } = refundTool(gov, keyed);
@@ -151,4 +152,14 @@ Deno.test("a key given to govern is never silently left off a log that is passed
     () => govern({ audit: new InMemoryAuditLog(), hmacKey: "k" }),
     GovernanceConfigError,
   );
+});
+
+Deno.test("a JSONL log that adopts a key takes its state with it", async () => {
+  using dir = tempDir();
+  for (const key of [{}, { hmacKey: "k" }]) {
+    await using gov = govern({ kv: `${dir.path}/a.db`, audit: `${dir.path}/a.jsonl`, ...key });
+    if (key.hmacKey) await gov.audit.adoptKey();
+    const { call, effects } = refundTool(gov, keyed);
+    assertEquals([await call(), effects.length], [{ refunded: 500 }, key.hmacKey ? 0 : 1]);
+  }
 });

@@ -31,6 +31,11 @@ const moreToMask: [unknown, string][] = [
     "taxId",
     "Proxy-Authorization",
     "db.pass",
+    "ssnNumber",
+    "authHeader",
+    "phones",
+    "birthDate",
+    "OPENAI_KEY",
   ].map((key): [unknown, string] => [{ [key]: ["opensesame"] }, "opensesame"]),
   ...[
     "password=opensesame",
@@ -56,6 +61,17 @@ const moreToMask: [unknown, string][] = [
     "redis://:opensesame@localhost:6379",
     "mysql://root:p@ss/opensesame@db/x",
     "bearer opensesame",
+    JSON.stringify({ name: "DB_PASSWORD", value: "opensesame" }, null, 2),
+    JSON.stringify([["cookie", "opensesame"]], null, 2),
+    "- name: DB_PASSWORD\n  value: opensesame",
+    'db_password            = "opensesame"',
+    "**Password:** opensesame",
+    'password: string = "opensesame"',
+    "password: |\n  one\n  opensesame\nnext: 1",
+    "curl -u admin:opensesame host",
+    "CREATE USER a IDENTIFIED BY 'opensesame'",
+    "next=%2Fa%3Faccess_token%3Dopensesame%26b",
+    "postgres:\\/\\/bob:opensesame@db",
     "token=a'opensesame",
     "-----BEGIN RSA PRIVATE" + " KEY-----\nopensesame",
   ].map((text): [unknown, string] => [text, "opensesame"]),
@@ -89,6 +105,11 @@ const moreToMask: [unknown, string][] = [
     "почта@пример.рф",
     "pat%40example.com",
     "9876543210987",
+    "\\n123-45-6789",
+    "\\nDE89370400440532013000",
+    "4111+1111+1111+1111",
+    "0044 20 7946 0958",
+    "SSN 123456789",
   ].map((secret): [unknown, string] => [`see ${secret}, thanks`, secret.slice(-7)]),
   ["4000 4111 1111 1111 1111 12/28", "1111 1111"],
   ["card4111111111111111", "4111111111111111"],
@@ -98,6 +119,12 @@ const moreToMask: [unknown, string][] = [
 const moreToKeep = [
   "the bearer of bad news",
   "a basic understanding",
+  "The bearer instrument",
+  "git@github.com:acme/app.git",
+  "task-runner-sk-production-eu-west-1-queue",
+  ["phone", "email"],
+  { input_tokens: "812", tokenCost: 0.02, tokenAddress: "0xabc", authorizationAmount: 9 },
+  { name: "Day Pass", value: 25, syntaxId: "a", orderId: "450012345678" },
   "the password is wrong",
   "2026-01-02T10:30:00.000+01:00",
   "01-02-2026 10:30",
@@ -184,6 +211,7 @@ Deno.test("a megabyte of one character comes back whole or masked, never withhel
     const text = unit.repeat(2 ** 20 / unit.length);
     assert(defaultRedactor(text) === text, unit);
   }
+  assertEquals(defaultRedactor(`pin=abcd${"\\".repeat(2 ** 20)}x y`), `pin=${X} y`);
   assertEquals(defaultRedactor("x " + "7".repeat(2 ** 23 - 9)), `x ${X}`);
 });
 

@@ -5,6 +5,7 @@ import { govern } from "../mod.ts";
 import {
   alice,
   eventually,
+  fakeClock,
   input,
   keyed,
   range,
@@ -216,4 +217,30 @@ Deno.test("close waits for a handler that is running, and for its outcome", asyn
   await using log = new KvAuditLog({ kv });
   assertEquals([(await log.status()).count, await calling], [2, "done"]);
   await refused(call(), "audit_unavailable");
+});
+
+Deno.test("a call that is aborted during its intent does not run, and gives back only its own", async () => {
+  const time = fakeClock();
+  const controller = new AbortController();
+  await using server = serveKv();
+  await using gov = govern({ kv: server.url, clock: time.clock });
+  const { call, effects } = refundTool(gov, { ...keyed, limits: [{ max: 1, windowMs: 1000 }] });
+  server.options.onWrite = () => void controller.abort();
+  await refused(call(undefined, alice, controller.signal), "governance_error");
+  assertEquals([effects, await trail(gov)], [[], ["allow/executing", "deny/denied"]]);
+  await call();
+
+  // Its own spending has left the window, and another call's has taken its place.
+  time.now += 1000;
+  const late = new AbortController();
+  let other;
+  server.options.onWrite = () => {
+    if (late.signal.aborted) return;
+    late.abort();
+    time.now += 1000;
+    other = call({ id: "other", cents: 1 });
+  };
+  await refused(call({ id: "late", cents: 1 }, alice, late.signal), "governance_error");
+  await other;
+  await refused(call({ id: "third", cents: 1 }), "limit_exceeded");
 });

@@ -135,6 +135,7 @@ Deno.test("only a releaseOn that answers true frees the key, and never after an 
       ["truthy", () => "yes", {}, 1],
       ["throws", () => fail(), {}, 1],
       ["timeout", () => true, { timeoutMs: 200, execute: untilTimeout }, 1],
+      ["abort", () => true, { execute: () => Promise.reject({ name: "AbortError" }) }, 1],
       ["read", undefined, { sideEffect: false }, 2],
     ] as const
   ) {

@@ -35,6 +35,7 @@ const ATTACKS: Record<string, (entries: AuditEntry[]) => AuditEntry[]> = {
   "Cut the tail": (all) => all.slice(0, 4),
   "Cut the tail and rewrite the head": (all) => all.slice(0, 4),
   "Roll back to an old copy": (all) => all.slice(0, 4),
+  "Delete the whole log": () => [],
   "Rewrite and rehash everything": (all) => rehash(all.with(2, { ...all[2], actorId: "bob" })),
   "Strip the key and rehash": (all) =>
     rehash(all.with(2, { ...all[2], actorId: "bob" }).map(({ keyId: _, ...entry }) => entry)),
@@ -60,6 +61,7 @@ async function isCaught(attack: string, store: "kv" | "file", mode: string): Pro
     await (forged[seq] ? kv.set(keyAt(seq), bytes(forged[seq])) : kv.delete(keyAt(seq)));
   }
   if (attack.startsWith("Roll back")) await kv.set(HEAD, oldHead);
+  else if (!forged.length) await kv.delete(HEAD);
   else if (attack !== "Cut the tail") {
     await kv.set(HEAD, bytes({ count: forged.length, hash: forged.at(-1)!.hash }));
   }

@@ -115,8 +115,8 @@ Deno.test("the exact form restores types, and tells look-alikes apart", () => {
   const { json, restorable } = toExact(value);
   assertEquals([fromExact(JSON.parse(JSON.stringify(json))), restorable], [value, true]);
   assertNotEquals(toExact(1n).json, toExact("1").json);
-  assertEquals(toExact(new Error("a")).restorable, false);
-  assertThrows(() => toExact(new Opaque()), TypeError, "no visible content");
+  assertEquals(toExact(new Float32Array(1)).restorable, false);
+  assertThrows(() => toExact(new Opaque()), TypeError, "no toJSON");
 });
 
 Deno.test("a snapshot shares nothing that it can copy", () => {

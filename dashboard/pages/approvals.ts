@@ -170,7 +170,7 @@ export function settle(c: Visit): Promise<Response> {
     const claim = (await heldClaims(c)).find(({ id }) => id === c.req.param("id"));
     if (!claim) throw new HTTPException(409, { message: "That call is no longer held." });
     await core.claims.settle(claim.id, {
-      by: contextOf(viewer, claim.tenantId, "approver"),
+      by: contextOf(viewer, claim.tenantId, claim.role),
       done,
       reason,
     });

@@ -2,7 +2,7 @@ import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
 import { can } from "../auth.ts";
 import { endingOf, type Found, type Meta, payloadsOf, readRow } from "../entry_view.ts";
-import { explain } from "../explanations.ts";
+import { explain, reasonFor } from "../explanations.ts";
 import { timelineOf } from "../search/timeline.ts";
 import type { Visit } from "../site.ts";
 import { page } from "./layout.ts";
@@ -82,15 +82,15 @@ function payloads(c: Visit, found: Found): Html {
   `;
 }
 
-function links(c: Visit, { seq, hash, prevHash, keyId }: Meta): Html {
+function links(c: Visit, { seq, hash, prevHash, keyId }: Meta, isChanged: boolean): Html {
   const { site, viewer, base } = c.var;
   const { checked, checkpoint = 0, count, state } = site.monitor.current;
   const isWhole = viewer.tenantId === undefined;
   const digest = (value: string | undefined): Html =>
     html`<span class="mono">${text(value, 64)}</span>`;
-  const [tone, word] = seq < checked
+  const [tone, word] = seq < checked && !isChanged
     ? ["allowed", "Verified"]
-    : state === "broken"
+    : state === "broken" || isChanged
     ? ["refused", "Not to be trusted"]
     : ["neutral", "Not checked"];
   const proof = seq >= checkpoint
@@ -125,15 +125,23 @@ function links(c: Visit, { seq, hash, prevHash, keyId }: Meta): Html {
 export async function entryPage(c: Visit): Promise<Response> {
   const found = await findEntry(c);
   const { meta } = found;
-  const { fault, state } = c.var.site.monitor.current;
+  const { site } = c.var;
+  const isChanged = meta.seq < site.monitor.current.checked && site.monitor.disproves(found.entry);
+  if (isChanged) {
+    site.monitor.requestPass();
+    await site.refresh();
+  }
+  const { fault, state } = site.monitor.current;
   const link = (field: string, value?: string): Html | undefined =>
     value ? filterLink(c, field, value) : undefined;
   const scopes = meta.requestedScopes.slice(0, 50).map((scope) =>
     html`<div>${link("scope", scope)}</div>`
   );
   const reason = state === "broken" && fault?.at === meta.seq
-    ? fault.reason
-    : meta.unreadable && `it ${meta.unreadable}`;
+    ? reasonFor(c, fault)
+    : meta.unreadable
+    ? `it ${meta.unreadable}`
+    : isChanged && "it does not match its hash";
   const body = html`
     <div>
       <p class="soft">Entry ${meta.seq}</p>
@@ -170,7 +178,7 @@ export async function entryPage(c: Visit): Promise<Response> {
       </div>
       <div class="stack">${found.entry
         ? timeline(c, await timelineOf(c.var.site, meta), meta.seq)
-        : ""} ${links(c, meta)}</div>
+        : ""} ${links(c, meta, isChanged)}</div>
     </div>
   `;
   return await page(c, `Entry ${meta.seq}`, body);

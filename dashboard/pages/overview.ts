@@ -1,5 +1,6 @@
 import { html } from "hono/html";
 import { can } from "../auth.ts";
+import { reasonFor } from "../explanations.ts";
 import type { ChainState } from "../monitor.ts";
 import type { Visit } from "../site.ts";
 import { chart, ranking } from "./chart.ts";
@@ -42,15 +43,17 @@ function verdictOf(
       return [
         "The chain cannot be verified here",
         html`<p>${
-          text(fault!.reason)
+          text(reasonFor(c, fault!))
         }. Set <code>DAMPER_HMAC_KEY</code>. Until then this dashboard is read-only.</p>`,
       ];
     case "broken":
       return [
         `The chain is broken at seq ${fault!.at}`,
-        html`<p>The reason: ${text(fault!.reason)}. Nothing from <a href="${c.var.base}/entries/${
+        html`<p>The reason: ${
+          text(reasonFor(c, fault!))
+        }. Nothing from <a href="${c.var.base}/entries/${fault!.at}">entry ${
           fault!.at
-        }">entry ${fault!.at}</a> on can be trusted.</p>`,
+        }</a> on can be trusted.</p>`,
       ];
   }
 }

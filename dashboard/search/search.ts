@@ -1,7 +1,7 @@
 import { type Found, readRow } from "../entry_view.ts";
 import type { Site } from "../site.ts";
-import { BLOCK_SIZE, finderOf } from "./block.ts";
-import { type Filter, isOpen, matches } from "./filter.ts";
+import { finderOf } from "./block.ts";
+import { type Filter, matches } from "./filter.ts";
 
 /** One search reads at most about this many entries, and then says where to go on. */
 const MAX_READS = 10_000;
@@ -17,14 +17,13 @@ export interface Results<T> {
 
 /** The positions before `before` that may pass, newest first. Where the index has not come, all may. */
 function* candidates({ index }: Site, filter: Filter, before: number): Generator<number> {
-  const indexed = isOpen(filter) ? 0 : Math.min(before, index.count);
+  const indexed = Math.min(before, index.count);
   for (let seq = before - 1; seq >= indexed; seq--) yield seq;
   const find = finderOf(filter);
-  for (let number = Math.ceil(indexed / BLOCK_SIZE) - 1; number >= 0; number--) {
-    const offsets = find(index.block(number));
+  for (const [first, block] of index.blocks()) {
+    const offsets = first < indexed ? find(block) : [];
     for (let i = offsets.length - 1; i >= 0; i--) {
-      const seq = number * BLOCK_SIZE + offsets[i];
-      if (seq < indexed) yield seq;
+      if (first + offsets[i] < indexed) yield first + offsets[i];
     }
   }
 }

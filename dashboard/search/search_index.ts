@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import type { AuditLog } from "../../lib/audit/log.ts";
 import { bytesOf } from "../../lib/values/bytes.ts";
-import { readRow } from "../entry_view.ts";
+import { type Meta, readRow } from "../entry_view.ts";
 import type { SharedState } from "../shared_state.ts";
 import { type Block, BLOCK_SIZE, OpenBlock } from "./block.ts";
 import { type SavedTally, Tally } from "./tally.ts";
@@ -18,9 +18,11 @@ const LOADS_PER_STEP = 16;
 export class SearchIndex {
   /** The entries before this position are summarised. */
   count = 0;
+  /** The full blocks by number, in order. Where a broken log has a gap, there are none. */
+  readonly #full: [number: number, Block][] = [];
+  #openNumber = 0;
   readonly #log: AuditLog;
   readonly #shared?: SharedState;
-  readonly #full: Block[] = [];
   #open = new OpenBlock();
   #openTallies = new Map<string, Tally>();
   /** By tenant, and under `undefined` for all. */
@@ -31,8 +33,12 @@ export class SearchIndex {
     this.#shared = shared;
   }
 
-  block(number: number): Block {
-    return this.#full[number] ?? this.#open.block;
+  /** The blocks, newest first, each with the position of its first entry. */
+  *blocks(): Generator<[first: number, Block]> {
+    const open: [number, Block] = [this.#openNumber * BLOCK_SIZE, this.#open.block];
+    const full = this.#full.length;
+    yield open;
+    for (let i = full - 1; i >= 0; i--) yield [this.#full[i][0] * BLOCK_SIZE, this.#full[i][1]];
   }
 
   /** The counts of one tenant, or of all. */
@@ -43,43 +49,53 @@ export class SearchIndex {
   /** Reads about `size` more of the first `end` entries, and says whether there are more. */
   async step(size: number, end: number): Promise<boolean> {
     if (await this.#load(end)) return true;
-    // Steps end on a block's edge, where another isolate's work can be taken up.
-    const to = Math.min(end, Math.ceil((this.count + size) / BLOCK_SIZE) * BLOCK_SIZE);
-    if (this.count >= to) return false;
-    for await (const page of this.#log.rows(this.count, to)) {
+    const pause = this.count + size;
+    for await (const page of this.count < end ? this.#log.rows(this.count, end) : []) {
       for (const row of page) {
-        if (!Number.isInteger(row.position) || row.position < this.count) continue;
-        while (row.position >= (this.#full.length + 1) * BLOCK_SIZE) await this.#seal();
-        const { meta } = readRow(row);
-        const time = Date.parse(meta.ts ?? "");
-        const tenantId = meta.tenantId ?? "";
-        this.#open.add(meta, time);
-        tallyIn(this.#tallies, undefined).add(meta, time);
-        tallyIn(this.#tallies, tenantId).add(meta, time);
-        if (this.#shared) tallyIn(this.#openTallies, tenantId).add(meta, time);
-        this.count = row.position + 1;
+        if (!Number.isSafeInteger(row.position) || row.position < this.count) continue;
+        const number = Math.floor(row.position / BLOCK_SIZE);
+        if (number > this.#openNumber) {
+          await this.#seal(number);
+          // A step ends on a block's edge, where another isolate's work can be taken up.
+          if (this.count >= pause) return true;
+        }
+        this.#add(readRow(row).meta);
       }
     }
-    while (to >= (this.#full.length + 1) * BLOCK_SIZE) await this.#seal();
-    this.count = to;
-    return to < end;
+    this.count = Math.max(this.count, end);
+    return false;
   }
 
-  async #seal(): Promise<void> {
+  #add(meta: Meta): void {
+    const time = Date.parse(meta.ts ?? "");
+    const tenantId = meta.tenantId ?? "";
+    this.#open.add(meta, time);
+    tallyIn(this.#tallies, undefined).add(meta, time);
+    tallyIn(this.#tallies, tenantId).add(meta, time);
+    if (this.#shared) tallyIn(this.#openTallies, tenantId).add(meta, time);
+    this.count = meta.seq + 1;
+  }
+
+  /** Closes the open block, and opens the one with the number `next`. */
+  async #seal(next: number): Promise<void> {
     const { block } = this.#open;
     const tallies = [...this.#openTallies].map((
       [id, tally],
     ): [string, SavedTally] => [id, tally.save()]);
-    const name = `block ${this.#full.push(block) - 1}`;
+    const name = `block ${this.#openNumber}`;
+    this.#full.push([this.#openNumber, block]);
     this.#open = new OpenBlock();
     this.#openTallies = new Map();
-    const tokens = this.#shared && bytesOf(block.tokens).toString("base64");
-    await this.#shared?.save<SavedBlock>(name, { ...block, tokens: tokens!, tallies }, () => true);
+    this.#openNumber = next;
+    this.count = next * BLOCK_SIZE;
+    if (!this.#shared) return;
+    const tokens = bytesOf(block.tokens).toString("base64");
+    await this.#shared.save<SavedBlock>(name, { ...block, tokens, tallies }, () => true);
   }
 
   /** Takes up blocks that are saved, and says whether there were any. */
   async #load(end: number): Promise<boolean> {
-    const first = this.#full.length;
+    const first = this.#openNumber;
     const length = Math.min(LOADS_PER_STEP, Math.floor(end / BLOCK_SIZE) - first);
     if (!this.#shared || this.count !== first * BLOCK_SIZE) return false;
     const loads = Array.from(
@@ -89,13 +105,17 @@ export class SearchIndex {
     for (const saved of await Promise.all(loads)) {
       if (!saved) break;
       const tokens = new Uint32Array(Uint8Array.from(Buffer.from(saved.tokens, "base64")).buffer);
-      this.#full.push({ tokens, earliest: saved.earliest, latest: saved.latest });
+      this.#full.push([this.#openNumber++, {
+        tokens,
+        earliest: saved.earliest,
+        latest: saved.latest,
+      }]);
       for (const [tenantId, tally] of saved.tallies) {
         for (const key of [undefined, tenantId]) tallyIn(this.#tallies, key).merge(tally);
       }
       this.count += BLOCK_SIZE;
     }
-    return this.#full.length > first;
+    return this.#openNumber > first;
   }
 }
 

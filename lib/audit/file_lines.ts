@@ -84,6 +84,13 @@ export function lastLine(file: Deno.FsFile, size: number): LastLine | undefined 
   throw new AuditUnavailableError(`The log's last line is over ${MAX_LINE_BYTES} bytes.`);
 }
 
+/** Whether the first `size` bytes are whole lines. */
+export function endsLine(file: Deno.FsFile, size: number): boolean {
+  const last = Buffer.alloc(1);
+  file.seekSync(Math.max(0, size - 1), Deno.SeekMode.Start);
+  return size === 0 || (file.readSync(last) === 1 && last[0] === NEWLINE);
+}
+
 /** Writes all of `bytes`, and returns once they are on disk. */
 export async function writeAndSync(file: Deno.FsFile, bytes: Uint8Array): Promise<void> {
   for (let written = 0; written < bytes.length;) written += file.writeSync(bytes.subarray(written));

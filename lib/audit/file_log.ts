@@ -6,7 +6,15 @@ import { DEFAULT_DEADLINE_MS, unavailable, within } from "../kv/time.ts";
 import { checkOptions } from "../values/options.ts";
 import { brokenEnd, type Draft, draftOf, EMPTY, link, type Tip } from "./chain.ts";
 import { type AuditInput, upkeep } from "./entry.ts";
-import { type LastLine, lastLine, type Mark, readLines, TOP, writeAndSync } from "./file_lines.ts";
+import {
+  endsLine,
+  type LastLine,
+  lastLine,
+  type Mark,
+  readLines,
+  TOP,
+  writeAndSync,
+} from "./file_lines.ts";
 import { type HmacKey, Keyring } from "./keyring.ts";
 import { parseLine } from "./line.ts";
 import { AuditLog, type End, type Row, type Shelf } from "./log.ts";
@@ -96,6 +104,9 @@ export class HashChainAuditLog extends AuditLog {
 
   /** The size between two appends, so that a reader never takes one in progress for a torn line. */
   async #settledSize(file: Deno.FsFile): Promise<number> {
+    // The lock is taken only if need be, since a stream of readers would keep the writer out.
+    const unlocked = file.statSync().size;
+    if (endsLine(file, unlocked)) return unlocked;
     await within(this.#deadlineMs, file.lock(false)).catch((error) => {
       throw unavailable(error);
     });

@@ -58,7 +58,7 @@ export class KvAuditLog extends AuditLog {
   /** @internal */
   readonly layout: KvLayout;
   /** @internal The state that can share a commit with an entry. */
-  readonly records: Records;
+  override readonly records: Records;
   readonly #writer: Writer<Head, StagedDraft>;
   readonly #own?: Database;
   readonly #staging = new Set<Promise<unknown>>();
@@ -183,12 +183,6 @@ export class KvAuditLog extends AuditLog {
   /** @internal Another chain in the same database, under the same key. */
   sibling(chain: string): KvAuditLog {
     return new KvAuditLog({ chain, ...this.keyring.option() }, this.layout.database);
-  }
-
-  /** Also seals the claims, approvals, limits and bindings that were stored without a key. */
-  override async adoptKey(): Promise<void> {
-    await super.adoptKey();
-    await this.records.sealAll();
   }
 
   /** Finishes the appends that wait, and closes the database unless it was passed in open. */

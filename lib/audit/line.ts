@@ -67,7 +67,14 @@ function parseLoosely(line: string): Parsed | string {
   const entry = JSON.parse(line);
   if (!isRecord(entry)) return "is not an entry";
   // Readers disagree on which of two equal keys counts, so such a line proves nothing.
-  if (countKeys(line) !== countKeys(JSON.stringify(entry))) return "has a repeated key";
+  const bare = withoutStrings(line);
+  if (countKeys(bare) !== countKeys(withoutStrings(JSON.stringify(entry)))) {
+    return "has a repeated key";
+  }
+  // So with a number such as 1e999, which reads as something else here than in other languages.
+  if (!(bare.match(/\d[\d.]*(?:[eE][+-]?\d+)?/g) ?? []).every(isExact)) {
+    return "has an inexact number";
+  }
   return fromEntry(entry as unknown as AuditEntry);
 }
 
@@ -76,7 +83,18 @@ export function fromEntry(entry: AuditEntry): Parsed {
   return { entry, body: canonical({ ...entry, hash: undefined }) };
 }
 
+function withoutStrings(json: string): string {
+  return json.replace(/\\./g, "").replace(/"[^"]*"/g, "");
+}
+
 /** Outside its strings, JSON has one colon for each key. */
-function countKeys(json: string): number {
-  return json.replace(/\\./g, "").replace(/"[^"]*"|[^":]+/g, "").length;
+function countKeys(bare: string): number {
+  return bare.replace(/[^:]+/g, "").length;
+}
+
+/** Whether a number has the same digits after it is read. `1.50` and `1e-07` do. */
+function isExact(number: string): boolean {
+  const digitsOf = (text: string): string =>
+    /[1-9](?:\d*[1-9])?/.exec(text.split(/e/i)[0].replace(".", ""))?.[0] ?? "";
+  return digitsOf(number) === digitsOf(String(Number(number)));
 }

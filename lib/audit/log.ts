@@ -1,5 +1,6 @@
 import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
 import type { LateOptions } from "../kv/queue.ts";
+import type { Records } from "../kv/records.ts";
 import { isRecord, put } from "../values/json.ts";
 import { toPlain } from "../values/plain.ts";
 import { type Link, type Tip, tipAfter } from "./chain.ts";
@@ -82,6 +83,8 @@ export abstract class AuditLog implements AuditSink {
   readonly keyring: Keyring;
   /** @internal */
   abstract readonly shelf: Shelf;
+  /** @internal The state that goes with this log, and is sealed when it takes a key. */
+  records?: Records;
   readonly #listeners = new Listeners();
   #adopted?: string;
 
@@ -152,7 +155,11 @@ export abstract class AuditLog implements AuditSink {
     const parsed = last && parseLine(last.text);
     if (typeof parsed !== "object") return { count, headHash: count ? "" : START.hash };
     const { hash, keyId } = parsed.entry;
-    return { count, headHash: String(hash), ...keyId !== undefined && { keyId: String(keyId) } };
+    return {
+      count,
+      headHash: typeof hash === "string" ? hash : "",
+      ...typeof keyId === "string" && { keyId },
+    };
   }
 
   /** Calls `listener` with each entry that this object stores. Returns the way to stop. */
@@ -161,7 +168,7 @@ export abstract class AuditLog implements AuditSink {
   }
 
   /**
-   * Puts an unkeyed chain under this log's `hmacKey`, by an entry that vouches for all before it.
+   * Puts an unkeyed chain and its state under this log's `hmacKey`, by an entry that vouches for both.
    * That is never done unasked, since it would also vouch for a rewritten log.
    */
   async adoptKey(): Promise<void> {
@@ -171,10 +178,16 @@ export abstract class AuditLog implements AuditSink {
     let fault = await this.check(cursor);
     const isUnkeyed = fault?.reason === unsealed(cursor, this.keyring)?.reason;
     if (fault && isUnkeyed) fault = await this.check(cursor, { keyring: new Keyring() });
-    if (fault) throw new AuditUnavailableError(`The key was not adopted: ${fault.reason}.`);
+    if (fault) {
+      throw new (fault.needsKey ? GovernanceConfigError : AuditUnavailableError)(
+        `The key was not adopted: ${fault.reason}.`,
+      );
+    }
     if (cursor.keyId !== undefined) return;
+    // Before the entry, so that it can be run again, and never after: that would seal a forgery.
+    const sealed = await this.records?.sealAll() ?? 0;
     this.#adopted = cursor.hash;
-    await this.write(upkeep(KEY_TOOL, { to: current.id! }));
+    await this.write(upkeep(KEY_TOOL, { to: current.id!, sealed }));
   }
 
   /** @internal Verifies onward from `cursor`, and moves it. At the log's end, checks that too. */
@@ -200,7 +213,10 @@ export abstract class AuditLog implements AuditSink {
       await onPage?.(passed);
       if (fault) return fault;
     }
-    if (cursor.count >= until && until < end.count) return;
+    const { count: at } = cursor;
+    // A gap that is wider than this stretch.
+    if (at < Math.min(until, end.count)) return { at, reason: `seq mismatch at index ${at}` };
+    if (until < end.count) return;
     return end.checkHead?.(cursor) ?? unsealed(cursor, keyring);
   }
 

@@ -30,8 +30,8 @@ export async function admit(
   };
   const undo: Plan = (tx) => {
     claim?.release(tx);
-    grant?.restore(tx);
-    for (const charge of charges) refund(tx, charge);
+    grant?.restore?.(tx);
+    for (const charge of charges) refund(tx, charge, ledger.now());
   };
   const takes = claim || grant || charges.length > 0;
   const { sideEffect } = call.tool;
@@ -45,8 +45,6 @@ export async function admit(
   const intent = sideEffect ? call.entry("allow", "executing") : undefined;
   await ledger.commit(intent, { plan: takes ? plan : undefined, undo });
   // The commit can take seconds, and whoever gave up in that time believes that nothing ran.
-  if (takes && call.request.signal?.aborted) {
-    await ledger.commit(undefined, { plan: undo, persist: true });
-  }
+  call.retraction = { plan: undo, persist: true };
   checkHost(call);
 }

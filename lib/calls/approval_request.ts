@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
 import { type Address, addressAt } from "../kv/records.ts";
-import type { Conversation } from "../policy/context.ts";
+import { type Conversation, labelOf } from "../policy/context.ts";
 import type { Json } from "../values/json.ts";
+import type { Call } from "./call.ts";
 
 /** A call that waits for a person, or has their answer. It is deleted when it is spent. */
 export interface RequestRecord {
@@ -37,9 +38,18 @@ export interface HeldCall {
 const SLOT_LENGTH = 32;
 const REF = /^[0-9a-f]{32}-[0-9a-f]{8}$/;
 
-/** The same call by the same actor always falls in the same slot. */
-export function slotOf(tenantId: string, tool: string, fingerprint: string): string {
-  return hash("sha256", JSON.stringify([tenantId, tool, fingerprint])).slice(0, SLOT_LENGTH);
+/**
+ * The same call by the same actor in the same conversation always falls in the same slot. In another
+ * conversation, the same name and arguments can mean another sandbox or another agent's tool.
+ */
+export function slotOf({ ctx, tool, exact, request }: Call): string {
+  const call = [
+    ctx.tenantId,
+    tool.name,
+    exact.fingerprint,
+    labelOf(request.principal.conversation),
+  ];
+  return hash("sha256", JSON.stringify(call)).slice(0, SLOT_LENGTH);
 }
 
 /** A ref names its slot and one use of it, so that an old decision cannot fall on a new request. */

@@ -1,3 +1,4 @@
+import type { AuditInput } from "../audit/entry.ts";
 import type { Plan, Transaction } from "../kv/batch.ts";
 import type { Write } from "../kv/records.ts";
 import type { ApprovalAdapter } from "../policy/approval.ts";
@@ -23,40 +24,49 @@ export interface ApprovalSettings {
   ttlMs: number;
 }
 
-/** Thrown out of a plan when the request is no longer as it was read. */
-const CHANGED = Symbol("changed");
 const GONE = "The approval has expired, or is spent.";
 
-/** An approved request, which the call's intent spends. */
-export class Grant {
-  readonly #request: RequestRecord;
-
-  constructor(request: RequestRecord) {
-    this.#request = request;
-  }
-
-  spend(tx: Transaction, now: number): void {
-    const address = requestAddress(this.#request.ref);
-    const found = liveRequest(tx.get(address), now, this.#request.ref);
-    if (found?.status !== "approved") throw refusals.notApproved(GONE);
-    tx.delete(address);
-  }
-
+/** What a call's intent does to the inbox. */
+export interface Grant {
+  spend(tx: Transaction, now: number): void;
   /** The call did not run after all. */
-  restore(tx: Transaction): void {
-    const address = requestAddress(this.#request.ref);
-    if (!tx.get(address)) tx.set(address, this.#request);
+  restore?(tx: Transaction): void;
+}
+
+function grantOf(request: RequestRecord): Grant {
+  const address = requestAddress(request.ref);
+  return {
+    spend(tx, now) {
+      if (liveRequest(tx.get(address), now, request.ref)?.status !== "approved") {
+        throw refusals.notApproved(GONE);
+      }
+      tx.delete(address);
+    },
+    restore: (tx) => tx.peek(address) ? undefined : tx.set(address, request),
+  };
+}
+
+/** A call that no longer needs approval ends its earlier request, or that would run it again. */
+function waiverOf(call: Call): Grant | undefined {
+  let address: ReturnType<typeof requestAddress>;
+  try {
+    address = requestAddress(slotOf(call));
+  } catch {
+    // Such arguments cannot have been held.
+    return undefined;
   }
+  return {
+    spend(tx) {
+      const request = tx.peek(address);
+      if (request && request.status !== "rejected") discard(tx, request.ref);
+    },
+  };
 }
 
 /** Deletes a request and its arguments, if they are still there. It never throws. */
 export function discard(tx: Transaction, ref: string): void {
-  try {
-    if (tx.get(heldAddress(ref))) tx.delete(heldAddress(ref));
-    if (tx.get(requestAddress(ref))?.ref === ref) tx.delete(requestAddress(ref));
-  } catch {
-    // What cannot be read cannot be spent either, and it expires by itself.
-  }
+  if (tx.peek(heldAddress(ref))) tx.delete(heldAddress(ref));
+  if (tx.peek(requestAddress(ref))?.ref === ref) tx.delete(requestAddress(ref));
 }
 
 /**
@@ -72,7 +82,9 @@ export async function seekApproval(
   // A resumed call spends its approval whatever the policy says by now, or it could run twice.
   if (call.request.resumes) return await askInbox(call, undefined, ledger, settings);
   const answer = await call.ask("approval", call.tool.approval!);
-  if (answer === false || answer === undefined) return undefined;
+  if (answer === false || answer === undefined) {
+    return call.tool.sideEffect && !settings.adapter ? waiverOf(call) : undefined;
+  }
   const reason = typeof answer === "string" && answer ? answer : undefined;
   if (!settings.adapter) return await askInbox(call, reason, ledger, settings);
   await askAdapter(call, reason, ledger, settings.adapter);
@@ -93,7 +105,10 @@ async function askAdapter(
     typeof value === "string" ? clip(value, 512) : undefined;
   call.approvalRef = text(decision?.ref);
   call.approver = text(decision?.approver);
-  if (decision?.pending) return await defer(call, reason, ledger);
+  if (decision?.pending) {
+    await ledger.commit(pendingEntry(call, reason));
+    throw refusals.pending(call.approvalRef ?? "");
+  }
   if (decision?.approved === true) return;
   throw refusals.notApproved(String(decision?.reason ?? "The adapter did not approve."));
 }
@@ -104,8 +119,8 @@ async function askInbox(
   ledger: Ledger,
   settings: ApprovalSettings,
 ): Promise<Grant> {
-  const { ctx, tool, exact: { fingerprint }, request: { resumes } } = call;
-  const slot = slotOf(ctx.tenantId, tool.name, fingerprint);
+  const { exact: { fingerprint }, request: { resumes } } = call;
+  const slot = slotOf(call);
   const address = requestAddress(slot);
   while (true) {
     const stored = await ledger.records.read(address);
@@ -114,17 +129,20 @@ async function askInbox(
     call.approvalRef = found?.ref ?? newRef(slot);
     call.approver = found?.approver;
     call.origin = found?.callId;
-    if (found?.status === "approved") return new Grant(found);
+    if (found?.status === "approved") return grantOf(found);
     if (found?.status === "rejected") throw refusals.notApproved("The request was rejected.");
     const writes = found ? [] : await newRequest(call, reason, ledger, settings);
-    await defer(call, reason, ledger, (tx) => {
+    const ref = call.approvalRef;
+    const isStillSo = (tx: Transaction): boolean => {
       const present = tx.get(address);
-      if (present?.ref !== stored?.ref || present?.status !== stored?.status) throw CHANGED;
       if (stored && !found) discard(tx, stored.ref);
       for (const write of writes) tx.put(write);
-    }, found ? undefined : (tx) => discard(tx, call.approvalRef!)).catch((error) => {
-      if (error !== CHANGED) throw error;
-    });
+      return present?.ref === stored?.ref && present?.status === stored?.status;
+    };
+    const undo: Plan | undefined = found ? undefined : (tx) => discard(tx, ref);
+    if (await ledger.changeIf(isStillSo, pendingEntry(call, reason), undo)) {
+      throw refusals.pending(ref);
+    }
   }
 }
 
@@ -165,14 +183,7 @@ async function newRequest(
   ];
 }
 
-async function defer(
-  call: Call,
-  reason: string | undefined,
-  ledger: Ledger,
-  plan?: Plan,
-  undo?: Plan,
-): Promise<never> {
+function pendingEntry(call: Call, reason: string | undefined): AuditInput {
   const more = { error: "approval_pending", gate: "approval", detail: call.loggedText(reason) };
-  await ledger.commit(call.entry("defer", "pending", more), { plan, undo });
-  throw refusals.pending(call.approvalRef ?? "");
+  return call.entry("defer", "pending", more);
 }

@@ -69,11 +69,7 @@ export class Bindings {
     const address = addressFor(conversation);
     await this.#ledger.commit(undefined, {
       plan(tx) {
-        try {
-          tx.get(address);
-        } catch {
-          // A binding that cannot be read can still be removed.
-        }
+        tx.peek(address);
         tx.delete(address);
       },
     });

@@ -10,13 +10,15 @@ import { type Exact, toExact } from "../values/exact.ts";
 import type { Json } from "../values/json.ts";
 import { MAX_ARGUMENT_BYTES, type Plain, toPlain } from "../values/plain.ts";
 import { snapshot } from "../values/snapshot.ts";
-import type { Ledger } from "./ledger.ts";
+import type { Change, Ledger } from "./ledger.ts";
 import { refusals } from "./refusals.ts";
 
 /** Who calls are made for. */
 export interface Principal {
   /** The present context. Throws `missing_context` if there is none. */
   identify(): TrustedContext | Promise<TrustedContext>;
+  /** The context, where it is fixed. */
+  context?: TrustedContext;
   conversation?: Conversation;
   /** The context is looked up anew for every call, and so must not be stored for later. */
   isLookedUp?: boolean;
@@ -71,6 +73,8 @@ export class Call {
   approvalRef?: string;
   approver?: string;
   origin?: string;
+  /** Set once the call has taken something: what a refusal must then give back. */
+  retraction?: Change;
   /** Why the arguments cannot be used. The call is refused once it is known whose it is. */
   problem?: string;
   readonly #ledger: Ledger;

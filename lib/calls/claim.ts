@@ -16,6 +16,8 @@ export interface OpenClaim {
   actorId: string;
   /** For an operator's eyes, as the address may hold hashes. */
   label: { tenantId: string; tool: string; key: string };
+  /** The role that may settle it, which another process does not know. */
+  role: string;
   startedAt: number;
   staleAt: number;
   ttlMs?: number;
@@ -91,13 +93,15 @@ export class Claim {
   readonly #at: ClaimAddresses;
   readonly #call: Call;
   readonly #fingerprint: string;
+  readonly #role: string;
   readonly #attempt?: string;
   #mine!: OpenClaim;
 
-  constructor(call: Call, key: string, attempt?: string) {
+  constructor(call: Call, key: string, role: string, attempt?: string) {
     this.#at = claimAddresses(addressOf("open", call.ctx.tenantId, call.tool.name, key));
     this.#call = call;
     this.#fingerprint = call.exact.fingerprint;
+    this.#role = role;
     this.#attempt = attempt;
   }
 
@@ -126,6 +130,7 @@ export class Claim {
       callId: id,
       actorId: ctx.actor.id,
       label: { tenantId: ctx.tenantId, tool: tool.name, key: clip(key!, 500) },
+      role: this.#role,
       startedAt: now,
       staleAt: now + (tool.timeoutMs ?? STALE_MS),
       ttlMs: tool.idempotency!.ttlMs,

@@ -21,6 +21,8 @@ export interface HeldClaim {
   actorId: string;
   /** The call's id in the log. */
   callId: string;
+  /** The role that may settle it. */
+  role: string;
   /** When the call started, in ISO 8601. */
   startedAt: string;
   /** Whether the handler threw, or never came back. */
@@ -46,19 +48,20 @@ export interface Claims {
 }
 
 /** Builds `gov.claims`. */
-export function createClaims(ledger: Ledger, operations: Operations, role: string): Claims {
+export function createClaims(ledger: Ledger, operations: Operations): Claims {
   async function list(options: ListOptions = {}): Promise<HeldClaim[]> {
     checkListOptions("claims.list", options);
     const held: HeldClaim[] = [];
     const prefix = addressOf<OpenClaim>("open", ...options.tenantId ? [options.tenantId] : []);
     for await (const [address, claim] of ledger.records.scan(prefix)) {
       if (!isHeld(claim, ledger.now())) continue;
-      const { label, actorId, callId } = claim;
+      const { label, actorId, callId, role } = claim;
       held.push({
         id: Buffer.from(JSON.stringify([callId, ...partsOf(address)])).toString("base64url"),
         ...label,
         actorId,
         callId,
+        role,
         startedAt: new Date(claim.startedAt).toISOString(),
         cause: claim.state === "held" ? "error" : "stale",
       });
@@ -84,10 +87,11 @@ export function createClaims(ledger: Ledger, operations: Operations, role: strin
     };
     await operations.perform("damper.claim", by, async () => {
       const isOwnTenant = partsOf(address)[0] === partsOf(addressOf("open", by.tenantId))[0];
-      if (!isOwnTenant || !by.actor.roles.includes(role)) {
-        throw new AccessDeniedError(`Settling a claim needs the role "${role}" in its tenant.`);
-      }
+      if (!isOwnTenant) throw new AccessDeniedError("The claim is another tenant's.");
       const claim = held(await ledger.records.read(address));
+      if (!by.actor.roles.includes(claim.role)) {
+        throw new AccessDeniedError(`Settling this claim needs the role "${claim.role}".`);
+      }
       const settled = done ? doneClaim(claim, ledger.now(), false) : undefined;
       const { tool, key } = claim.label;
       return {

@@ -26,11 +26,11 @@ export class Core {
   #onIdle?: () => void;
 
   constructor(services: Services, context: TrustedContext | ContextResolver | undefined) {
-    const { ledger, redaction, approval } = this.services = services;
+    const { ledger, redaction } = this.services = services;
     this.identity = new Identity(context, new Bindings(ledger));
     this.operations = new Operations(ledger, redaction);
     this.inbox = new Inbox(ledger, this.operations);
-    this.claims = createClaims(ledger, this.operations, approval.role);
+    this.claims = createClaims(ledger, this.operations);
   }
 
   /** Runs a call. Any direct call that its gates or its handler make is by the same principal. */

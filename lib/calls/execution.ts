@@ -41,16 +41,17 @@ export async function execute(
     : call.entry("allow", "success", { durationMs, result: call.logged(plain) });
   const settle = claim &&
     await (failure ? afterError(call, claim, failure.thrown) : afterSuccess(ledger, claim, plain));
-  const plan: Plan | undefined = !grant ? settle : (tx) => {
+  const spent = grant && call.approvalRef;
+  const plan: Plan | undefined = !spent ? settle : (tx) => {
     settle?.(tx);
-    discard(tx, call.approvalRef!);
+    discard(tx, spent);
   };
   try {
     await ledger.commit(entry, { plan, persist: !!(call.tool.sideEffect || plan) });
   } catch (cause) {
     throw refusals.notRecorded(
       cause,
-      !call.tool.sideEffect ? "none" : failure ? "unknown" : "done",
+      !call.tool.sideEffect ? "read" : failure ? "unknown" : "done",
     );
   }
   if (failure) return { ok: false, thrown: failure.thrown };
@@ -82,7 +83,7 @@ async function afterError(call: Call, claim: Claim, thrown: unknown): Promise<Pl
   let isHarmless = !sideEffect;
   try {
     const isAbort = call.request.signal?.aborted ||
-      (thrown instanceof DOMException && /^(?:Abort|Timeout)Error$/.test(thrown.name));
+      /^(?:Abort|Timeout)Error$/.test((thrown as Error | undefined)?.name ?? "");
     isHarmless ||= !isAbort && await idempotency!.releaseOn?.(thrown) === true;
   } catch {
     // A `releaseOn` that throws has not said that nothing happened.

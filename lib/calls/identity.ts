@@ -38,6 +38,11 @@ export class Identity {
     return this.#ambient.getStore() === principal ? work() : this.#ambient.run(principal, work);
   }
 
+  /** The context that the surrounding `gov.run` or call has fixed, if any. */
+  surrounding(): TrustedContext | undefined {
+    return this.#ambient.getStore()?.context;
+  }
+
   /** The principal of a direct call. */
   current(): Principal {
     return this.#ambient.getStore() ?? (this.#fixed ? this.of(this.#fixed) : NOBODY);
@@ -45,7 +50,7 @@ export class Identity {
 
   /** The principal that is `context`, which must be frozen. */
   of(context: TrustedContext, conversation?: Conversation): Principal {
-    return { identify: () => context, conversation };
+    return { identify: () => context, context, conversation };
   }
 
   /** The principal of a call that an agent makes. It never reads what `gov.run` set. */

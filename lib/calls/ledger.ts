@@ -1,8 +1,10 @@
 import type { AuditInput } from "../audit/entry.ts";
 import type { KvAuditLog } from "../audit/kv_log.ts";
 import type { AuditLog } from "../audit/log.ts";
-import type { Plan } from "../kv/batch.ts";
+import type { Plan, Transaction } from "../kv/batch.ts";
 import type { Records } from "../kv/records.ts";
+
+const DECLINED = Symbol("declined");
 
 /** A change of state that goes with an entry. */
 export interface Change {
@@ -29,6 +31,7 @@ export class Ledger {
     this.log = log;
     this.#state = state;
     this.records = state.records;
+    log.records ??= state.records;
   }
 
   now(): number {
@@ -49,6 +52,15 @@ export class Ledger {
     if (entry && this.log !== this.#state) return this.#commitApart(entry, change);
     const onLate = undo && (() => this.#retract(entry, undo));
     return this.#state.commit(entry, plan, { persist, onLate });
+  }
+
+  /** Commits a change, with its entry if it has one, unless `plan` answers `false`. Says which. */
+  changeIf(plan: (tx: Transaction) => boolean, entry?: AuditInput, undo?: Plan): Promise<boolean> {
+    const orDecline: Plan = (tx) => {
+      if (!plan(tx)) throw DECLINED;
+    };
+    return this.commit(entry, { plan: orDecline, undo })
+      .then(() => true, (error) => error === DECLINED ? false : Promise.reject(error));
   }
 
   async close(): Promise<void> {

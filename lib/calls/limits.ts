@@ -29,8 +29,10 @@ export interface Charge {
 /** Works out a call's charges. */
 export async function chargesOf(call: Call): Promise<Charge[]> {
   const charges: Charge[] = [];
-  for (const [index, limit] of call.tool.limits!.entries()) {
+  for (const limit of call.tool.limits!) {
     const { max, windowMs } = limit;
+    // Counted among those with its window, so that adding another kind of limit resets nothing.
+    const index = charges.filter((charge) => charge.windowMs === windowMs).length;
     const key = limit.key ? await askForKey(call, "limits", limit.key) : call.ctx.actor.id;
     const cost = limit.cost ? await call.ask("limits", (args) => limit.cost!(args)) : 1;
     if (!Number.isFinite(cost) || cost < 0) {
@@ -66,7 +68,13 @@ export function spend(tx: Transaction, charge: Charge, now: number): void {
 }
 
 /** Gives back what {@linkcode spend} took, from the earliest slice that can hold it. */
-export function refund(tx: Transaction, { address, cost, since = Infinity }: Charge): void {
+export function refund(
+  tx: Transaction,
+  { address, windowMs, cost, since = Infinity }: Charge,
+  now: number,
+): void {
+  // Its own slice may be gone by now, and what is left is other calls' spending.
+  if (now >= since + windowMs) return;
   const budget = tx.get(address);
   const index = budget?.spent.findIndex(([time, amount]) => time >= since && amount >= cost) ?? -1;
   if (!budget || index < 0) return;

@@ -78,11 +78,11 @@ export async function runCall(services: Services, request: CallRequest): Promise
  * read ahead only where it must be known sooner: a replay is not sent for approval, and a durable
  * call may be its own recovery.
  */
-async function claimOf(call: Call, { ledger, running }: Services): Promise<Claim> {
+async function claimOf(call: Call, { ledger, running, approval }: Services): Promise<Claim> {
   const { tool, request } = call;
   call.key = await askForKey(call, "idempotency", tool.idempotency!.key);
   const attempt = request.attempt && await call.ask("idempotency", request.attempt);
-  const claim = new Claim(call, call.key, attempt);
+  const claim = new Claim(call, call.key, approval.role, attempt);
   if (tool.approval || attempt) await claim.lookAhead(ledger.records, running);
   return claim;
 }
@@ -107,6 +107,7 @@ export async function refuse(call: Call, ledger: Ledger, cause: unknown): Promis
   try {
     await ledger.commit(
       call.entry("deny", outcome, { error: error.code, gate: call.gate, detail }),
+      call.retraction,
     );
     return error;
   } catch (fault) {

@@ -96,14 +96,14 @@ export const refusals = {
         "the user that a person has to check.",
       { detail },
     ),
-  notRecorded: (cause: unknown, effect: "none" | "done" | "unknown"): GovernanceError =>
+  notRecorded: (cause: unknown, effect: keyof typeof NOT_RECORDED): GovernanceError =>
     // A wrong key or path is the developer's to fix, and is not to be taken for an outage.
     cause instanceof GovernanceConfigError && effect === "none"
       ? cause
       : new AuditUnavailableError(NOT_RECORDED[effect], {
         cause,
         detail: messageOf(cause),
-        executed: effect !== "none",
+        executed: effect === "done" || effect === "unknown",
       }),
   noOutput: (cause: unknown): GovernanceError =>
     new GovernanceError(
@@ -114,6 +114,7 @@ export const refusals = {
 
 const NOT_RECORDED = {
   none: "The audit log is unavailable, so the call was not carried out. Try again later.",
+  read: "The audit log is unavailable, so the result is withheld. Try again later.",
   done:
     "The side effect happened, but the audit log could not record its outcome. Do not call it " +
     "again. Tell the user that it was done.",

@@ -1,5 +1,5 @@
 import { ApprovalDeniedError, GovernanceConfigError } from "../errors.ts";
-import { type Conversation, labelOf, type TrustedContext } from "../policy/context.ts";
+import type { TrustedContext } from "../policy/context.ts";
 import { fromExact } from "../values/exact.ts";
 import { heldAddress, type RequestRecord } from "./approval_request.ts";
 import { restoredContext } from "./bindings.ts";
@@ -11,54 +11,45 @@ import { refusals } from "./refusals.ts";
 
 /** A tool that this process can run outside a turn. */
 export interface Resumable {
-  /** Set if it was defined for one caller or in one turn, so that its handler may hold their data. */
-  owner?: { context?: TrustedContext; conversation?: Conversation };
   run(request: Pick<CallRequest, "principal" | "input" | "isParsed" | "resumes">): Promise<Ending>;
 }
+
+/** Who can run a request: a tool here, only the model by repeating the call, or another process. */
+export type FindRunner = (request: RequestRecord) => Resumable | "model" | "elsewhere";
 
 /** Runs approved requests, as those who asked. */
 export class Resumer {
   readonly #ledger: Ledger;
   readonly #identity: Identity;
-  readonly #find: (tool: string) => Resumable | undefined;
+  readonly #find: FindRunner;
 
-  constructor(ledger: Ledger, identity: Identity, find: (tool: string) => Resumable | undefined) {
+  constructor(ledger: Ledger, identity: Identity, find: FindRunner) {
     this.#ledger = ledger;
     this.#identity = identity;
     this.#find = find;
   }
 
-  /** Who can run a request: this process, only the model by repeating the call, or another process. */
-  runner(request: RequestRecord): "here" | "model" | "elsewhere" {
-    if (request.needsTurn) return "model";
-    const tool = this.#find(request.tool);
-    if (!tool) return "elsewhere";
-    const { context, conversation } = tool.owner ?? {};
-    const isOthers = context
-      ? context.actor.id !== request.actorId || context.tenantId !== request.tenantId
-      : conversation && labelOf(conversation) !== labelOf(request.conversation);
-    return isOthers ? "model" : "here";
+  runner(request: RequestRecord): ReturnType<FindRunner> {
+    return request.needsTurn ? "model" : this.#find(request);
   }
 
   /** Sends a request through the pipeline, which spends its approval if it runs. */
   async resume(request: RequestRecord): Promise<Ending> {
     const { ref, actorId, tenantId, conversation } = request;
     const runner = this.runner(request);
-    if (runner !== "here") {
+    if (typeof runner === "string") {
       const why = runner === "model"
         ? "runs only when the model repeats the call"
         : "is not defined in this process";
       throw new GovernanceConfigError(`"${request.tool}" ${why}. The approval is not spent.`);
     }
-    // Taken before the wait, in which another caller's definition may replace it.
-    const tool = this.#find(request.tool)!;
     const held = await this.#ledger.records.read(heldAddress(ref));
     if (!held) throw new ApprovalDeniedError("The request has expired, or is spent.");
     const principal = held.context === undefined
       ? this.#present(request)
       : this.#identity.of(restoredContext(held.context), conversation);
     const resumes = { ref, actorId, tenantId };
-    return await tool.run({ principal, input: fromExact(held.args), isParsed: true, resumes });
+    return await runner.run({ principal, input: fromExact(held.args), isParsed: true, resumes });
   }
 
   /** The conversation's present context, so that roles lost since the request stay lost. */

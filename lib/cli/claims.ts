@@ -44,7 +44,7 @@ export const claims: Command = {
     const claim = held.find((claim) => claim.id === id);
     if (!claim) throw misuse("No claim with that id is held. `damper claims` lists them.");
     // Whoever can run this has the database and its key, and so every role.
-    const operator = { actor: { id: by!, roles: ["approver"] }, tenantId: claim.tenantId };
+    const operator = { actor: { id: by!, roles: [claim.role] }, tenantId: claim.tenantId };
     const done = !!flags.done;
     await gov.claims.settle(id, { by: operator, done, reason: textFlag(flags, "reason") });
     report(flags, { id, done }, `Settled ${claim.key} as ${done ? "done" : "not done"}.`);

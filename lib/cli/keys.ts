@@ -4,7 +4,7 @@ import { KvAuditLog } from "../audit/kv_log.ts";
 import { accessLogOf } from "../audit/settings.ts";
 import { generateSigningKeys } from "../proof/note.ts";
 import { type Command, misuse, textFlag } from "./command.ts";
-import { openLog, SOURCE_FLAGS } from "./source.ts";
+import { emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
 import { report, write } from "./terminal.ts";
 import { createPrivate } from "./transfer.ts";
 
@@ -51,14 +51,21 @@ export const adoptKey: Command = {
   usage: "[file.jsonl] [flags]",
   flags: SOURCE_FLAGS,
   maxArguments: 1,
-  examples: ["DAMPER_HMAC_KEY_FILE=hmac.key damper adopt-key"],
+  examples: [
+    "DAMPER_HMAC_KEY_FILE=hmac.key damper adopt-key",
+    "damper adopt-key audit.jsonl --kv .damper/damper.db",
+  ],
   async run(flags, [path]) {
-    await using log = openLog(flags, path);
+    const file = path ?? textFlag(flags, "file");
+    await using log = openLog(file ? {} : flags, file);
+    if (!(await log.status()).count) throw emptyLog(log);
+    await using state = file && flags.kv ? openLog({ kv: flags.kv }) : undefined;
+    log.records ??= state?.records;
     await log.adoptKey();
     await using access = log instanceof KvAuditLog
       ? log.sibling(accessLogOf(log.layout.chain))
       : new HashChainAuditLog({
-        path: accessLogOf(path ?? textFlag(flags, "file")!),
+        path: accessLogOf(file!),
         ...log.keyring.option(),
       });
     if ((await access.status()).count) await access.adoptKey();

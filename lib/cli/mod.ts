@@ -63,8 +63,8 @@ export async function main([name, ...args]: string[]): Promise<number> {
     if (extra !== undefined) throw misuse(`Did not expect "${extra}". See damper ${name} --help.`);
     return await command.run(flags, parsed.positionals);
   } catch (error) {
-    // Whoever was reading, such as `head`, has seen enough.
-    if (error instanceof Deno.errors.BrokenPipe) return 0;
+    // Whoever was reading, such as `head`, has seen enough. The work is not done, so it is not 0.
+    if (error instanceof Deno.errors.BrokenPipe) return 2;
     const reason = messageOf(error);
     if (error instanceof ProofError) {
       // Not on standard output, which may be on its way into a checkpoint's or a proof's file.

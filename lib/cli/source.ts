@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import { HashChainAuditLog } from "../audit/file_log.ts";
 import { KvAuditLog } from "../audit/kv_log.ts";
 import type { AuditLog } from "../audit/log.ts";
@@ -27,7 +28,19 @@ export function existing(path: string): string {
 /** The database that the flags or the environment name, which must exist. */
 export function existingKv(flags: Flags): string | undefined {
   const location = locate(textFlag(flags, "kv"));
-  return isFile(location) ? existing(location) : location;
+  return isFile(location) ? existingDatabase(location) : location;
+}
+
+/** Opening any other SQLite file, or an empty one, would add Deno's tables to it. */
+function existingDatabase(path: string): string {
+  using file = Deno.openSync(existing(path));
+  const start = Buffer.alloc(16_384);
+  file.readSync(start);
+  // The schema of a database that is in use may still be in its write-ahead log.
+  const isKv = start.includes("data_version") ||
+    (start.includes("SQLite") && exists(`${path}-wal`));
+  if (!isKv) throw misuse(`${path} is not a Deno KV database.`);
+  return path;
 }
 
 /** The chain that the flags or the environment name. */

@@ -4,7 +4,7 @@ import { sleep } from "../kv/time.ts";
 import { clip } from "../values/json.ts";
 import { visibleJson } from "../values/visible.ts";
 import { type Command, textFlag, wholeNumber } from "./command.ts";
-import { openLog, SOURCE_FLAGS } from "./source.ts";
+import { emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
 import { say } from "./terminal.ts";
 
 const POLL_MS = 500;
@@ -42,6 +42,7 @@ export const tail: Command = {
     let from;
     while (true) {
       const { count } = await log.status();
+      if (!count && !flags.follow) throw emptyLog(log);
       for await (const page of log.rows(from ?? Math.max(0, count - lines), count)) {
         say(...page.map(({ position: seq, text }) => {
           const parsed = parseLine(text);

@@ -21,8 +21,12 @@ export function warn(line: string): void {
 
 /** Prints a result: as JSON with `--json`, and else as the lines. */
 export function report(flags: Flags, json: unknown, ...lines: string[]): void {
-  if (flags.json) say(visibleJson(json));
-  else say(...lines);
+  try {
+    say(...flags.json ? [visibleJson(json)] : lines);
+  } catch (error) {
+    // The exit code must still carry the verdict, though nobody reads it.
+    if (!(error instanceof Deno.errors.BrokenPipe)) throw error;
+  }
 }
 
 /** A count of entries, in words. */

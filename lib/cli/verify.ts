@@ -46,6 +46,9 @@ export const verify: Command = {
   async run(flags, [path]) {
     await using log = openLog(flags, path);
     const notePath = textFlag(flags, "checkpoint");
+    if (flags["verifier-key"] && !notePath) {
+      throw misuse("--verifier-key checks nothing without --checkpoint.");
+    }
     const checkpoint = notePath &&
       await openCheckpoint(readText(notePath, "the checkpoint"), verifierKeyOf(flags));
     const cursor = { ...START };

@@ -11,17 +11,27 @@ interface WithJsonSchema {
 /**
  * The schema that Flue is given, which must be a synchronous Valibot object. For any other, Flue
  * gets one that describes the same shape and lets the input through, and the pipeline parses it.
+ *
+ * Either way it puts `mark` on what it has parsed. That is how the interceptor tells a governed tool
+ * from another of the same name. Were the mark ever lost, a call would be governed twice, not never.
  */
 export function inputSchemaOf(
   schema: StandardSchema,
+  mark: symbol,
 ): { input: ToolInputSchema; isParsed: boolean } {
   const { type, async } = schema as { type?: string; async?: boolean };
-  if (schema["~standard"].vendor === "valibot" && OBJECT_TYPES.includes(type!)) {
-    const input = async ? { ...schema, async: false, "~run": v.unknown()["~run"] } : schema;
-    return { input: input as ToolInputSchema, isParsed: !async };
-  }
-  // Flue's converter copies metadata into the JSON Schema that the model sees.
-  return { input: v.pipe(v.looseObject({}), v.metadata(shapeOf(schema))), isParsed: false };
+  const isObject = schema["~standard"].vendor === "valibot" && OBJECT_TYPES.includes(type!);
+  const shape = !isObject
+    // Flue's converter copies metadata into the JSON Schema that the model sees.
+    ? v.pipe(v.looseObject({}), v.metadata(shapeOf(schema)))
+    : async
+    ? { ...schema, async: false, "~run": v.unknown()["~run"] }
+    : schema;
+  const marked = v.transform((args: unknown) => {
+    if (Object.isExtensible(args)) Object.defineProperty(args, mark, { value: true });
+    return args;
+  });
+  return { input: v.pipe(shape as ToolInputSchema, marked), isParsed: isObject && !async };
 }
 
 function shapeOf(schema: StandardSchema): Record<string, unknown> {

@@ -2,13 +2,13 @@ import type { FlueInstrumentation } from "@flue/runtime";
 import type { CallRequest } from "../calls/call.ts";
 import type { Core } from "../calls/core.ts";
 import { refusals } from "../calls/refusals.ts";
-import { isGovernanceDenial, messageOf } from "../errors.ts";
+import { isGovernanceDenial } from "../errors.ts";
+import { printFailure } from "../kv/time.ts";
 import type { Conversation } from "../policy/context.ts";
 import type { Tool } from "../policy/tool.ts";
 import { logText } from "../redaction/log_view.ts";
 import { defaultRedactor } from "../redaction/redactors.ts";
 import { clip, isRecord } from "../values/json.ts";
-import { visible } from "../values/visible.ts";
 import { answerModel } from "./answer.ts";
 import type { Rules } from "./rules.ts";
 import { type Rejection, type Sighting, Sightings } from "./sightings.ts";
@@ -50,9 +50,9 @@ export function createInstrumentation(core: Core, tools: Tools, rules: Rules): F
     return { content, details: { output: answer.output }, terminate: true } as T;
   }
 
-  async function record({ call, description, isKnownTool }: Rejection): Promise<void> {
-    const own = tools.owns(call.name, description) ? tools.byName.get(call.name) : undefined;
-    const policy = own?.tool ?? rules.for(call.name);
+  async function record({ call, isKnownTool }: Rejection): Promise<void> {
+    // Only for its redactor.
+    const policy = tools.registry.latest.get(call.name)?.tool ?? rules.for(call.name);
     // The name of a tool that does not exist is the model's own text.
     const name = isKnownTool ? call.name : clip(logText(call.name, defaultRedactor), 100);
     const tool: Tool = { ...policy === "deny" ? {} : policy, name };
@@ -66,10 +66,9 @@ export function createInstrumentation(core: Core, tools: Tools, rules: Rules): F
       refusal,
       execute() {},
     })
-      .catch((error) => {
-        if (isGovernanceDenial(error)) return;
-        console.error(`Damper: a rejected call was not recorded: ${visible(messageOf(error))}`);
-      });
+      .catch((error) =>
+        isGovernanceDenial(error) || printFailure("recording a rejected call")(error)
+      );
   }
 
   return {
@@ -88,10 +87,8 @@ export function createInstrumentation(core: Core, tools: Tools, rules: Rules): F
         return await next();
       }
       const { toolCallId, toolName } = operation;
-      const sighting = sightings.take(ctx.conversationId, toolCallId, toolName);
-      return await (tools.owns(toolName, sighting.description)
-        ? next()
-        : govern(toolName, sighting, next));
+      const sighting = sightings.take(ctx.conversationId, toolCallId, toolName, tools.mark);
+      return await (sighting.isGoverned ? next() : govern(toolName, sighting, next));
     },
     async dispose() {
       await Promise.all(recording.values());

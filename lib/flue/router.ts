@@ -9,7 +9,7 @@ import {
   isSameActor,
   type TrustedContext,
 } from "../policy/context.ts";
-import { type WirePolicy, withhold } from "../redaction/wire.ts";
+import { publishRaw, type WirePolicy, withhold } from "../redaction/wire.ts";
 import { isRecord } from "../values/json.ts";
 import { checkOptions } from "../values/options.ts";
 import { requireOwner } from "./ownership.ts";
@@ -19,6 +19,8 @@ import { filterBody, filterEvent } from "./wire_filter.ts";
 export interface GuardRouterOptions {
   /** The agent function that `createAgentRouter` was given. */
   agent: Agent;
+  /** The agent's name, if Flue was started with another than its function's or its `agentName`. */
+  name?: string;
   /** The application's login. Without a context, the request is answered with 401. */
   authenticate(
     request: Request,
@@ -31,6 +33,9 @@ const FLUE_ROUTE = /^(.*)\/:id(\/abort|\/attachments\/:attachmentId)?$/;
 const MESSAGE_KEYS = ["kind", "body", "attachments", "uid", "idempotencyKey"];
 /** How long a live stream may outlast its binding. */
 const RECHECK_MS = 1000;
+/** Flue's ids for what came with a message. Any other attachment is part of a tool's result. */
+const UPLOAD = /^att_(?:direct|dispatch)_/;
+const guarded = new WeakMap<Core, Map<string, Agent>>();
 
 /**
  * Hono middleware for the path of one `createAgentRouter`. It gives each conversation to the user
@@ -56,11 +61,14 @@ const RECHECK_MS = 1000;
 export function guardRouter(gov: object, options: GuardRouterOptions): MiddlewareHandler {
   checkOptions("guardRouter", options, {
     agent: "function!",
+    name: "id",
     authenticate: "function!",
     wire: "function",
   });
   const { agent, authenticate, wire = withhold } = options;
   const core = Core.of(gov);
+  const name = options.name ?? agent.agentName ?? agent.name;
+  reserve(core, name, agent);
 
   return async (c, next) => {
     const found = await authenticate(c.req.raw);
@@ -68,7 +76,7 @@ export function guardRouter(gov: object, options: GuardRouterOptions): Middlewar
     const caller = freezeContext(found);
     const route = routeOf(c);
     if (!route) return refusal(404, "route_not_found", "There is no such conversation.");
-    const conversation = checkConversation({ agent: agent.agentName ?? agent.name, id: route.id });
+    const conversation = checkConversation({ agent: name, id: route.id });
     const isMessage = c.req.method === "POST" && !route.suffix;
     try {
       await core.operations.attempt("damper.router", caller, conversation, async () => {
@@ -80,6 +88,9 @@ export function guardRouter(gov: object, options: GuardRouterOptions): Middlewar
       if (!(error instanceof AuditUnavailableError)) throw error;
       return refusal(503, "runtime_unavailable", "Try again later.");
     }
+    if (route.attachment !== undefined && wire !== publishRaw && !UPLOAD.test(route.attachment)) {
+      return refusal(404, "attachment_not_found", "There is no such attachment.");
+    }
     await next();
     if (isMessage || route.suffix || !c.res.ok || !c.res.body) return;
     const isStillOwner = async (): Promise<boolean> => {
@@ -88,34 +99,54 @@ export function guardRouter(gov: object, options: GuardRouterOptions): Middlewar
     };
     const { body, status, headers } = c.res;
     const isLive = headers.get("content-type")?.startsWith("text/event-stream");
+    // A long poll can wait for half a minute.
+    if (!isLive && c.req.query("live") && !await isStillOwner()) {
+      return replace(c, refusal(403, "forbidden", "The conversation belongs to another actor."));
+    }
     const filtered = isLive
       ? filterEvents(body, wire, isStillOwner)
       : filterBody(await c.res.text(), wire);
-    // Unset first, or Hono would copy the old length onto the new body.
-    c.res = undefined;
-    c.res = new Response(filtered, { status, headers });
-    c.res.headers.delete("content-length");
+    replace(c, new Response(filtered, { status, headers }));
   };
 }
 
+/** Unset first, or Hono would copy the old response's headers onto the new. */
+function replace(c: Context, response: Response): void {
+  response.headers.delete("content-length");
+  c.res = undefined;
+  c.res = response;
+}
+
+/** Two agents under one name would share bindings, and so each other's conversations. */
+function reserve(core: Core, name: string, agent: Agent): void {
+  const agents = guarded.get(core) ?? new Map<string, Agent>();
+  if ((agents.get(name) ?? agent) !== agent) {
+    throw new GovernanceConfigError(
+      `guardRouter: two agents are called "${name}". Pass each one's "name".`,
+    );
+  }
+  guarded.set(core, agents.set(name, agent));
+}
+
 /** The id exactly as Flue's route will read it, so that the two can never disagree. */
-function routeOf(c: Context): { id: string; suffix?: string } | undefined {
+function routeOf(c: Context): { id: string; suffix?: string; attachment?: string } | undefined {
   const own = c.req.routeIndex;
   const routes = matchedRoutes(c);
-  const mount = routes[own].path.replace(/(?:\/:[^/]+)?(?:\/\*)?$/, "");
+  const path = routes[own].path.replace(/\/\*$/, "");
+  const mounts = [path, path.replace(/\/:[^/]+$/, "")];
   const flue = routes.map(({ path }, index) => index > own ? FLUE_ROUTE.exec(path) : null);
   const index = flue.findIndex((match) => match);
   if (index < 0) return undefined;
-  if (flue.some((match) => match && match[1] !== mount)) {
+  if (flue.some((match) => match && !mounts.includes(match[1]))) {
     // Over a wider path, it would check one agent's conversation and let in to another's.
     throw new GovernanceConfigError(
       `guardRouter must be on its own router's path: "${flue[index]![1]}/*".`,
     );
   }
   c.req.routeIndex = index;
-  const id = c.req.param("id")!;
+  const { id, attachmentId: attachment } = c.req.param();
   c.req.routeIndex = own;
-  return id.trim() && id.length <= 512 ? { id, suffix: flue[index]![2] } : undefined;
+  return id.trim() && id.length <= 512 ? { id, attachment, suffix: flue[index]![2] } : undefined;
 }
 
 /** The model trusts signals and `initialData` as the server's word, so a client may send neither. */

@@ -9,8 +9,8 @@ export interface ModelCall {
 
 /** What is known of a call that has reached the interceptor. */
 export interface Sighting {
-  /** The description of the tool by that name that the model was offered. */
-  description?: string;
+  /** Whether the tool is a governed one, which needs nothing of the interceptor. */
+  isGoverned: boolean;
   /** The arguments that will run. Absent unless they are certainly this call's. */
   args?: unknown;
 }
@@ -18,13 +18,12 @@ export interface Sighting {
 /** A call that Flue refused before any interceptor saw it. */
 export interface Rejection {
   call: ModelCall;
-  description?: string;
   isKnownTool: boolean;
 }
 
 /** One step of one conversation: a request to the model, and the calls in its answer. */
 interface Step {
-  offered: Map<string, string>;
+  offered: Set<string>;
   calls: ModelCall[];
   /** The arguments of each call id, as the model streamed them. */
   texts: Map<string, string>;
@@ -37,16 +36,14 @@ interface Step {
  */
 export class Sightings {
   readonly #steps = new Map<string | undefined, Step>();
-  readonly #starts = new Map<string, { name: string; args: unknown }>();
+  readonly #starts = new Map<string, { name: string; args: unknown; isTaken?: boolean }>();
 
   /** Takes in an event. At the end of a step, gives the calls that Flue rejected in it. */
   observe(event: FlueObservation): Rejection[] {
     const { conversationId } = event;
     const step = this.#steps.get(conversationId);
     if (event.type === "turn_request" && event.purpose === "agent") {
-      const offered = new Map(
-        event.request.input.tools?.map((tool) => [tool.name, tool.description]),
-      );
+      const offered = new Set(event.request.input.tools?.map((tool) => tool.name));
       this.#steps.set(conversationId, { offered, calls: [], texts: new Map(), reached: new Set() });
     } else if (event.type === "toolcall_delta") {
       step?.texts.set(
@@ -64,6 +61,7 @@ export class Sightings {
       this.#starts.delete(keyOf(conversationId, event.toolCallId));
     } else if (event.type === "turn_messages" || event.type === "agent_end") {
       this.#steps.delete(conversationId);
+      for (const { id } of step?.calls ?? []) this.#starts.delete(keyOf(conversationId, id));
       if (step && event.type === "turn_messages" && event.toolResults.length) {
         return rejectionsOf(step);
       }
@@ -71,19 +69,18 @@ export class Sightings {
     return [];
   }
 
-  /** What is known of a call. Its arguments are handed out once. */
-  take(conversationId: string | undefined, id: string, name: string): Sighting {
-    const key = keyOf(conversationId, id);
-    const start = this.#starts.get(key);
-    this.#starts.delete(key);
+  /** What is known of a call. A governed tool's schema has put `mark` on its arguments. */
+  take(conversationId: string | undefined, id: string, name: string, mark: symbol): Sighting {
+    const start = this.#starts.get(keyOf(conversationId, id));
     const step = this.#steps.get(conversationId);
     const sameId = step?.calls.filter((call) => call.id === id) ?? [];
     const call = sameId.find((call) => call.name === name && !step!.reached.has(call));
     if (call) step!.reached.add(call);
-    const isCertain = sameId.length <= 1 && start?.name === name &&
-      !hasHiddenKey(step?.texts.get(id));
+    if (start?.name !== name) return { isGoverned: false };
+    const isCertain = !start.isTaken && sameId.length <= 1 && !hasHiddenKey(step?.texts.get(id));
+    start.isTaken = true;
     return {
-      description: call && step!.offered.get(name),
+      isGoverned: mark in Object(start.args),
       args: isCertain ? start.args ?? {} : undefined,
     };
   }
@@ -97,7 +94,6 @@ function rejectionsOf({ calls, reached, offered }: Step): Rejection[] {
   return calls.filter((call) => !reached.has(call))
     .map((call) => ({
       call,
-      description: offered.get(call.name),
       isKnownTool: offered.has(call.name),
     }));
 }

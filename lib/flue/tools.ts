@@ -4,13 +4,13 @@ import { defineTool } from "@flue/runtime/tool";
 import type { CallRequest, Principal } from "../calls/call.ts";
 import type { Core } from "../calls/core.ts";
 import type { Ending } from "../calls/execution.ts";
-import type { Resumable } from "../calls/resume.ts";
-import { GovernanceConfigError, messageOf } from "../errors.ts";
+import { GovernanceConfigError, isApprovalPending, messageOf } from "../errors.ts";
 import type { Conversation, TrustedContext } from "../policy/context.ts";
-import { compileTool, GATE_RULES, type Tool } from "../policy/tool.ts";
+import { compileTool, GATE_RULES } from "../policy/tool.ts";
 import { checkOptions } from "../values/options.ts";
 import { answerModel } from "./answer.ts";
 import { inputSchemaOf } from "./input_schema.ts";
+import { type Definition, Registry } from "./registry.ts";
 import type { GovernedTool, KeyedToolSpec } from "./spec.ts";
 
 const SPEC_RULES = {
@@ -29,8 +29,6 @@ const SPEC_RULES = {
   annotations: "object",
 } as const;
 
-/** A description that changes with every render must not grow the registry without end. */
-const MAX_DESCRIPTIONS = 1000;
 const SILENT: FlueLogger = Object.freeze({ info() {}, warn() {}, error() {} });
 /** Outside a turn there is nothing to remember a step in, so it simply runs. */
 const DIRECT = { log: SILENT };
@@ -38,23 +36,24 @@ const DIRECT_DURABLE = { log: SILENT, step: { do: async (_, work) => await work(
 
 type AnySpec = KeyedToolSpec<never, unknown, unknown, boolean, boolean>;
 
-/** What stands behind a governed tool. */
-export interface Definition extends Resumable {
-  tool: Tool;
+type Request = Omit<CallRequest, "tool" | "execute">;
+
+interface Defined extends Definition {
   spec: AnySpec;
   /** Set by `gov.withContext`. */
   context?: TrustedContext;
-  run(request: Omit<CallRequest, "tool" | "execute">): Promise<Ending>;
+  /** Runs a call outside a turn, where Damper keeps the tool's timeout itself. */
+  run(request: Request): Promise<Ending>;
 }
 
 /** A governor's tools: how they are defined, and how Flue and direct callers reach the pipeline. */
 export class Tools {
   /** The conversation whose turn this is. Only the instrumentation sets it. */
   readonly turn: AsyncLocalStorage<Conversation | undefined> = new AsyncLocalStorage();
-  /** The latest definition of each name. */
-  readonly byName: Map<string, Definition> = new Map();
-  readonly #descriptions = new Map<string, Set<string>>();
-  readonly #byRun = new WeakMap<object, Definition>();
+  readonly registry: Registry = new Registry();
+  /** On the arguments that these tools' schemas have parsed. No model can write a symbol. */
+  readonly mark: symbol = Symbol("damper");
+  readonly #byRun = new WeakMap<object, Defined>();
   readonly #core: Core;
 
   constructor(core: Core) {
@@ -63,34 +62,39 @@ export class Tools {
 
   /** Defines a tool from a spec, or anew from one of these tools. `context` fixes who calls it. */
   define(source: object, context?: TrustedContext): GovernedTool {
+    const { identity, services } = this.#core;
     const known = this.#byRun.get((source as GovernedTool)?.run);
     const spec = known?.spec ?? checkedSpec(source);
     const { name, description, timeoutMs, durable, harness, annotations } = spec;
-    const needsTurn = durable || harness;
     const what = `Tool "${name}"`;
     const tool = known?.tool ??
-      compileTool(what, { ...spec, needsTurn } as never, this.#core.services.sources);
-    const execute = spec.execute as CallRequest["execute"];
+      compileTool(what, { ...spec, needsTurn: durable || harness } as never, services.sources);
     const facilities = durable ? DIRECT_DURABLE : DIRECT;
-    const definition: Definition = {
+    const defined: Defined = {
       tool,
       spec,
       context,
-      owner: known?.owner ?? { context, conversation: this.turn.getStore() },
-      run: (request) => this.#core.run({ tool, execute, facilities, ...request }),
+      handler: spec.execute,
+      owner: { context: context ?? identity.surrounding(), conversation: this.turn.getStore() },
+      run: (request) =>
+        this.#run(defined, {
+          ...request,
+          facilities,
+          signal: withTimeout(request.signal, timeoutMs),
+        }),
     };
-    const { input, isParsed } = inputSchemaOf(tool.parameters!);
+    const { input, isParsed } = inputSchemaOf(tool.parameters!, this.mark);
     let governed;
     try {
       governed = defineTool({
         ...{ name, description, input, timeoutMs, durable, harness, annotations },
-        run: (flue) => answerModel(definition.run(this.#request(flue, isParsed, context))),
+        run: (flue) => answerModel(this.#run(defined, this.#request(flue, isParsed, context))),
       });
     } catch (cause) {
       throw new GovernanceConfigError(`${what}: ${messageOf(cause)}`, { cause });
     }
-    this.#byRun.set(governed.run, definition);
-    if (!known) this.#register(definition);
+    this.#byRun.set(governed.run, defined);
+    if (!known) this.registry.add(defined);
     return governed as GovernedTool;
   }
 
@@ -98,27 +102,21 @@ export class Tools {
   call(
     governed: GovernedTool,
     input: unknown,
-    given?: AbortSignal,
+    signal?: AbortSignal,
     context?: TrustedContext,
   ): Promise<Ending> {
-    const definition = this.#byRun.get(governed?.run);
-    if (!definition) throw new GovernanceConfigError("gov.call takes a tool made by the same gov.");
-    const { spec: { name, harness, timeoutMs } } = definition;
+    const defined = this.#byRun.get(governed?.run);
+    if (!defined) throw new GovernanceConfigError("gov.call takes a tool made by the same gov.");
+    const { name, harness } = defined.spec;
     if (harness) {
       throw new GovernanceConfigError(`"${name}" needs a harness, so only an agent can call it.`);
     }
-    const { identity } = this.#core;
-    const fixed = definition.context ?? context;
-    const principal = fixed ? identity.of(fixed, this.turn.getStore()) : identity.current();
-    const signal = timeoutMs
-      ? AbortSignal.any([AbortSignal.timeout(timeoutMs), ...given ? [given] : []])
-      : given;
-    return definition.run({ principal, input, signal });
-  }
-
-  /** Whether the tool that a model was offered is one of these. Another agent's may share a name. */
-  owns(name: string, description: string | undefined): boolean {
-    return description !== undefined && !!this.#descriptions.get(name)?.has(description);
+    const fixed = defined.context ?? context;
+    return defined.run({
+      principal: fixed ? this.principal(fixed) : this.#core.identity.current(),
+      input,
+      signal,
+    });
   }
 
   /** Who a call in the present turn is made for. */
@@ -128,11 +126,20 @@ export class Tools {
     return context ? identity.of(context, conversation) : identity.ofConversation(conversation);
   }
 
+  #run(defined: Defined, request: Request): Promise<Ending> {
+    const { tool, handler } = defined;
+    const ending = this.#core.run({ tool, execute: handler as CallRequest["execute"], ...request });
+    if (tool.approval) {
+      ending.catch((error) => isApprovalPending(error) && this.registry.asked(error.ref, defined));
+    }
+    return ending;
+  }
+
   #request(
     { data, signal, log, step, harness }: FlueCall,
     isParsed: boolean,
     context: TrustedContext | undefined,
-  ): Parameters<Definition["run"]>[0] {
+  ): Request {
     return {
       principal: this.principal(context),
       input: data,
@@ -143,17 +150,13 @@ export class Tools {
       attempt: step && (() => step.do("damper:attempt", () => crypto.randomUUID())),
     };
   }
+}
 
-  #register(definition: Definition): void {
-    const { name, description } = definition.spec;
-    this.byName.set(name, definition);
-    const descriptions = this.#descriptions.get(name) ?? new Set();
-    descriptions.delete(description);
-    if (descriptions.size >= MAX_DESCRIPTIONS) {
-      descriptions.delete(descriptions.values().next().value!);
-    }
-    this.#descriptions.set(name, descriptions.add(description));
-  }
+function withTimeout(
+  signal: AbortSignal | undefined,
+  ms: number | undefined,
+): AbortSignal | undefined {
+  return ms ? AbortSignal.any([AbortSignal.timeout(ms), ...signal ? [signal] : []]) : signal;
 }
 
 interface FlueCall {

@@ -5,6 +5,8 @@ import type { Address, Cell, Records, Stored, Write } from "./records.ts";
 /** The records as a plan sees them. Whatever it reads is checked by the commit. */
 export interface Transaction {
   get<T extends Stored>(address: Address<T>): T | undefined;
+  /** As `get`, but a record that cannot be read counts as absent, so that it can be replaced. */
+  peek<T extends Stored>(address: Address<T>): T | undefined;
   set<T extends Stored>(address: Address<T>, value: T): void;
   /** Stores a record that `Records.stage` prepared. */
   put(write: Write): void;
@@ -47,6 +49,14 @@ export class Trial implements Transaction {
     if (written) this.dependent = true;
     else if (cell.error) throw cell.error;
     return (written ?? cell).value as T | undefined;
+  }
+
+  peek<T extends Stored>(address: Address<T>): T | undefined {
+    try {
+      return this.get(address);
+    } catch {
+      return undefined;
+    }
   }
 
   set<T extends Stored>(address: Address<T>, value: T): void {

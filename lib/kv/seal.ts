@@ -32,8 +32,7 @@ export class Seal {
       throw new GovernanceConfigError(
         isSealed(bytes)
           ? `${what} is sealed, and hmacKey is not set.`
-          : `${what} is not sealed. It is forged, or it is older than hmacKey and ` +
-            "needs `damper adopt-key`.",
+          : `${what} is not sealed. It is forged, unless the chain has yet to adopt hmacKey.`,
       );
     }
     if (!this.#keys.length) return new TextDecoder().decode(bytes);

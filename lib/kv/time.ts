@@ -33,6 +33,11 @@ export function unavailable(cause: unknown): GovernanceError {
   });
 }
 
+/** Reports the failure of work that no caller waits for. */
+export function printFailure(what: string): (error: unknown) => void {
+  return (error) => console.error(`Damper: ${what} failed: ${visible(messageOf(error))}`);
+}
+
 /**
  * Runs `work` every `ms`, never two at once, until it is stopped. A failure is printed, and the next
  * run goes ahead. Stopping waits for a run that is under way, and with `onStop` makes one more.
@@ -46,7 +51,7 @@ export function every(
   let running: Promise<unknown> | undefined;
   const run = (): Promise<unknown> =>
     running ??= work()
-      .catch((error) => console.error(`Damper: ${what} failed: ${visible(messageOf(error))}`))
+      .catch(printFailure(what))
       .finally(() => running = undefined);
   const timer = setInterval(run, Math.min(ms, 2 ** 31 - 1));
   if (!keepsAlive) Deno.unrefTimer(timer);

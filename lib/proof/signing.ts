@@ -124,6 +124,8 @@ export interface CheckpointSchedule {
   signingKey: string;
   /** Takes each new checkpoint somewhere that those who can write the log cannot. */
   onCheckpoint(checkpoint: string): unknown;
+  /** The last checkpoint that was handed over, which the log must extend even after a restart. */
+  previous?: string;
   /** How often to look for new entries. Five minutes by default. */
   everyMs?: number;
 }
@@ -134,11 +136,16 @@ export function scheduleCheckpoints(
   schedule: CheckpointSchedule,
   isUsed: () => boolean,
 ): () => Promise<void> {
-  const rules = { signingKey: "text!", onCheckpoint: "function!", everyMs: "positive" } as const;
+  const rules = {
+    signingKey: "text!",
+    onCheckpoint: "function!",
+    previous: "text",
+    everyMs: "positive",
+  } as const;
   checkOptions("checkpoints", schedule, rules);
   const { signingKey, onCheckpoint, everyMs = 5 * 60_000 } = schedule;
   signerOf(signingKey);
-  let previous: string | undefined;
+  let { previous } = schedule;
   let handedOver: string | undefined;
   async function make(): Promise<void> {
     if (!isUsed() || !(previous || (await log.status()).count)) return;

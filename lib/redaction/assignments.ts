@@ -4,7 +4,7 @@ import type { NameTest } from "./field_names.ts";
 /** Harmless as field names, but credentials in a query string. */
 const QUERY_NAMES = /^(?:key|sig|code|sid|session(?:_?id)?|(?:[\w-]+[_-])?signature)$/i;
 /** Headers whose value has spaces in it, wherever on a line they stand. */
-const LONG_HEADERS = /cookie|authorization/i;
+const LONG_HEADERS = /[Cc]ookie$|Authorization$/;
 const NOTHING = /(?:true|false|null|undefined)(?![^\s,;}\]])/y;
 /** Too short to be a keyword or a scheme. Text can hold these most densely, so they are tried first. */
 const SHORT_WORD = /\w{1,3}(?=[\s&])/y;
@@ -12,7 +12,10 @@ const COUNT = /[\d{]/y;
 const OPENING_QUOTE = /\\{0,15}["'`]/y;
 const SCHEME = /(?:bearer|basic|token|apikey|negotiate) +/iy;
 const WORD_END =
-  /[\s&]|\\*["'`](?!\w)|[,;](?=\s|\\*["']|[\w-]{1,40}[=:]|$)|[)}](?![^\s,;)}\]"])|$/g;
+  /[\s&]|%26|\\{0,15}["'`](?!\w)|[,;](?=\s|\\{0,15}["']|[\w-]{1,40}[=:]|$)|[)}](?![^\s,;)}\]"])|$/g;
+/** YAML's block scalar, which goes on for as long as lines are indented. */
+const BLOCK = /[|>][+-]?\r?\n/y;
+const BLOCK_END = /\n(?![ \t])|$/g;
 const LINE_END = /[\r\n]|\\[rn]|$/g;
 
 function lengthAt(sticky: RegExp, text: string, at: number): number {
@@ -54,6 +57,7 @@ function valueAt(text: string, start: number, fillsLine = false): Span | undefin
   const quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start));
   let end;
   if (quote) end = closingQuote(text, start += quote.length, quote);
+  else if (lengthAt(BLOCK, text, start)) end = next(BLOCK_END, text, start);
   else if (fillsLine) end = next(LINE_END, text, start);
   else if (text[start] === "{" || text[start] === "[") {
     end = next(WORD_END, text, closingBracket(text, start));
@@ -81,11 +85,11 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     // `name=value`, `name: value` and `"name": "value"`. The search is for the rare separator.
     {
       pattern:
-        /[:=](?<=([\w-]{2,64}(?: (?:[Kk]ey|[Nn]umber|[Cc]ode))?)(\\{0,15}["']?\]?[ \t]{0,8}).)[=>]?[ \t]{0,32}(?:(?<=["'] ?: ?)\s{1,64})?/g,
+        /[:=](?<=([\w-]{2,64}(?: (?:[Kk]ey|[Nn]umber|[Cc]ode))?)(\\{0,15}(?:["']\]?|\*\*)?[ \t]{0,40}).)(?:[=>]|\*\*)?[ \t]{0,40}(?:(?<=["'] ?: ?)\s{1,64}|str(?:ing)? ?= ?)?/g,
       locate(match, text) {
         const [separator, name, gap] = match;
         const before = text[match.index - gap.length - name.length - 1] ?? "\n";
-        if ((before === "?" || before === "&") && QUERY_NAMES.test(name)) {
+        if ((before === "?" || before === "&" || before === ";") && QUERY_NAMES.test(name)) {
           const span = valueAt(text, match.index + separator.length);
           // Short ones are such things as `code=EUR` and `key=name`.
           return span && span[1] - span[0] >= 8 ? span : undefined;
@@ -101,11 +105,21 @@ export function assignmentDetectors(test: NameTest): Detector[] {
       locate: (match) => valueOf(match[1], match),
       settles: true,
     },
-    // `["name", "value"]` and `{"name": "name", "value": "value"}`
+    // `name%3Dvalue`, in a URL inside a URL.
     {
-      pattern: /(?:\[ ?|: ?)\\{0,15}"([\w-]{2,64})\\{0,15}", ?(?:\\{0,15}"value\\{0,15}": ?)?/gi,
-      locate: (match) =>
-        match[0][0] === "[" || /: ?$/.test(match[0]) ? valueOf(match[1], match) : undefined,
+      pattern: /%3[Dd](?<=([A-Za-z][\w-]{1,40})...)/g,
+      locate: (match) => valueOf(match[1], match),
+    },
+    // `["name", "value"]`
+    {
+      pattern: /\[\s{0,40}\\{0,15}["']([\w-]{2,64})\\{0,15}["'],\s{0,40}/g,
+      locate: (match) => valueOf(match[1], match),
+    },
+    // A `value` after the field's name, in JSON or YAML.
+    {
+      pattern:
+        /[Vv]alue\\{0,15}["']?: ?(?<=: ?\\{0,15}["']?([\w-]{2,64})\\{0,15}["']?,?\s{0,40}\\{0,15}["']?[Vv]alue\\{0,15}["']?: ?)/g,
+      locate: (match) => valueOf(match[1], match),
     },
     // `<name>value</name>`
     {
@@ -115,11 +129,11 @@ export function assignmentDetectors(test: NameTest): Detector[] {
         return test(name) === "all" ? [end - value.length, end] : undefined;
       },
     },
-    // `password is hunter2`, but not `password is wrong`.
+    // `password is hunter2`, `PIN 4821` and SQL's `PASSWORD 'x'`, but not `password is wrong`.
     {
       pattern:
-        / is(?<=\b(pass(?:word|code|phrase)|pin|api key|token|secret) is):? (?![a-z]{1,20}\b(?![!@#$%^&*]))/gi,
-      locate: (match) => valueOf(match[1], match),
+        /\b(?:(pass(?:word|code|phrase)|pin|cv[cv]|ssn|phone|api key|token|secret)(?: (?:is|was):? (?![a-z]{1,20}\b(?![!@#$%^&*]))| (?=\d{3}|'))|identified by (?='))/gi,
+      locate: (match) => valueOf(match[1] ?? "password", match),
     },
   ];
 }

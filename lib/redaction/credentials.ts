@@ -5,7 +5,7 @@ import { type Detector, tail, whole } from "./detector.ts";
 const PROVIDER_KEYS: Record<string, RegExp> = {
   age: /AGE-SECRET-KEY-1[A-Z0-9]{20,}/,
   atlassian: /ATATT3[\w=-]{20,}/,
-  aws: /A[KS]IA[A-Z0-9]{16}/,
+  aws: /AKIA[A-Z0-9]{16}|ASIA[A-Z0-9]{16}\b/,
   databricks: /dapi[0-9a-f]{32}/,
   deno: /\bdd[opw]_[A-Za-z0-9]{30,}/,
   digitalOcean: /do[opr]_v1_[0-9a-f]{30,}/,
@@ -13,22 +13,30 @@ const PROVIDER_KEYS: Record<string, RegExp> = {
   docker: /dckr_pat_[\w-]{20,}/,
   github: /gh[oprsu]_[A-Za-z0-9]{20,}|github_pat_\w{20,}/,
   gitlab: /gl(?:pat|dt|rt|ptt)-[\w.-]{20,}/,
-  google: /AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}/,
+  google: /AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}|1\/\/0[\w-]{30,}/,
+  grafana: /glsa_\w{30,}/,
   groq: /gsk_[A-Za-z0-9]{30,}/,
+  hubSpot: /pat-(?:na|eu)\d-[\w-]{30,}/,
   huggingFace: /hf_[A-Za-z0-9]{30,}/,
   linear: /lin_api_[A-Za-z0-9]{20,}/,
   mailgun: /\bkey-[0-9a-f]{32}\b/,
   notion: /ntn_[A-Za-z0-9]{30,}|secret_[A-Za-z0-9]{40,}/,
   npm: /npm_[A-Za-z0-9]{30,}/,
-  openAiAndAnthropic: /sk-(?<=(?:^|[^A-Za-z0-9]|\\[nrt])sk-)[\w-]{20,}/,
+  nvidia: /nvapi-[\w-]{30,}/,
+  openAiAndAnthropic:
+    /sk-(?<=(?:^|[^A-Za-z0-9]|\\[nrt])sk-)(?=[\w-]{0,80}[A-Za-z0-9]{12})[\w-]{20,}/,
   perplexity: /pplx-[A-Za-z0-9]{30,}/,
+  pinecone: /pcsk_\w{30,}/,
   pypi: /pypi-[\w-]{40,}/,
+  replicate: /\br8_[A-Za-z0-9]{30,}/,
   sendGrid: /SG\.[\w-]{16,40}\.[\w-]{16,}/,
+  sentry: /sntry[su]_[\w+/=]{30,}/,
   shopify: /shp(?:at|ca|pa|ss)_[A-Za-z0-9]{20,}/,
   slack: /xox[a-z]-[\w-]{10,}|xapp-[\w-]{10,}|hooks\.slack\.com\/[\w/]{20,}/,
   square: /sq0(?:atp|csp)-[\w-]{20,}/,
   stripe: /[rs]k_(?:live|test)_\w{8,}|whsec_[\w+/=]{16,}/,
   supabase: /sbp_[A-Za-z0-9]{30,}|sb_secret_[\w-]{20,}/,
+  tavily: /tvly-[\w-]{20,}/,
   telegram: /:AA(?<=\d{8}:AA)[\w-]{30,}/,
   twilio: /\bSK[0-9a-f]{32}\b/,
   vault: /hv[bs]\.[\w-]{20,}/,
@@ -47,7 +55,7 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
   { pattern: new RegExp(Object.values(PROVIDER_KEYS).map((key) => key.source).join("|"), "g") },
   // A bearer token, but not the next word of a sentence.
   {
-    pattern: /bearer(?:[ \t]{1,8}|%20)([\w.~+/=%|:-]+)/gi,
+    pattern: /bearer(?<!\b(?:the|a) bearer(?= [a-z]{1,14}\b))(?:[ \t]{1,8}|%20)([\w.~+/=%|:-]+)/gi,
     locate: (match) =>
       /^(?:[A-Z]?[a-z]{1,7}|authentication|authorization)[.:]?$/.test(match[1])
         ? undefined
@@ -64,7 +72,10 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
   },
   // The password in a URL, even with an unescaped `/` or `@` in it. A port is not a password.
   {
-    pattern: /:\/\/[^\s:/?#"]{0,256}:(?!\d{1,5}[/?#])((?:(?!:\/\/)[^\s"]){1,4096})(?=@)/g,
+    pattern:
+      /:\\?\/\\?\/[^\s:/?#"]{0,256}:(?!\d{1,5}[\\/?#])((?:(?!:\\?\/\\?\/)[^\s"]){1,4096})(?=@)/g,
     locate: tail,
   },
+  // `curl -u user:password`
+  { pattern: / -(?:u|-user)[ =]['"]?[\w.@-]{1,64}:(?!\d+\b)([^\s'"]+)/g, locate: tail },
 ];

@@ -26,8 +26,10 @@ export const CREDENTIAL_NAMES: FieldNames = {
     privatekey privkey accesskey accountkey signingkey encryptionkey masterkey sessionkey licensekey
     sshkey hmackey authkey clientkey servicekey subscriptionkey connectionstring mnemonic seedphrase
     recoverycode backupcode securitycode verificationcode securityanswer authcode mfacode otpcode
-    pincode pinnumber jsessionid phpsessid`),
-  words: list("pin pwd pw pass auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf"),
+    pincode jsessionid phpsessid consumerkey recoverykey sharedkey appkey aeskey webhookkey stripekey
+    openaikey sendgridkey githubpat onetimecode twofactorcode resetcode accesscode codeverifier clientassertion dbpwd`),
+  words: list(`
+    pin pwd pw pswd psk pass cred auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf`),
 };
 
 /** Names of things that identify a person or their money. */
@@ -35,17 +37,21 @@ export const PERSONAL_NAMES: FieldNames = {
   parts: list(`
     cardnumber cardnum creditcard ccnum accountnumber routingnumber socialsecurity nationalid
     nationalinsurance passportnumber passportno driverslicense driverlicense taxid taxpayerid
-    phonenumber mobilenumber telephone dateofbirth birthdate`),
+    drivinglicence accountno bankaccount nhsnumber phonenumber telephone cellphone dateofbirth
+    birthdate`),
   words: list("ssn pan iban dob passport phone mobile tel fax msisdn cardno nino cpf aadhaar"),
 };
 
 /** Last words that describe a secret without being one: `tokenCount`, `passwordChangedAt`. */
 const ABOUT = new Set(list(`
   at count type name length expires expiry expiration in ttl policy status usage limit budget used
-  remaining arn id ids symbol brand`));
+  remaining arn id ids symbol brand on date time ms size version amount price cost fee balance total
+  rate address endpoint`));
+/** Last words that add nothing to the one before: `ssnNumber`, `authHeader`, `pwdHash`. */
+const FILLER = /^(?:\d+|number|num|no|code|value|hash|header)$/;
 /** Names are nearly always ASCII, for which the Unicode steps are slow and change nothing. */
 const ASCII = /^[ -~]*$/;
-const HARMLESS = /secretar|tokeni[sz]/g;
+const HARMLESS = /secretar|tokeni[sz]|syntax|bypass/g;
 const CACHE_SIZE = 4096;
 const CACHED_LENGTH = 64;
 
@@ -73,6 +79,7 @@ function hasPhrase(words: string[], phrase: string): boolean {
 /** Builds the test for some lists of names. */
 export function nameTest(lists: readonly FieldNames[]): NameTest {
   const parts = new RegExp(lists.flatMap((names) => names.parts).join("|"));
+  const endsWithPart = new RegExp(`(?:${parts.source}|secretid)$`);
   const lastWords = new Set(lists.flatMap((names) => names.words));
   const phrases = lists.flatMap((names) => names.phrases ?? []);
   const anything = new RegExp([parts.source, ...lastWords, ...phrases].join("|"));
@@ -82,13 +89,13 @@ export function nameTest(lists: readonly FieldNames[]): NameTest {
     if (!anything.test(squashed)) return;
     const words = wordsOf(name);
     if (phrases.some((phrase) => squashed === phrase || hasPhrase(words, phrase))) return "all";
-    const last = words.findLast((word) => !/^\d/.test(word)) ?? "";
-    if (lastWords.has(last) || lastWords.has(squashed)) return "all";
-    if (!parts.test(squashed.replace(HARMLESS, ""))) return;
-    // An id is the secret itself in `secretId` and `taxId`, and only names one in `apiKeyId`.
-    if (ABOUT.has(last) && !/(?:secret|sess|session|national|tax|taxpayer)id$/.test(squashed)) {
-      return;
+    const last = words.findLast((word) => !FILLER.test(word)) ?? "";
+    if (lastWords.has(last) || lastWords.has(last.replace(/s$/, "")) || lastWords.has(squashed)) {
+      return "all";
     }
+    if (!parts.test(squashed.replace(HARMLESS, ""))) return;
+    // The last word is part of the secret's own name in `taxId` and `birthDate`.
+    if (ABOUT.has(words.at(-1)!) && !endsWithPart.test(squashed)) return;
     return squashed.includes("tokens") && !parts.test(squashed.replace("tokens", ""))
       ? "text"
       : "all";

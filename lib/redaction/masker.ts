@@ -24,6 +24,7 @@ export interface Masker {
 /** In `{ name: "password", value }`, the keys that may hold the name and the value. */
 const LABELS = ["name", "key", "field", "header", "label", "Name", "Key"];
 const LABELLED = /^(?:values?|val|content|(?:old|new|default)_?value)$/i;
+const COUNT = /^\d{1,7}$/;
 const LOOKS_LIKE_A_NAME = /^[\w.-]{2,64}(?: \w{1,20}){0,2}$/;
 
 /** Copies an object under masked keys. Keys that mask to the same text are numbered, not merged. */
@@ -58,26 +59,31 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
     return more === masked ? masked : maskText(more, all);
   };
   const key = extra ? text : memoize(text);
-  const label = (name: Json | undefined): Sensitivity =>
-    typeof name === "string" && LOOKS_LIKE_A_NAME.test(name) ? test(name) : undefined;
+  /** Where a string may not be a name at all, a short word such as `phone` or `pass` is not enough. */
+  const strictTest = nameTest(names.map((list) => ({ ...list, words: [] })));
+  const label = (name: Json | undefined, isSure: boolean): Sensitivity => {
+    if (typeof name !== "string" || !LOOKS_LIKE_A_NAME.test(name)) return undefined;
+    return (isSure && !name.includes(" ") ? test : strictTest)(name);
+  };
 
-  const json = (value: Json, under?: Sensitivity): Json => {
+  const json = (value: Json, under?: Sensitivity, isItem = false): Json => {
     if (value === null || typeof value === "boolean") return value;
     if (under === "all") return PLACEHOLDER;
-    if (typeof value === "string") return under ? PLACEHOLDER : text(value);
+    if (typeof value === "string") return under && !COUNT.test(value) ? PLACEHOLDER : text(value);
     if (typeof value === "number") {
       const isLong = cards && value >= 1e12 && Number.isInteger(value);
       return isLong && isCard(String(value)) ? PLACEHOLDER : value;
     }
-    return Array.isArray(value) ? items(value, under) : fields(value, under);
+    return Array.isArray(value) ? items(value, under, isItem) : fields(value, under);
   };
 
-  /** A name can also stand before its value: `["cookie", "…"]`, or `["login", "--pin", "…"]`. */
-  const items = (list: Json[], under: Sensitivity): Json[] =>
+  /** A name can also stand before its value: `[["cookie", "…"]]`, or `["login", "--pin", "…"]`. */
+  const items = (list: Json[], under: Sensitivity, isItem: boolean): Json[] =>
     list.map((item, i) => {
       const before = i > 0 ? list[i - 1] : undefined;
-      const isName = typeof before === "string" && (list.length === 2 || before[0] === "-");
-      return json(item, (isName ? label(before) : undefined) ?? under);
+      const isFlag = typeof before === "string" && before[0] === "-";
+      const named = isFlag || list.length === 2 ? label(before, isFlag || isItem) : undefined;
+      return json(item, named ?? under, true);
     });
 
   const fields = (object: JsonObject, under: Sensitivity): JsonObject => {
@@ -85,8 +91,9 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
     return mapFields(object, key, (name, maskedName) => {
       const value = object[name];
       if (name === "base64" && typeof value === "string" && hidesSecret(value)) return PLACEHOLDER;
+      if (!under && !extra && isOrderId(name) && isBareId(value) && !test(name)) return value;
       if (isLabelled(name)) {
-        for (const from of LABELS) labelled ??= label(object[from]);
+        for (const from of LABELS) labelled ??= label(object[from], true);
         if (labelled) return json(value, labelled);
       }
       return json(
@@ -106,3 +113,12 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
 }
 
 const isLabelled = memoize((name) => LABELLED.test(name));
+
+/** A long run of digits is masked in text, but is the log's own id under a name such as `orderId`. */
+const isOrderId = memoize((name) =>
+  /(?:order|invoice|tracking|shipment|ticket)[_-]?(?:id|no|number)$/i.test(name)
+);
+
+function isBareId(value: Json): boolean {
+  return typeof value === "string" && /^\d{12,24}$/.test(value) && !isCard(value);
+}

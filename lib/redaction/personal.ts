@@ -55,7 +55,7 @@ function locateIban(match: RegExpExecArray, text: string): Span | undefined {
   let iban = "";
   let end = match.index;
   for (const last = end + match[0].length; end < last && iban.length < length; end++) {
-    if (text[end] !== " " && text[end] !== "-") iban += text[end];
+    if (!" -\u00a0".includes(text[end])) iban += text[end];
   }
   const ends = iban.length === length && !/[a-z0-9]/i.test(text[end] ?? "");
   return ends && passesMod97(iban) ? outsideUuid(text, [match.index, end]) : undefined;
@@ -68,11 +68,12 @@ function withDigits(min: number, max: number): Detector["locate"] {
   };
 }
 
-/** A number that is not a piece of a longer id, date or decimal. */
+/** A number that is not a piece of a longer id, date or decimal. An escaped line break is no letter. */
 function alone(...forms: RegExp[]): RegExp {
   const any = forms.map((form) => form.source).join("|");
   return new RegExp(
-    String.raw`(?<![A-Za-z\d]|[A-Za-z\d]-|\d[./:])(?:${any})(?![A-Za-z\d]|[.:-]\d)`,
+    String
+      .raw`(?<![A-Za-z\d](?<!\\[nrt])|[A-Za-z\d]-|\d[./:])(?:${any})(?!(?!x\d)[A-Za-z\d]|[.:-]\d)`,
     "g",
   );
 }
@@ -84,13 +85,15 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
     pattern:
       /(?:@|%40)(?<=([\p{L}\p{N}\p{M}._%+'’-]{1,64}|"[^"@]{1,64}")(?:@|%40))((?:[\p{L}\p{N}\p{M}-]{1,63}\.){1,8}(?:xn--[a-z0-9]{2,24}|[\p{L}\p{M}]{2,24}))/gu,
     locate: ({ 0: all, 1: local, 2: domain, index }) =>
-      NOT_A_DOMAIN.test(domain)
+      NOT_A_DOMAIN.test(domain) || local === "git"
         ? undefined
         : [index - local.length + (local[0] === "'" ? 1 : 0), index + all.length],
   },
   {
     pattern: new RegExp(
-      `(?<![a-z0-9])(?:${[...IBAN_LENGTHS.keys()].join("|")})\\d\\d(?:[ -]?[a-z0-9]){11,29}`,
+      `(?<![a-z0-9](?<!\\\\[nrt]))(?:${
+        [...IBAN_LENGTHS.keys()].join("|")
+      })\\d\\d(?:[ \\u00a0-]?[a-z0-9]){11,29}`,
       "gi",
     ),
     locate: locateIban,
@@ -98,7 +101,7 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
   },
   {
     pattern:
-      /(?<!\d)([2-6]\d{3})([ .\u00a0\u2009\u202f\u2013/_-]| - | {2})\d{4,6}\2\d{4,5}(?:\2\d{1,4}){0,2}(?!\d)/g,
+      /(?<!\d)([2-6]\d{3})([ .\u00a0\u2009\u202f\u2013/_+-]| - | {2}|%20)\d{4,6}\2\d{4,5}(?:\2\d{1,4}){0,2}(?!\d)/g,
     locate: locateGroupedCard,
     overlaps: true,
   },
@@ -111,10 +114,11 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
         : whole(match),
   },
   { pattern: /(?<!\d)\d{12}\d*/g, locate: locateDigitRun },
-  // A North American phone number, and the national numbers of the US, Brazil and the UK.
+  // A phone number in North America's form or after 00, and the national numbers of the US, Brazil and the UK.
   {
     pattern: alone(
       /(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.|\d{3} \d{3}[ -])\d{4}/,
+      /00[1-9]\d{0,2}(?: \d{1,4}){3,5}/,
       /\d{3}(?:-\d\d-| \d\d )\d{4}/,
       /\d{3}\.\d{3}\.\d{3}-\d\d/,
       /[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]/,

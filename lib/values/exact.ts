@@ -35,10 +35,13 @@ export function toExact(root: unknown): Exact {
     if (value.constructor === Uint8Array || value.constructor === Buffer) {
       return [name, bytesOf(value as Uint8Array).toString("base64")];
     }
-    const { json } = toPlain(value);
-    if (json === undefined || json === `[${name}]`) {
-      throw new TypeError(`it holds a ${name} with no visible content; give the class a toJSON`);
+    // An instance may have private fields. Only its own `toJSON` can say what it is.
+    if (
+      !ArrayBuffer.isView(value) && typeof (value as { toJSON?: unknown }).toJSON !== "function"
+    ) {
+      throw new TypeError(`it holds a ${name} that has no toJSON`);
     }
+    const json = toPlain(value).json ?? null;
     restorable = false;
     return ["Instance", name, json];
   };

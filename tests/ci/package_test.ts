@@ -50,6 +50,7 @@ async function dashboardStatus(cwd: string): Promise<{ valid: boolean; count: nu
   } finally {
     child.kill();
     await child.status;
+    Deno.removeSync(`${cwd}/served.txt`);
   }
 }
 
