@@ -6,8 +6,8 @@ const QUERY_NAMES = /^(?:key|sig|code|sid|session(?:_?id)?|(?:[\w-]+[_-])?signat
 /** Headers whose value has spaces in it, wherever on a line they stand. */
 const LONG_HEADERS = /[Cc]ookie$|Authorization$/;
 const NOTHING = /(?:true|false|null|undefined)(?![^\s,;}\]])/y;
-/** Too short to be a keyword or a scheme. Text can hold these most densely, so they are tried first. */
-const SHORT_WORD = /\w{1,3}(?=[\s&])/y;
+/** Groups of digits, or a word too short to be a keyword. Text can hold these most densely. */
+const SIMPLE = /(?:\d{2,6}(?: \d{2,8}){1,5}|\w{1,3})(?=[\s&]|$)/y;
 const COUNT = /[\d{]/y;
 const OPENING_QUOTE = /\\{0,15}["'`]/y;
 const SCHEME = /(?:bearer|basic|token|apikey|negotiate) +/iy;
@@ -51,7 +51,7 @@ function closingBracket(text: string, from: number): number {
 
 /** The value that starts at `start`. One that is never closed runs to the end of the text. */
 function valueAt(text: string, start: number, fillsLine = false): Span | undefined {
-  const bare = fillsLine ? 0 : lengthAt(SHORT_WORD, text, start);
+  const bare = fillsLine ? 0 : lengthAt(SIMPLE, text, start);
   if (bare) return [start, start + bare];
   if (lengthAt(NOTHING, text, start)) return;
   const quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start));
@@ -85,10 +85,12 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     // `name=value`, `name: value` and `"name": "value"`. The search is for the rare separator.
     {
       pattern:
-        /[:=](?<=([\w-]{2,64}(?: (?:[Kk]ey|[Nn]umber|[Cc]ode))?)(\\{0,15}(?:["']\]?|\*\*)?[ \t]{0,40}).)(?:[=>]|\*\*)?[ \t]{0,40}(?:(?<=["'] ?: ?)\s{1,64}|str(?:ing)? ?= ?)?/g,
+        /[:=](?<=([\w-]{2,64}(?:[ .](?:[Kk]ey(?: provided)?|[Nn]umber|[Cc]ode))?)(\\{0,15}(?:["']\]?|\*\*)?[ \t]{0,40}).)(?:[=>]|\*\*)?[ \t]{0,40}(?:(?<=["'] ?: ?)\s{1,64}|str(?:ing)? ?= ?)?/g,
       locate(match, text) {
         const [separator, name, gap] = match;
         const before = text[match.index - gap.length - name.length - 1] ?? "\n";
+        // One segment of an id such as `arn:aws:secretsmanager:eu-west-1`.
+        if (before === ":" && separator === ":" && !gap) return;
         if ((before === "?" || before === "&" || before === ";") && QUERY_NAMES.test(name)) {
           const span = valueAt(text, match.index + separator.length);
           // Short ones are such things as `code=EUR` and `key=name`.
@@ -107,18 +109,18 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     },
     // `name%3Dvalue`, in a URL inside a URL.
     {
-      pattern: /%3[Dd](?<=([A-Za-z][\w-]{1,40})...)/g,
+      pattern: /%3[AaDd](?<=([A-Za-z][\w-]{1,40})(?:%22)?...)/g,
       locate: (match) => valueOf(match[1], match),
     },
     // `["name", "value"]`
     {
-      pattern: /\[\s{0,40}\\{0,15}["']([\w-]{2,64})\\{0,15}["'],\s{0,40}/g,
+      pattern: /[[(]\s{0,40}\\{0,15}["']([\w-]{2,64})\\{0,15}["'],\s{0,40}/g,
       locate: (match) => valueOf(match[1], match),
     },
-    // A `value` after the field's name, in JSON or YAML.
+    // A `value` after the field's name, in JSON, YAML or an XML attribute.
     {
       pattern:
-        /[Vv]alue\\{0,15}["']?: ?(?<=: ?\\{0,15}["']?([\w-]{2,64})\\{0,15}["']?,?\s{0,40}\\{0,15}["']?[Vv]alue\\{0,15}["']?: ?)/g,
+        /[Vv]alue\\{0,15}["']?[:=] ?(?<=[:=] ?\\{0,15}["']?([\w-]{2,64})\\{0,15}["']?,?\s{0,40}\\{0,15}["']?[Vv]alue\\{0,15}["']?[:=] ?)/g,
       locate: (match) => valueOf(match[1], match),
     },
     // `<name>value</name>`
@@ -129,10 +131,15 @@ export function assignmentDetectors(test: NameTest): Detector[] {
         return test(name) === "all" ? [end - value.length, end] : undefined;
       },
     },
+    // `ENV DB_PASSWORD value`, and the like in other commands.
+    {
+      pattern: /\b(?:ENV|set|setx|setenv) (\w{2,64}) +(?![=:])/g,
+      locate: (match) => valueOf(match[1], match),
+    },
     // `password is hunter2`, `PIN 4821` and SQL's `PASSWORD 'x'`, but not `password is wrong`.
     {
       pattern:
-        /\b(?:(pass(?:word|code|phrase)|pin|cv[cv]|ssn|phone|api key|token|secret)(?: (?:is|was):? (?![a-z]{1,20}\b(?![!@#$%^&*]))| (?=\d{3}|'))|identified by (?='))/gi,
+        /\b(?:(pass(?:word|code|phrase)|pin|cv[cv]|ssn|phone|api key|verification code|token|secret)(?: (?:is|was):? (?![a-z]{1,20}\b(?![!@#$%^&*]))| (?=\d{3}|'))|identified by (?='))/gi,
       locate: (match) => valueOf(match[1] ?? "password", match),
     },
   ];

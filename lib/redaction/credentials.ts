@@ -23,8 +23,7 @@ const PROVIDER_KEYS: Record<string, RegExp> = {
   notion: /ntn_[A-Za-z0-9]{30,}|secret_[A-Za-z0-9]{40,}/,
   npm: /npm_[A-Za-z0-9]{30,}/,
   nvidia: /nvapi-[\w-]{30,}/,
-  openAiAndAnthropic:
-    /sk-(?<=(?:^|[^A-Za-z0-9]|\\[nrt])sk-)(?=[\w-]{0,80}[A-Za-z0-9]{12})[\w-]{20,}/,
+  openAiAndAnthropic: /sk-(?<=(?:^|[^A-Za-z0-9-]|\\[nrt])sk-)[\w-]{20,}/,
   perplexity: /pplx-[A-Za-z0-9]{30,}/,
   pinecone: /pcsk_\w{30,}/,
   pypi: /pypi-[\w-]{40,}/,
@@ -76,6 +75,8 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
       /:\\?\/\\?\/[^\s:/?#"]{0,256}:(?!\d{1,5}[\\/?#])((?:(?!:\\?\/\\?\/)[^\s"]){1,4096})(?=@)/g,
     locate: tail,
   },
+  // `mysql -ppassword`
+  { pattern: /\b(?:mysql|mariadb)[^\n]{0,80}? -p([^\s-]\S*)/g, locate: tail },
   // `curl -u user:password`
   { pattern: / -(?:u|-user)[ =]['"]?[\w.@-]{1,64}:(?!\d+\b)([^\s'"]+)/g, locate: tail },
 ];

@@ -27,7 +27,7 @@ export const CREDENTIAL_NAMES: FieldNames = {
     sshkey hmackey authkey clientkey servicekey subscriptionkey connectionstring mnemonic seedphrase
     recoverycode backupcode securitycode verificationcode securityanswer authcode mfacode otpcode
     pincode jsessionid phpsessid consumerkey recoverykey sharedkey appkey aeskey webhookkey stripekey
-    openaikey sendgridkey githubpat onetimecode twofactorcode resetcode accesscode codeverifier clientassertion dbpwd`),
+    openaikey sendgridkey githubpat userpass functionskey onetimecode twofactorcode resetcode accesscode codeverifier clientassertion dbpwd`),
   words: list(`
     pin pwd pw pswd psk pass cred auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf`),
 };
@@ -37,7 +37,7 @@ export const PERSONAL_NAMES: FieldNames = {
   parts: list(`
     cardnumber cardnum creditcard ccnum accountnumber routingnumber socialsecurity nationalid
     nationalinsurance passportnumber passportno driverslicense driverlicense taxid taxpayerid
-    drivinglicence accountno bankaccount nhsnumber phonenumber telephone cellphone dateofbirth
+    drivinglicence accountno bankaccount nhsnumber phonenumber telephone cellphone mobilephone homephone workphone driverslicence acctno dateofbirth
     birthdate`),
   words: list("ssn pan iban dob passport phone mobile tel fax msisdn cardno nino cpf aadhaar"),
 };

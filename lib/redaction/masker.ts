@@ -22,8 +22,10 @@ export interface Masker {
 }
 
 /** In `{ name: "password", value }`, the keys that may hold the name and the value. */
-const LABELS = ["name", "key", "field", "header", "label", "Name", "Key"];
-const LABELLED = /^(?:values?|val|content|(?:old|new|default)_?value)$/i;
+const LABELS = ["name", "key", "field", "header", "label", "type", "Name", "Key", "ParameterKey"];
+const LABELLED = /^(?:values?|val|content|(?:old|new|default|parameter)_?value)$/i;
+/** In a flat list of headers, as Node gives them. */
+const HEADER = /^(?:Authorization|Cookie|[A-Z]\w*-[\w-]+)$/;
 const COUNT = /^\d{1,7}$/;
 const LOOKS_LIKE_A_NAME = /^[\w.-]{2,64}(?: \w{1,20}){0,2}$/;
 
@@ -82,7 +84,10 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
     list.map((item, i) => {
       const before = i > 0 ? list[i - 1] : undefined;
       const isFlag = typeof before === "string" && before[0] === "-";
-      const named = isFlag || list.length === 2 ? label(before, isFlag || isItem) : undefined;
+      const isHeader = i % 2 === 1 && typeof before === "string" && HEADER.test(before);
+      const named = isFlag || isHeader || list.length === 2
+        ? label(before, isFlag || isItem)
+        : undefined;
       return json(item, named ?? under, true);
     });
 

@@ -107,7 +107,7 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
   },
   // An international phone number.
   {
-    pattern: /\+(?<![\dA-Za-z]\+)[1-9](?:[ .()\u00a0-]{0,2}\d){7,14}(?!\d)/g,
+    pattern: /(?:\+(?<![\dA-Za-z](?<!\\[nrt])\+)|%2B)[1-9](?:[ .()\u00a0-]{0,2}\d){7,14}(?!\d)/g,
     locate: (match) =>
       /^\+\d+\.\d+$/.test(match[0]) && !/^\+\d{1,3}\.\d{9,}$/.test(match[0])
         ? undefined
@@ -118,6 +118,7 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
   {
     pattern: alone(
       /(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.|\d{3} \d{3}[ -])\d{4}/,
+      /\d{3}\u2013\d{3}\u2013\d{4}/,
       /00[1-9]\d{0,2}(?: \d{1,4}){3,5}/,
       /\d{3}(?:-\d\d-| \d\d )\d{4}/,
       /\d{3}\.\d{3}\.\d{3}-\d\d/,
@@ -128,6 +129,7 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
   {
     pattern: alone(
       /0[1-9]\d{0,3}([ ./-])\d{2,8}(?:\1\d{2,4}){0,3}/,
+      /0(?:7\d{9}|6\d{8})/,
       /\(0\d{1,4}\) ?\d{3,4}[ -]?\d{3,4}/,
     ),
     locate: withDigits(10, 12),

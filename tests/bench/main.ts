@@ -29,10 +29,9 @@ try {
       `There is no section "${unknown}". There are ${Object.keys(SECTIONS).join(", ")}.`,
     );
   }
-  if (Deno.args.includes("--million")) await million();
-  else {for (const [name, section] of Object.entries(SECTIONS)) {
-      if (!names.length || names.includes(name)) await section();
-    }}
+  const chosen = Object.entries(SECTIONS).filter(([name]) => !names.length || names.includes(name));
+  const sections = Deno.args.includes("--million") ? [million] : chosen.map(([, run]) => run);
+  for (const section of sections) await section();
 } finally {
   Deno.removeSync(scratch, { recursive: true });
 }
