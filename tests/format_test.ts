@@ -3,7 +3,7 @@ import { gunzipSync } from "node:zlib";
 import { proveEntry, verifyEntryProof } from "../lib/audit.ts";
 import { Core } from "../lib/calls/core.ts";
 import { govern } from "../mod.ts";
-import { boss, refused, tempDir } from "./support/basics.ts";
+import { assertPortable, boss, refused, tempDir } from "./support/basics.ts";
 import { BOUND, CHAT, CLOCK, fixtureTools, LARGE } from "./support/fixture.ts";
 import { inRepo } from "./support/process.ts";
 
@@ -34,5 +34,6 @@ for (
     assertEquals(gated.effects as unknown, [{ id: "o-1", at: new Date("2027-03-01") }]);
     assertEquals(await Core.of(gov).identity.lookUp(CHAT), BOUND);
     assertEquals(await gov.audit.verify(), { valid: true });
+    await assertPortable(kv);
   });
 }

@@ -4,6 +4,7 @@ import { MAX_WAITING } from "../lib/kv/queue.ts";
 import { govern } from "../mod.ts";
 import {
   alice,
+  assertPortable,
   eventually,
   fakeClock,
   input,
@@ -92,6 +93,7 @@ Deno.test("a writer that is always busy does not starve the others", async () =>
   }
   assertEquals((await busy.entries()).filter((entry) => entry.tool === "quiet").length, 6);
   await Promise.all([busy, ...others].map((log) => log.close()));
+  await assertPortable(server.url);
 });
 
 Deno.test("a side effect takes two commits, and calls that wait together share them", async () => {

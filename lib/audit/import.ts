@@ -1,5 +1,5 @@
 import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
-import { FORMAT, FORMAT_KEY } from "../kv/database.ts";
+import { withFormat } from "../kv/database.ts";
 import { draftOf, keyOf, type Link } from "./chain.ts";
 import { UNKEYED } from "./keyring.ts";
 import { type StagedDraft, stampsOf } from "./kv_layout.ts";
@@ -74,7 +74,7 @@ async function copy(batch: Parsed[], { layout, keyring }: KvAuditLog): Promise<v
     if (!follows) {
       throw new AuditUnavailableError("The import stopped: the chain has another writer.");
     }
-    const atomic = kv.atomic().set(FORMAT_KEY, FORMAT);
+    const atomic = withFormat(kv.atomic());
     layout.put(atomic, stampsOf(end), links, tip);
     // It may have landed all the same. The next try reads the end, and sees.
     if (!(await atomic.commit()).ok) throw new Error("the commit was refused");

@@ -2,10 +2,17 @@ import { AuditUnavailableError, GovernanceConfigError, GovernanceError } from ".
 import { type KvSource, locate, openKv } from "./open.ts";
 import { backOff, DEFAULT_DEADLINE_MS, unavailable, within } from "./time.ts";
 
-/** The version of everything that Damper stores in KV. */
-export const FORMAT = 1;
-/** Where a database records its {@linkcode FORMAT}. */
-export const FORMAT_KEY: Deno.KvKey = ["damper.db", "format"];
+/**
+ * The version of everything that Damper stores in KV. Each value is bytes or a `KvU64`: any other
+ * is in V8's format, which an older Deno on the same database cannot read.
+ */
+const FORMAT = 1n;
+const FORMAT_KEY: Deno.KvKey = ["damper.db", "format"];
+
+/** Adds the record of the database's format to a commit. */
+export function withFormat(atomic: Deno.AtomicOperation): Deno.AtomicOperation {
+  return atomic.set(FORMAT_KEY, new Deno.KvU64(FORMAT));
+}
 
 /** A database that opens on first use, and never keeps a caller past the deadline. */
 export class Database {
@@ -73,8 +80,8 @@ export class Database {
       this.#opening = undefined;
       throw error;
     });
-    const { value } = await kv.get(FORMAT_KEY);
-    if (value !== null && value !== FORMAT) {
+    const { value } = await kv.get<Deno.KvU64>(FORMAT_KEY);
+    if (value !== null && value.value !== FORMAT) {
       throw new GovernanceConfigError(
         `The database has format ${value}, and this Damper knows format ${FORMAT}. Upgrade Damper.`,
       );

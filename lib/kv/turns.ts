@@ -30,7 +30,7 @@ export class Turns {
     const patience = Math.max(PATIENCE_MS, 8 * this.#roundTripMs);
     if (performance.now() - (this.#waitingSince ?? Infinity) < patience) return;
     this.#waitingSince = performance.now() - patience * Math.random();
-    this.versionstamp = (await kv.set(this.key, true)).versionstamp;
+    this.versionstamp = (await kv.set(this.key, new Uint8Array())).versionstamp;
   }
 
   /** Takes the key's present state, and stands back if another writer has asked. */

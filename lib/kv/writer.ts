@@ -1,6 +1,6 @@
 import { messageOf } from "../errors.ts";
 import { Batch, type Plan, Trial } from "./batch.ts";
-import { FORMAT, FORMAT_KEY, isFinal } from "./database.ts";
+import { isFinal, withFormat } from "./database.ts";
 import { Guesses } from "./guesses.ts";
 import { isLocked } from "./open.ts";
 import { Pace } from "./pace.ts";
@@ -35,7 +35,7 @@ const needsHead = ({ item, probe }: Work<unknown>): boolean => !!(item ?? probe)
 
 /** One try at a commit. */
 interface Attempt<Head, Item> {
-  id: number;
+  id: bigint;
   batch: Batch;
   members: [Job<Work<Item>>, Trial | undefined][];
   items: Item[];
@@ -72,7 +72,7 @@ export class Writer<Head, Item extends { bytes: number }> {
   #failures = 0;
   /** The store has thrown, and has taken no commit since. */
   #isDown = false;
-  #attempts = 0;
+  #attempts = 0n;
   #maxJobs = Infinity;
   #maxChecks = 100;
 
@@ -144,7 +144,9 @@ export class Writer<Head, Item extends { bytes: number }> {
     );
     this.#failed = undefined;
     this.#receipt.versionstamp = receipt.versionstamp;
-    const landed = this.#doubts.find(({ id }) => id === receipt.value);
+    const landed = this.#doubts.find(({ id }) =>
+      id === (receipt.value as Deno.KvU64 | null)?.value
+    );
     if (landed) return this.#settle(landed, receipt.versionstamp!);
     this.#doubts = this.#doubts.filter(({ refused }) => !refused);
     if (!head) return;
@@ -199,8 +201,8 @@ export class Writer<Head, Item extends { bytes: number }> {
     if (attempt.members.length) this.#doubtUntil = start + DOUBT_MS;
     const result = await database.attempt((kv) => {
       const atomic = kv.atomic().check(this.#receipt)
-        .set(this.#receipt.key, attempt.id, { expireIn: RECEIPT_TTL_MS });
-      if (!database.hasFormat) atomic.set(FORMAT_KEY, FORMAT);
+        .set(this.#receipt.key, new Deno.KvU64(attempt.id), { expireIn: RECEIPT_TTL_MS });
+      if (!database.hasFormat) withFormat(atomic);
       if (items.length) {
         atomic.check({ key: this.#turns.key, versionstamp: this.#turns.versionstamp ?? null });
         attempt.advance = this.#sequence.extend(this.#head!, items, atomic);

@@ -105,3 +105,11 @@ export function capturedErrors(): { lines: string[] } & Disposable {
   console.error = (...parts) => lines.push(parts.join(" "));
   return { lines, [Symbol.dispose]: () => console.error = original };
 }
+
+/** Fails if a value is in V8's format, which an older Deno cannot read. */
+export async function assertPortable(source: string) {
+  using kv = await Deno.openKv(source);
+  for await (const { key, value } of kv.list({ prefix: [] })) {
+    assert(value instanceof Uint8Array || value instanceof Deno.KvU64, key.join("/"));
+  }
+}
