@@ -80,7 +80,12 @@ export function createInstrumentation(core: Core, tools: Tools, rules: Rules): F
       recording.set(conversationId, done.finally(() => recording.delete(conversationId)));
     },
     async interceptor(operation, ctx, next) {
-      if (operation.type === "agent") return await enter(conversationOf(ctx), next);
+      if (operation.type === "agent") {
+        // Flue 2.1 names the agent for a submission, but not for the operations inside it.
+        const outer = tools.turn.getStore();
+        const isInner = !ctx.agentName && outer?.id === ctx.instanceId;
+        return await enter(isInner ? outer : conversationOf(ctx), next);
+      }
       if (operation.type !== "tool") {
         // The model hears of a rejection only once it is on the record, as of any other refusal.
         await recording.get(ctx.conversationId);
