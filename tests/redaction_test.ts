@@ -209,12 +209,13 @@ Deno.test("redacting twice changes nothing more", async () => {
     .concat(" ", "=", ":", '"', "\\", "-", "@", "1", "a", "[", "]", "\n", "pin", X);
   const text = fc.array(fc.constantFrom(...pieces), { maxLength: 6 }).map((all) => all.join(""));
   const value = fc.oneof(text, fc.dictionary(text, text), fc.array(text), fc.jsonValue());
+  const colliding = { "API key: x\\nrest": 1, "API key: y\\nrest": 2 };
   await fc.assert(
     fc.property(value, (input) => {
       const once = defaultRedactor(input);
       assertEquals(defaultRedactor(once), once);
     }),
-    { seed: 1, numRuns: 3000 },
+    { seed: 1, numRuns: 3000, examples: [[colliding]] },
   );
 });
 

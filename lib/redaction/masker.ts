@@ -41,7 +41,8 @@ export function mapFields<T>(
     const masked = maskKey(key);
     let free = masked;
     while (free !== key && (Object.hasOwn(copy, free) || Object.hasOwn(object, free))) {
-      free = `#${++repeats} ${masked}`;
+      // Masked again, as it no longer starts its line.
+      free = `#${++repeats}${maskKey(` ${masked}`)}`;
     }
     put(copy, free, maskValue(key, masked));
   }
