@@ -167,6 +167,31 @@ test("a governed tool is known by itself, and not by its name and description", 
   assertEquals(await summary(gov), ["refund success", "refund access_denied"]);
 });
 
+test("a tool that borrows a governed tool's schema is not taken for a governed one", async () => {
+  await using gov = govern(single);
+  const { tool } = refundTool(gov, { sideEffect: false });
+  const borrower = { name: "raw", description: "Raw.", input: tool.input, run: () => "ran" };
+  const governed = refundTool(gov, { name: "second", sideEffect: false, parameters: tool.input });
+  await using flue = await startFlue(gov, [agentWith(borrower as never, governed.tool)], {
+    otherwise: "deny",
+  });
+  await flue.turn("c", [["raw", order]]);
+  await flue.turn("c", [["second", order]]);
+  assertEquals(await summary(gov), ["raw access_denied", "second success"]);
+});
+
+test("a gate that a rule inherits still holds", async () => {
+  using dir = tempDir();
+  await using gov = govern(single);
+  const bash = Object.create({ requireRoles: ["engineer"] });
+  await using flue = await startFlue(gov, [shellAgent(dir.path)], { rules: { bash } });
+  await flue.turn("c", [["bash", { command: "touch made" }]]);
+  assertEquals([filesIn(dir.path), await summary(gov)], [[], ["bash access_denied"]]);
+  for (const rules of [Object.create({ bash }), new Map([["bash", bash]])]) {
+    assertThrows(() => gov.instrumentation({ rules }), GovernanceConfigError, "plain object");
+  }
+});
+
 test("an approval given in one conversation is not spent in another", async () => {
   using dir = tempDir();
   await using gov = govern(single);

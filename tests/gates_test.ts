@@ -358,3 +358,24 @@ Deno.test("the manifest is the same JSON whatever the order of definition", () =
     "record",
   ]);
 });
+
+Deno.test("a gate, a limit or a key that is inherited still holds", async () => {
+  await using gov = govern(memory);
+  class OneAMinute {
+    windowMs = 60_000;
+    get max() {
+      return 1;
+    }
+  }
+  const { call, effects } = refundTool(gov, {
+    limits: [new OneAMinute()],
+    idempotency: Object.create({ key: (a: typeof order) => a.id }),
+  });
+  assertEquals(await call(), await call());
+  await refused(call({ ...order, id: "o-2" }), "limit_exceeded");
+  assertEquals(effects.length, 1);
+
+  const spec = { name: "read", description: "Read.", parameters: v.object({}), execute: () => 1 };
+  const tool = gov.tool(Object.assign(Object.create({ requireRoles: ["admin"] }), spec));
+  await refused(gov.run(alice, () => gov.call(tool, {})), "access_denied");
+});

@@ -12,12 +12,14 @@ interface WithJsonSchema {
  * The schema that Flue is given, which must be a synchronous Valibot object. For any other, Flue
  * gets one that describes the same shape and lets the input through, and the pipeline parses it.
  *
- * Either way it puts `mark` on what it has parsed. That is how the interceptor tells a governed tool
- * from another of the same name. Were the mark ever lost, a call would be governed twice, not never.
+ * Either way it puts the tool's name under `mark` on what it has parsed. That is how the interceptor
+ * tells a governed tool from another that has its name or its schema. Were the mark ever lost, a call
+ * would be governed twice, not never.
  */
 export function inputSchemaOf(
   schema: StandardSchema,
   mark: symbol,
+  name: string,
 ): { input: ToolInputSchema; isParsed: boolean } {
   const { type, async } = schema as { type?: string; async?: boolean };
   const isObject = schema["~standard"].vendor === "valibot" && OBJECT_TYPES.includes(type!);
@@ -28,7 +30,9 @@ export function inputSchemaOf(
     ? { ...schema, async: false, "~run": v.unknown()["~run"] }
     : schema;
   const marked = v.transform((args: unknown) => {
-    if (Object.isExtensible(args)) Object.defineProperty(args, mark, { value: true });
+    if (Object.isExtensible(args)) {
+      Object.defineProperty(args, mark, { value: name, writable: true });
+    }
     return args;
   });
   return { input: v.pipe(shape as ToolInputSchema, marked), isParsed: isObject && !async };

@@ -1,7 +1,8 @@
 import { GovernanceConfigError } from "../errors.ts";
 import type { TrustedSources } from "../policy/authorize.ts";
 import { compileTool, GATE_RULES, type Gates, type Tool } from "../policy/tool.ts";
-import { checkOptions } from "../values/options.ts";
+import { isPlainObject } from "../values/json.ts";
+import { checkedCopy, checkOptions } from "../values/options.ts";
 
 /** The gates of a tool that the application did not define. It is a side effect unless it says not. */
 export type Rule = Gates<Record<string, unknown>>;
@@ -33,6 +34,10 @@ export class Rules {
     if (this.otherwise !== "record" && this.otherwise !== "deny") {
       throw new GovernanceConfigError('instrumentation: "otherwise" must be "record" or "deny".');
     }
+    if (options.rules && !isPlainObject(options.rules)) {
+      // A Map's rules, or inherited ones, would be passed over.
+      throw new GovernanceConfigError('instrumentation: "rules" must be a plain object.');
+    }
     const rank = (pattern: string): number =>
       pattern.includes("*") ? pattern.replaceAll("*", "").length : Number.MAX_SAFE_INTEGER;
     this.all = Object.entries(options.rules ?? {})
@@ -56,12 +61,8 @@ export class Rules {
 
 function compileRule(pattern: string, rule: Rule, sources: TrustedSources): Tool {
   const what = `Rule "${pattern}"`;
-  checkOptions(what, rule, GATE_RULES);
+  const gates = checkedCopy(what, rule as Gates<unknown>, GATE_RULES);
   // The application has mounted the tool already, so a rule only ever adds to what is checked.
-  const tool = compileTool(
-    what,
-    { ...rule as Gates<unknown>, name: pattern, sideEffect: false },
-    sources,
-  );
-  return { ...tool, sideEffect: rule.sideEffect ?? true, needsTurn: true };
+  const tool = compileTool(what, { ...gates, name: pattern, sideEffect: false }, sources);
+  return { ...tool, sideEffect: gates.sideEffect ?? true, needsTurn: true };
 }

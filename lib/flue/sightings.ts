@@ -69,7 +69,7 @@ export class Sightings {
     return [];
   }
 
-  /** What is known of a call. A governed tool's schema has put `mark` on its arguments. */
+  /** What is known of a call. A governed tool's schema has put its name under `mark`. */
   take(conversationId: string | undefined, id: string, name: string, mark: symbol): Sighting {
     const start = this.#starts.get(keyOf(conversationId, id));
     const step = this.#steps.get(conversationId);
@@ -80,7 +80,7 @@ export class Sightings {
     const isCertain = !start.isTaken && sameId.length <= 1 && !hasHiddenKey(step?.texts.get(id));
     start.isTaken = true;
     return {
-      isGoverned: mark in Object(start.args),
+      isGoverned: Object(start.args)[mark] === name,
       args: isCertain ? start.args ?? {} : undefined,
     };
   }

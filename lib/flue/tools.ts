@@ -6,8 +6,9 @@ import type { Core } from "../calls/core.ts";
 import type { Ending } from "../calls/execution.ts";
 import { GovernanceConfigError, isApprovalPending, messageOf } from "../errors.ts";
 import type { Conversation, TrustedContext } from "../policy/context.ts";
+import type { StandardSchema } from "../policy/schema.ts";
 import { compileTool, GATE_RULES } from "../policy/tool.ts";
-import { checkOptions } from "../values/options.ts";
+import { checkedCopy } from "../values/options.ts";
 import { answerModel } from "./answer.ts";
 import { inputSchemaOf } from "./input_schema.ts";
 import { type Definition, Registry } from "./registry.ts";
@@ -83,7 +84,7 @@ export class Tools {
           signal: withTimeout(request.signal, timeoutMs),
         }),
     };
-    const { input, isParsed } = inputSchemaOf(tool.parameters!, this.mark);
+    const { input, isParsed } = inputSchemaOf(tool.parameters!, this.mark, name);
     let governed;
     try {
       governed = defineTool({
@@ -169,12 +170,10 @@ interface FlueCall {
 
 function checkedSpec(source: object): AnySpec {
   const what = `Tool ${JSON.stringify((source as AnySpec)?.name) ?? "spec"}`;
-  checkOptions(what, source, SPEC_RULES);
-  // By name, so that a gate which the spec inherits is not lost in the copy.
-  const spec = Object.fromEntries(
-    Object.keys(SPEC_RULES).map((key) => [key, Reflect.get(source, key)]),
-  );
-  if (typeof spec.parameters?.["~standard"]?.validate !== "function") {
+  const spec = checkedCopy(what, source as AnySpec, SPEC_RULES);
+  if (
+    typeof (spec.parameters as StandardSchema | undefined)?.["~standard"]?.validate !== "function"
+  ) {
     throw new GovernanceConfigError(
       `${what}: "parameters" must be a Standard Schema, such as v.object({}).`,
     );
@@ -182,5 +181,5 @@ function checkedSpec(source: object): AnySpec {
   if (spec.name.startsWith("damper.")) {
     throw new GovernanceConfigError(`${what}: names that start with "damper." are Damper's own.`);
   }
-  return spec as AnySpec;
+  return spec;
 }

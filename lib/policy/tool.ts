@@ -1,6 +1,6 @@
 import { GovernanceConfigError } from "../errors.ts";
 import type { Redactor } from "../redaction/redactors.ts";
-import { checkOptions } from "../values/options.ts";
+import { checkedCopy } from "../values/options.ts";
 import { always, type ApprovalPolicy } from "./approval.ts";
 import type { Gate, TrustedSources } from "./authorize.ts";
 import type { TrustedContext } from "./context.ts";
@@ -95,7 +95,7 @@ export function compileTool(
   const refuse = (problem: string): never => {
     throw new GovernanceConfigError(`${what}: ${problem}`);
   };
-  const { requireRoles, authorize, idempotency, limits, kind, sideEffect } = spec;
+  const { requireRoles, authorize, kind, sideEffect } = spec;
   const approval = spec.approval === true ? always() : spec.approval || undefined;
   if (kind !== undefined && kind !== "scoped" && kind !== "primitive") {
     refuse('"kind" must be "scoped" or "primitive".');
@@ -105,8 +105,9 @@ export function compileTool(
   if (typeof authorize?.anchor === "object" && !Object.hasOwn(sources, authorize.anchor.source)) {
     refuse(`unknown trusted source "${authorize.anchor.source}". Add it to trustedSources.`);
   }
-  if (idempotency) checkOptions(`${what}, idempotency`, idempotency, KEY_RULES);
-  for (const limit of limits ?? []) checkOptions(`${what}, limits`, limit, LIMIT_RULES);
+  const idempotency = spec.idempotency &&
+    checkedCopy(`${what}, idempotency`, spec.idempotency, KEY_RULES);
+  const limits = spec.limits?.map((limit) => checkedCopy(`${what}, limits`, limit, LIMIT_RULES));
 
   const isGated = spec.scope || authorize || requireRoles || approval?.asks === "always";
   if (sideEffect && !isGated && !spec.unsafeAllowUnauthorized) {
@@ -128,7 +129,7 @@ export function compileTool(
     ...spec,
     approval: approval?.asks === "never" ? undefined : approval,
     requireRoles: requireRoles && Object.freeze([...requireRoles]),
-    idempotency: idempotency && { ...idempotency },
-    limits: limits?.map((limit) => ({ ...limit })),
+    idempotency,
+    limits,
   });
 }

@@ -53,3 +53,13 @@ export function checkOptions(
     throw new GovernanceConfigError(`${what}: "${key}" must be ${expected}.`);
   }
 }
+
+/** A checked copy. It is made by name, as a spread would drop a gate that `options` inherits. */
+export function checkedCopy<T extends object>(
+  what: string,
+  options: T,
+  rules: Readonly<Record<string, Rule>>,
+): T {
+  checkOptions(what, options, rules);
+  return Object.fromEntries(Object.keys(rules).map((key) => [key, Reflect.get(options, key)])) as T;
+}
