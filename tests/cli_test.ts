@@ -1,5 +1,5 @@
 import { assert, assertEquals, assertMatch, assertStringIncludes } from "@std/assert";
-import { KvAuditLog } from "../lib/audit.ts";
+import { HashChainAuditLog, KvAuditLog } from "../lib/audit.ts";
 import { govern } from "../mod.ts";
 import { fail, input, keyed, range, refundTool, tempDir } from "./support/basics.ts";
 import { inRepo, run, serve, spawn } from "./support/process.ts";
@@ -170,6 +170,26 @@ Deno.test("tail follows another process, and log text sends the terminal no esca
   assertStringIncludes((await reader.read()).value!, "later");
   child.kill();
   await Promise.all([child.status, reader.cancel(), child.stderr.cancel()]);
+});
+
+Deno.test("the dashboard withholds payloads, unless it is started with --wire raw", async () => {
+  using sh = shell();
+  const file = `${sh.path}/audit.jsonl`;
+  await using log = new HashChainAuditLog({ path: file });
+  await log.append(input({ args: { note: "a marker" } }));
+  for (const [flags, note] of [[[], "[redacted]"], [["--wire", "raw"], "a marker"]] as const) {
+    await using server = await serve("dashboard/main.ts", [
+      "--port",
+      "0",
+      "--file",
+      file,
+      ...flags,
+    ]);
+    const { origin, searchParams } = new URL(server.url);
+    const headers = { authorization: `Bearer ${searchParams.get("token")}` };
+    const { entries } = await (await fetch(`${origin}/api/entries`, { headers })).json();
+    assertEquals(entries[0].args, { note });
+  }
 });
 
 Deno.test("the demo runs again and again, and the dashboard finds its data with no settings", async () => {
