@@ -1,9 +1,8 @@
 import { basename } from "node:path";
 import type { Hono } from "hono";
-import { HashChainAuditLog } from "../lib/audit/file_log.ts";
+import { accessLogOf } from "../lib/audit/access.ts";
 import type { HmacKey } from "../lib/audit/keyring.ts";
 import { KvAuditLog } from "../lib/audit/kv_log.ts";
-import { accessLogOf } from "../lib/audit/settings.ts";
 import { Core } from "../lib/calls/core.ts";
 import { govern } from "../lib/govern.ts";
 import { onDeploy, secretSetting } from "../lib/kv/environment.ts";
@@ -79,11 +78,7 @@ export function createDashboard(options: DashboardOptions = {}): Dashboard {
   const log = gov.audit;
 
   const name = log instanceof KvAuditLog ? log.layout.chain : basename(file!);
-  const access = new AccessLog(
-    file
-      ? new HashChainAuditLog({ path: accessLogOf(file), ...log.keyring.option() })
-      : (log as KvAuditLog).sibling(accessLogOf(name)),
-  );
+  const access = new AccessLog(accessLogOf(log, file));
   const shared = onDeploy() ? new SharedState(core.services.ledger, name) : undefined;
   const monitor = new Monitor(log, verifyEveryMs ?? (shared ? 6 * 3_600_000 : 600_000), shared);
   const index = new SearchIndex(log, shared);

@@ -3,7 +3,7 @@ import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { HTTPException } from "hono/http-exception";
 import { equalDigests, isDigest, type Key, Keyring } from "../lib/audit/keyring.ts";
 import { GovernanceConfigError } from "../lib/errors.ts";
-import type { TrustedContext } from "../lib/policy/context.ts";
+import { refuseUndefinedTenant, type TrustedContext } from "../lib/policy/context.ts";
 import { checkOptions } from "../lib/values/options.ts";
 import type { Visit } from "./site.ts";
 
@@ -101,11 +101,7 @@ export class Door {
     const user = await this.#authenticate?.(c.req.raw);
     if (!user) return undefined;
     checkOptions("authenticate", user, { id: "id!", roles: "texts!", tenantId: "id" });
-    if ("tenantId" in user && user.tenantId === undefined) {
-      throw new GovernanceConfigError(
-        'authenticate: "tenantId" is undefined. For all tenants, leave it out.',
-      );
-    }
+    refuseUndefinedTenant("authenticate", user);
     return { id: user.id, roles: user.roles, tenantId: user.tenantId, by: "application" };
   }
 

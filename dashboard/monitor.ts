@@ -50,7 +50,7 @@ export class Monitor {
   /** Whether the dashboard lacks the key that the chain is written with. */
   get isReadOnly(): boolean {
     const { keyId, state } = this.current;
-    return state === "needs_key" || (keyId !== undefined && !this.#log.keyring.find(keyId));
+    return state === "needs_key" || !this.#log.keyring.find(keyId);
   }
 
   /** Whether an entry, as it reads now, fails its own hash. It may have passed the last full pass. */

@@ -33,7 +33,7 @@ export class SharedState {
     const { keyring } = this.#ledger.log;
     const { keyId } = await this.#ledger.log.status();
     // Without the chain's key, the dashboard writes nothing.
-    if (keyId !== undefined && !keyring.find(keyId)) return false;
+    if (!keyring.find(keyId)) return false;
     const address = addressOf<T>("dashboard", this.#chain, name);
     const write = await this.#ledger.records.stage(address, {
       ...value,

@@ -1,5 +1,6 @@
 import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
+import type { RequestRecord } from "../../lib/calls/approval_request.ts";
 import type { HeldClaim } from "../../lib/calls/claims.ts";
 import type { PendingApproval } from "../../lib/calls/inbox.ts";
 import { labelOf } from "../../lib/policy/context.ts";
@@ -108,12 +109,17 @@ function heldClaims(c: Visit): Promise<HeldClaim[]> {
   return site.core.claims.list(tenantId === undefined ? {} : { tenantId });
 }
 
+/** What waits for a person in this viewer's tenants, or nothing if it is sealed from here. */
+export function waitingFor(c: Visit): Promise<[RequestRecord[], HeldClaim[]]> | undefined {
+  const { site: { core, monitor }, viewer } = c.var;
+  if (monitor.isReadOnly) return undefined;
+  return Promise.all([core.inbox.pending(viewer.tenantId), heldClaims(c)]);
+}
+
 /** What waits for a person, oldest first: requests to decide, and held keys to settle. */
 export async function approvalsPage(c: Visit): Promise<Response> {
-  const { site: { core, monitor }, viewer, base } = c.var;
-  const [requests, claims] = monitor.isReadOnly
-    ? [[], []]
-    : await Promise.all([core.inbox.pending(viewer.tenantId), heldClaims(c)]);
+  const { site: { core, monitor }, base } = c.var;
+  const [requests, claims] = await waitingFor(c) ?? [[], []];
   const from = parseCount("skip", c.req.query("skip")) ?? 0;
   const to = from + PAGE_SIZE;
   const cards = [

@@ -3,6 +3,7 @@ import { can } from "../auth.ts";
 import { reasonFor } from "../explanations.ts";
 import type { ChainState } from "../monitor.ts";
 import type { Visit } from "../site.ts";
+import { waitingFor } from "./approvals.ts";
 import { chart, ranking } from "./chart.ts";
 import { page, STATES } from "./layout.ts";
 import { firstSteps } from "./notices.ts";
@@ -89,13 +90,9 @@ function stateCard(c: Visit): Html {
 }
 
 async function needsAPerson(c: Visit): Promise<Html | string> {
-  const { site: { core, hasInbox, monitor }, viewer, base } = c.var;
-  if (!hasInbox) return "";
-  const { tenantId } = viewer;
-  const [requests, claims] = monitor.isReadOnly ? [] : await Promise.all([
-    core.inbox.pending(tenantId),
-    core.claims.list(tenantId === undefined ? {} : { tenantId }),
-  ]);
+  const { site, viewer, base } = c.var;
+  if (!site.hasInbox) return "";
+  const [requests, claims] = await waitingFor(c) ?? [];
   const item = (count: number | undefined, tone: string, words: string): Html | string => {
     if (!count) return "";
     const label = can(viewer, "approver") ? html`<a href="${base}/approvals">${words}</a>` : words;

@@ -90,9 +90,3 @@ export function endsLine(file: Deno.FsFile, size: number): boolean {
   file.seekSync(Math.max(0, size - 1), Deno.SeekMode.Start);
   return size === 0 || (file.readSync(last) === 1 && last[0] === NEWLINE);
 }
-
-/** Writes all of `bytes`, and returns once they are on disk. */
-export async function writeAndSync(file: Deno.FsFile, bytes: Uint8Array): Promise<void> {
-  for (let written = 0; written < bytes.length;) written += file.writeSync(bytes.subarray(written));
-  await file.syncData();
-}

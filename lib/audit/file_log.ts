@@ -1,20 +1,12 @@
-import { Buffer } from "node:buffer";
 import { dirname } from "node:path";
 import { exists, refuseFileOnDeploy } from "../kv/open.ts";
 import { type Job, type LateOptions, Queue } from "../kv/queue.ts";
 import { DEFAULT_DEADLINE_MS, unavailable, within } from "../kv/time.ts";
+import { writeAll } from "../values/bytes.ts";
 import { checkOptions } from "../values/options.ts";
 import { brokenEnd, type Draft, draftOf, EMPTY, link, type Tip } from "./chain.ts";
 import { type AuditInput, upkeep } from "./entry.ts";
-import {
-  endsLine,
-  type LastLine,
-  lastLine,
-  type Mark,
-  readLines,
-  TOP,
-  writeAndSync,
-} from "./file_lines.ts";
+import { endsLine, type LastLine, lastLine, type Mark, readLines, TOP } from "./file_lines.ts";
 import { type HmacKey, Keyring } from "./keyring.ts";
 import { parseLine } from "./line.ts";
 import { AuditLog, type End, type Row, type Shelf } from "./log.ts";
@@ -162,7 +154,8 @@ export class HashChainAuditLog extends AuditLog {
     const next = link(tip, drafts, current);
     const lines = next.links.map(({ line }) => `${line}\n`).join("");
     try {
-      await writeAndSync(file, Buffer.from(last?.unfinished ? `\n${lines}` : lines));
+      writeAll(file, last?.unfinished ? `\n${lines}` : lines);
+      await file.syncData();
       if (size === 0) await syncFolder(dirname(this.#path));
     } catch (error) {
       file.truncateSync(size);

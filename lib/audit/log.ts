@@ -12,6 +12,7 @@ import {
   advance,
   type Cursor,
   type Fault,
+  misplaced,
   START,
   unsealed,
   type Verdict,
@@ -205,7 +206,7 @@ export abstract class AuditLog implements AuditSink {
       for (const row of page) {
         const parsed = parseLine(row.text);
         const at = cursor.count;
-        if (row.position !== at) fault = { at, reason: `seq mismatch at index ${at}` };
+        if (row.position !== at) fault = misplaced(at);
         else if (typeof parsed === "string") fault = { at, reason: unreadable(row, parsed) };
         else if (!(fault = advance(cursor, parsed, keyring))) passed.push(parsed);
         if (fault) break;
@@ -215,7 +216,7 @@ export abstract class AuditLog implements AuditSink {
     }
     const { count: at } = cursor;
     // A gap that is wider than this stretch.
-    if (at < Math.min(until, end.count)) return { at, reason: `seq mismatch at index ${at}` };
+    if (at < Math.min(until, end.count)) return misplaced(at);
     if (until < end.count) return;
     return end.checkHead?.(cursor) ?? unsealed(cursor, keyring);
   }

@@ -14,8 +14,3 @@ export function hmacKeySetting(): { hmacKey?: HmacKey } {
 export function chainSetting(): string | undefined {
   return setting("DAMPER_CHAIN");
 }
-
-/** The chain, or the file, on which the dashboard records who looked at payloads. */
-export function accessLogOf(name: string): string {
-  return name.replace(/(?:\.jsonl)?$/, ".access$&");
-}

@@ -27,11 +27,16 @@ export interface Cursor {
 /** Before the first entry. */
 export const START: Cursor = Object.freeze({ count: 0, hash: GENESIS_HASH });
 
+/** The fault of a position that does not hold its entry, in flue-guard's words. */
+export function misplaced(at: number): Fault {
+  return { at, reason: `seq mismatch at index ${at}` };
+}
+
 /** Checks the next entry and moves `cursor` past it, or says what is wrong. */
 export function advance(cursor: Cursor, parsed: Parsed, keyring: Keyring): Fault | undefined {
   const { entry } = parsed;
   const at = cursor.count;
-  if (entry.seq !== at) return { at, reason: `seq mismatch at index ${at}` };
+  if (entry.seq !== at) return misplaced(at);
   if (entry.prevHash !== cursor.hash) return { at, reason: `prevHash mismatch at seq ${at}` };
   const previous = keyring.find(cursor.keyId) ?? UNKEYED;
   const key = keyOf(parsed, keyring, previous);
@@ -96,7 +101,7 @@ export async function verifyChain(
   for await (const entry of entries) {
     const fault = isRecord(entry)
       ? advance(cursor, fromEntry(entry), keyring)
-      : { at: cursor.count, reason: `seq mismatch at index ${cursor.count}` };
+      : misplaced(cursor.count);
     if (fault) return verdictOf(fault);
   }
   return verdictOf(unsealed(cursor, keyring));

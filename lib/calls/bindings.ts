@@ -1,6 +1,11 @@
 import { AccessDeniedError, GovernanceConfigError, messageOf } from "../errors.ts";
 import { type Address, addressOf } from "../kv/records.ts";
-import { type Conversation, freezeContext, type TrustedContext } from "../policy/context.ts";
+import {
+  type Conversation,
+  freezeContext,
+  isActorOf,
+  type TrustedContext,
+} from "../policy/context.ts";
 import { fromExact, toExact } from "../values/exact.ts";
 import type { Json } from "../values/json.ts";
 import type { Ledger } from "./ledger.ts";
@@ -57,7 +62,7 @@ export class Bindings {
     await this.#ledger.commit(undefined, {
       plan(tx) {
         const owner = tx.get(address);
-        if (owner ? owner.actorId !== actorId || owner.tenantId !== tenantId : renewOnly) {
+        if (owner ? !isActorOf(owner, context) : renewOnly) {
           throw new AccessDeniedError("The conversation belongs to another actor.");
         }
         tx.put(write);

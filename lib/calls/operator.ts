@@ -1,6 +1,11 @@
 import type { AuditInput } from "../audit/entry.ts";
-import { GovernanceConfigError, isGovernanceDenial } from "../errors.ts";
-import { type Conversation, labelOf, type TrustedContext } from "../policy/context.ts";
+import { isGovernanceDenial } from "../errors.ts";
+import {
+  type Conversation,
+  labelOf,
+  refuseUndefinedTenant,
+  type TrustedContext,
+} from "../policy/context.ts";
 import { logText } from "../redaction/log_view.ts";
 import type { Redactor } from "../redaction/redactors.ts";
 import { checkOptions } from "../values/options.ts";
@@ -14,14 +19,10 @@ export interface ListOptions {
   limit?: number;
 }
 
-/** Checks a filter. A `tenantId` that is present but undefined must not widen it to everyone. */
+/** Checks a filter. */
 export function checkListOptions(what: string, options: ListOptions): void {
   checkOptions(what, options, { tenantId: "id", limit: "amount" });
-  if ("tenantId" in options && options.tenantId === undefined) {
-    throw new GovernanceConfigError(
-      `${what}: "tenantId" is undefined. For all tenants, leave it out.`,
-    );
-  }
+  refuseUndefinedTenant(what, options);
 }
 
 /** What a person's act stores: its entry's own fields, and its change. */

@@ -1,5 +1,5 @@
 import { ApprovalDeniedError, GovernanceConfigError } from "../errors.ts";
-import type { TrustedContext } from "../policy/context.ts";
+import { isActorOf, type TrustedContext } from "../policy/context.ts";
 import { fromExact } from "../values/exact.ts";
 import { heldAddress, type RequestRecord } from "./approval_request.ts";
 import { restoredContext } from "./bindings.ts";
@@ -53,10 +53,11 @@ export class Resumer {
   }
 
   /** The conversation's present context, so that roles lost since the request stay lost. */
-  #present({ conversation, actorId, tenantId }: RequestRecord): Principal {
+  #present(request: RequestRecord): Principal {
+    const { conversation } = request;
     const identify = async (): Promise<TrustedContext> => {
       const context = await this.#identity.lookUp(conversation);
-      if (context?.actor.id === actorId && context.tenantId === tenantId) return context;
+      if (context && isActorOf(request, context)) return context;
       throw refusals.noIdentity("the conversation is no longer bound to the actor who asked.");
     };
     return { identify, conversation, isLookedUp: true };

@@ -1,11 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { HashChainAuditLog } from "../audit/file_log.ts";
-import { KvAuditLog } from "../audit/kv_log.ts";
-import { accessLogOf } from "../audit/settings.ts";
+import { accessLogOf } from "../audit/access.ts";
 import { generateSigningKeys } from "../proof/note.ts";
+import { writeAll } from "../values/bytes.ts";
 import { type Command, misuse, textFlag } from "./command.ts";
 import { emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
-import { report, write } from "./terminal.ts";
+import { report } from "./terminal.ts";
 import { createPrivate } from "./transfer.ts";
 
 export const keygen: Command = {
@@ -34,7 +33,7 @@ export const keygen: Command = {
     const out = textFlag(flags, "out");
     if (out) {
       using file = createPrivate(out);
-      write(file, `${secret}\n`);
+      writeAll(file, `${secret}\n`);
     }
     report(
       flags,
@@ -62,12 +61,7 @@ export const adoptKey: Command = {
     await using state = file && flags.kv ? openLog({ kv: flags.kv }) : undefined;
     log.records ??= state?.records;
     await log.adoptKey();
-    await using access = log instanceof KvAuditLog
-      ? log.sibling(accessLogOf(log.layout.chain))
-      : new HashChainAuditLog({
-        path: accessLogOf(file!),
-        ...log.keyring.option(),
-      });
+    await using access = accessLogOf(log, file);
     if ((await access.status()).count) await access.adoptKey();
     const keyId = log.keyring.current.id;
     report(flags, { keyId }, `The log is under the key with id ${keyId}.`);

@@ -1,22 +1,15 @@
+import { writeAll } from "../values/bytes.ts";
 import { visible, visibleJson } from "../values/visible.ts";
 import type { Flags } from "./command.ts";
 
-const encoder = new TextEncoder();
-
-/** Writes all of `text`, as it is. */
-export function write(out: Pick<Deno.FsFile, "writeSync">, text: string): void {
-  const bytes = encoder.encode(text);
-  for (let written = 0; written < bytes.length;) written += out.writeSync(bytes.subarray(written));
-}
-
 /** Prints lines. Whatever is in them, they send the terminal nothing but text. */
 export function say(...lines: string[]): void {
-  write(Deno.stdout, lines.map((line) => `${visible(line)}\n`).join(""));
+  writeAll(Deno.stdout, lines.map((line) => `${visible(line)}\n`).join(""));
 }
 
 /** Prints a line to standard error. */
 export function warn(line: string): void {
-  write(Deno.stderr, `${visible(line)}\n`);
+  writeAll(Deno.stderr, `${visible(line)}\n`);
 }
 
 /** Prints a result: as JSON with `--json`, and else as the lines. */
@@ -42,8 +35,8 @@ export function progress(verb: string, total: number): { show(count: number): vo
     show(count) {
       if (performance.now() - shownAt < 100 || !Deno.stderr.isTerminal()) return;
       [shownAt, isShown] = [performance.now(), true];
-      write(Deno.stderr, `\r${verb} ${count.toLocaleString("en-US")} of ${entries(total)}`);
+      writeAll(Deno.stderr, `\r${verb} ${count.toLocaleString("en-US")} of ${entries(total)}`);
     },
-    [Symbol.dispose]: () => isShown ? write(Deno.stderr, "\r\x1b[K") : undefined,
+    [Symbol.dispose]: () => isShown ? writeAll(Deno.stderr, "\r\x1b[K") : undefined,
   };
 }

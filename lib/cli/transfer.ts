@@ -2,9 +2,10 @@ import { importLog } from "../audit/import.ts";
 import { KvAuditLog } from "../audit/kv_log.ts";
 import { lineOf } from "../audit/line.ts";
 import { START } from "../audit/verifier.ts";
+import { writeAll } from "../values/bytes.ts";
 import { type Command, misuse, textFlag } from "./command.ts";
 import { chainOf, emptyLog, KV_FLAGS, openLog, SOURCE_FLAGS } from "./source.ts";
-import { entries, progress, report, say, warn, write } from "./terminal.ts";
+import { entries, progress, report, say, warn } from "./terminal.ts";
 import { reportFault } from "./verify.ts";
 
 /** Opens a file that only its owner can read, and never one that is there already. */
@@ -37,7 +38,7 @@ export const exportCommand: Command = {
       using bar = progress("Exported", count);
       const emit = (lines: string[]): void => {
         if (!file && Deno.stdout.isTerminal()) say(...lines);
-        else write(file ?? Deno.stdout, lines.map((line) => `${line}\n`).join(""));
+        else writeAll(file ?? Deno.stdout, lines.map((line) => `${line}\n`).join(""));
         bar.show(written += lines.length);
       };
       const cursor = { ...START };

@@ -1,6 +1,6 @@
 import type { RequestRecord } from "../calls/approval_request.ts";
 import type { Resumable } from "../calls/resume.ts";
-import { type Conversation, labelOf, type TrustedContext } from "../policy/context.ts";
+import { type Conversation, isActorOf, labelOf, type TrustedContext } from "../policy/context.ts";
 import type { Tool } from "../policy/tool.ts";
 
 /** How many requests' own definitions are remembered. */
@@ -47,7 +47,7 @@ export class Registry {
     const { context, conversation } = only.owner;
     const isMeant = !this.#ambiguous.has(request.tool) &&
       (!context ||
-        (context.actor.id === request.actorId && context.tenantId === request.tenantId)) &&
+        isActorOf(request, context)) &&
       (!conversation || labelOf(conversation) === labelOf(request.conversation));
     return isMeant ? only : "model";
   };

@@ -78,6 +78,22 @@ export function isSameActor(a: TrustedContext, b: TrustedContext): boolean {
   return a.actor.id === b.actor.id && a.tenantId === b.tenantId;
 }
 
+/** Whether a context is of the actor that a record names. */
+export function isActorOf(
+  record: { actorId: string; tenantId: string },
+  context: TrustedContext,
+): boolean {
+  return record.actorId === context.actor.id && record.tenantId === context.tenantId;
+}
+
+/** A `tenantId` that is present but undefined must not widen a view to every tenant. */
+export function refuseUndefinedTenant(what: string, filter: { tenantId?: string }): void {
+  if (!("tenantId" in filter) || filter.tenantId !== undefined) return;
+  throw new GovernanceConfigError(
+    `${what}: "tenantId" is undefined. For all tenants, leave it out.`,
+  );
+}
+
 /** A checked copy of a conversation's name. */
 export function checkConversation(conversation: Conversation): Conversation {
   checkOptions("The conversation", conversation, { agent: "id!", id: "id!" });

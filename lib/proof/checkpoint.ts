@@ -2,7 +2,7 @@
 import type { Buffer } from "node:buffer";
 import { lineOf, type Parsed, parseLine } from "../audit/line.ts";
 import type { AuditLog, Shelf } from "../audit/log.ts";
-import { type Verdict, verdictOf } from "../audit/verifier.ts";
+import { misplaced, type Verdict, verdictOf } from "../audit/verifier.ts";
 import { fromBase64 } from "../values/bytes.ts";
 import { HASH_BYTES, leafHash, sameNode } from "./merkle.ts";
 import { openNote, ProofError, tidy } from "./note.ts";
@@ -60,7 +60,7 @@ export async function compare(
       if (typeof parsed === "string") {
         return verdictOf({ at, reason: `the entry at seq ${at} ${parsed}` });
       }
-      if (parsed.entry.seq !== at) return verdictOf({ at, reason: `seq mismatch at index ${at}` });
+      if (parsed.entry.seq !== at) return verdictOf(misplaced(at));
       tree.add(leafOf(parsed));
     }
     await tree.save();
