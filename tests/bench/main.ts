@@ -1,12 +1,13 @@
 // deno task bench [section…] [--million]. It prints Markdown tables.
 import { cpus } from "node:os";
-import { calls, verification } from "./calls.ts";
+import { calls } from "./calls.ts";
 import { features, flue } from "./features.ts";
 import { scratch } from "./measure.ts";
 import { million } from "./million.ts";
 import { redaction } from "./redaction.ts";
 import { remote } from "./remote.ts";
 import { commands, pages, startup } from "./surfaces.ts";
+import { verification } from "./verification.ts";
 
 const SECTIONS = {
   calls,

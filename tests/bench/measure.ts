@@ -63,6 +63,8 @@ export function load(callers: number, total: number, call: () => Promise<unknown
   };
 }
 
+export const KEYED = { hmacKey: "a key for the benchmark" };
+
 export const context = {
   actor: { id: "user-4711", roles: ["customer"] },
   tenantId: "acme",

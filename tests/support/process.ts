@@ -17,16 +17,17 @@ export interface RunOptions {
   cwd?: string;
   env?: Record<string, string>;
   flags?: string[];
+  stdin?: "piped";
 }
 
 /** Starts a script of the checkout in a real process. */
 export function spawn(script: string, args: string[] = [], options: RunOptions = {}) {
-  const { cwd, env, flags = ["-A"] } = options;
+  const { cwd, env, flags = ["-A"], stdin = "null" } = options;
   return new Deno.Command(Deno.execPath(), {
     args: ["run", "--quiet", "--no-prompt", ...RESOLUTION, ...flags, inRepo(script), ...args],
     cwd,
     env: { NO_COLOR: "1", DENO_KV_ACCESS_TOKEN: "test", ...env },
-    stdin: "null",
+    stdin,
     stdout: "piped",
     stderr: "piped",
   }).spawn();

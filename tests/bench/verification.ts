@@ -1,0 +1,41 @@
+import type { GovernOptions } from "../../mod.ts";
+import { contend, type Contender, ratesApart } from "./apart.ts";
+import { bareCommits } from "./bare.ts";
+import { app, KEYED, load, newPath, row, table, target } from "./measure.ts";
+
+const COUNT = 20_000;
+
+const verifying = (options: () => GovernOptions): Contender => async (stack) => {
+  const { gov, read } = stack.use(app(options()));
+  await load(500, COUNT, read)();
+  return async () => (await gov.audit.verify()).valid ? COUNT : NaN;
+};
+
+const CONTENDERS: Record<string, Contender> = {
+  async floor(stack) {
+    const kv = stack.use(await Deno.openKv(newPath()));
+    await bareCommits(kv, 500, COUNT / 500)();
+    return async () => {
+      let listed = 0;
+      for await (const _ of kv.list({ prefix: ["damper"] }, { batchSize: 500 })) listed++;
+      return listed;
+    };
+  },
+  plain: verifying(() => ({})),
+  keyed: verifying(() => KEYED),
+  file: verifying(() => ({ audit: newPath("jsonl") })),
+};
+
+export async function verification(): Promise<void> {
+  table("Verification", "Path", "Entries a second", "Floor a second", "Ratio", "Target");
+  const of = await ratesApart("tests/bench/verification.ts", Object.keys(CONTENDERS), 5);
+  for (
+    const [name, rate, floor, bound] of [
+      ["`verify()` from KV", of.plain, of.floor, 0.35],
+      ["From KV, `hmacKey`", of.keyed, of.floor, 0.245],
+      ["From a file, to the same from KV", of.file, of.plain, 1],
+    ] as const
+  ) row(name, rate, floor, rate / floor, target(rate / floor, "≥", bound));
+}
+
+if (import.meta.main) await contend(CONTENDERS);
