@@ -5,6 +5,10 @@ import {
   redactFields,
   textRedactor,
 } from "../lib/redaction/redactors.ts";
+import { assignmentDetectors } from "../lib/redaction/assignments.ts";
+import { CREDENTIAL_DETECTORS, PROVIDER_KEYS } from "../lib/redaction/credentials.ts";
+import { textMasker } from "../lib/redaction/detector.ts";
+import { PERSONAL_DETECTORS } from "../lib/redaction/personal.ts";
 import { logText, logView } from "../lib/redaction/log_view.ts";
 import { publishRaw, wireView, withhold } from "../lib/redaction/wire.ts";
 import { toPlain } from "../lib/values/plain.ts";
@@ -217,6 +221,38 @@ Deno.test("redacting twice changes nothing more", async () => {
     }),
     { seed: 1, numRuns: 3000, examples: [[colliding]] },
   );
+});
+
+Deno.test("no text that a detector would mask is passed over for what it lacks", () => {
+  const detectors = [
+    ...CREDENTIAL_DETECTORS,
+    ...PERSONAL_DETECTORS,
+    ...assignmentDetectors(() => "all"),
+  ];
+  // `stringMatching` knows no assertions, so what they ask for is added around each key.
+  const keys = Object.values(PROVIDER_KEYS).flatMap(({ source }) => {
+    const bare = new RegExp(`^(?:${source.replace(/\\b|\(\?<=.*?(?:sk-|:AA)\)/g, "")})$`);
+    return fc.sample(fc.stringMatching(bare, { size: "xsmall" }), { seed: 1, numRuns: 8 });
+  }).flatMap((key) => [`é ${key} é`, `x\\n${key}`, `12345678${key}`]);
+  const texts = [...mustMask, ...moreToMask].flatMap(([value]) =>
+    typeof value === "string" ? [value, value.toUpperCase(), value.toLowerCase()] : []
+  ).concat(keys, "%2B14155552671", "046-454-286");
+
+  for (const detector of detectors) {
+    const quick = textMasker([detector]);
+    const thorough = textMasker([{ ...detector, needs: {}, within: undefined }]);
+    const found = texts.filter((text) => thorough(text) !== text);
+    assert(found.length, `no sample for ${detector.pattern}`);
+    // Each is worn down to a shortest text that is still found, where a wrong need shows.
+    for (let text of found) {
+      for (let at = text.length; at >= 0; at--) {
+        const shorter = text.slice(0, at) + text.slice(at + 1);
+        const masked = thorough(shorter);
+        if (quick(shorter) !== masked) assertEquals(quick(shorter), masked);
+        if (masked !== shorter) text = shorter;
+      }
+    }
+  }
 });
 
 Deno.test("a megabyte of one character comes back whole or masked, never withheld by a fault", () => {

@@ -1,6 +1,7 @@
 import { assert, assertEquals, assertNotEquals, assertThrows } from "@std/assert";
 import { canonical } from "../lib/values/canonical.ts";
 import { fromExact, toExact } from "../lib/values/exact.ts";
+import { memoize } from "../lib/values/memoize.ts";
 import { toPlain } from "../lib/values/plain.ts";
 import { snapshot } from "../lib/values/snapshot.ts";
 import { visible, visibleJson } from "../lib/values/visible.ts";
@@ -134,4 +135,13 @@ Deno.test("invisible characters are spelled out", () => {
   const value = { a: "\x9b\u{e0041}\n" };
   assertEquals(JSON.parse(visibleJson(value, 2)), value);
   assert(/^[\n -~]*$/.test(visibleJson(value, 2)));
+});
+
+Deno.test("a memoized function answers rightly when its keys share slots", () => {
+  let computed = 0;
+  const twice = memoize((key) => (computed++, key + key));
+  const keys = Array.from({ length: 20_000 }, (_, i) => "k".repeat(i % 70) + i);
+  for (const key of [...keys, "", ...keys]) assertEquals(twice(key), key + key);
+  computed = 0;
+  assertEquals([twice("name"), twice("name"), computed], ["namename", "namename", 1]);
 });

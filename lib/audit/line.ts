@@ -1,5 +1,6 @@
-import { canonical } from "../values/canonical.ts";
+import { canonical, canonicalKeys } from "../values/canonical.ts";
 import { isRecord } from "../values/json.ts";
+import { memoize } from "../values/memoize.ts";
 import type { AuditEntry } from "./entry.ts";
 
 /**
@@ -8,20 +9,22 @@ import type { AuditEntry } from "./entry.ts";
  */
 export type Parts = readonly [before: string, between: string, after: string];
 
-/** Marks the two cuts. It never leaves this process, so no value can hold it. */
-const CUT = crypto.randomUUID();
-const PREV_HASH = `"prevHash":"${CUT}",`;
-const SEQ = `"seq":"${CUT}"`;
+const labelOf = memoize((key) => `${JSON.stringify(key)}:`);
 
 /** The parts of an entry with these fields, under the key with the id `keyId`. */
 export function partsOf(fields: object, keyId: string | undefined): Parts {
-  const text = canonical({ ...fields, hash: undefined, keyId, prevHash: CUT, seq: CUT });
-  const [first, second] = [text.indexOf(PREV_HASH), text.lastIndexOf(SEQ)];
-  return [
-    text.slice(1, first),
-    text.slice(first + PREV_HASH.length, second),
-    text.slice(second + SEQ.length, -1),
-  ];
+  const entry: Record<string, unknown> = { ...fields, keyId };
+  let [before, between, after] = ["", "", ""];
+  for (const key of canonicalKeys(entry)) {
+    const value = entry[key];
+    if (value === undefined || key === "hash" || key === "prevHash" || key === "seq") continue;
+    // One at a time, as one awkward value would put the whole entry on V8's slow serializer.
+    const field = labelOf(key) + (canonical(value) ?? "null");
+    if (key < "prevHash") before += `${field},`;
+    else if (key < "seq") between += `${field},`;
+    else after += `,${field}`;
+  }
+  return [before, between, after];
 }
 
 /** The text that is hashed. */

@@ -161,7 +161,7 @@ export class Call {
   entry(decision: Decision, outcome: Outcome, more: Partial<AuditInput> = {}): AuditInput {
     const { principal: { conversation }, resumes } = this.request;
     const ctx = this.ctx as TrustedContext | undefined;
-    // In canonical order, and with places for the log's own fields, which spares it a sort.
+    // In canonical order, and with a place for the log's `keyId`, which spares it a sort.
     return {
       actorId: ctx?.actor.id ?? resumes?.actorId ?? UNKNOWN,
       approvalRef: this.approvalRef,
@@ -174,17 +174,14 @@ export class Call {
       durationMs: more.durationMs,
       error: more.error,
       gate: more.gate,
-      hash: undefined,
       idempotencyKey: this.key,
       keyId: undefined,
       kind: this.tool.kind === "primitive" ? "primitive" : undefined,
       origin: this.origin,
       outcome,
-      prevHash: undefined,
       requestId: ctx?.requestId,
       requestedScopes: this.scopes,
       result: more.result,
-      seq: undefined,
       tenantId: ctx?.tenantId ?? resumes?.tenantId ?? UNKNOWN,
       tool: this.tool.name,
       ts: this.#ledger.timestamp(),

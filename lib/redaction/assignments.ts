@@ -12,20 +12,26 @@ const COUNT = /[\d{]/y;
 const OPENING_QUOTE = /\\{0,15}["'`]/y;
 const SCHEME = /(?:bearer|basic|token|apikey|negotiate) +/iy;
 const WORD_END =
-  /[\s&]|%26|\\{0,15}["'`](?!\w)|[,;](?=\s|\\{0,15}["']|[\w-]{1,40}[=:]|$)|[)}](?![^\s,;)}\]"])|$/g;
+  /[\s&]|%(?=26)|\\(?=\\{0,14}["'`](?!\w))|["'`](?!\w)|[,;](?=\s|\\{0,15}["']|[\w-]{1,40}[=:]|$)|[)}](?![^\s,;)}\]"])/g;
 /** YAML's block scalar, which goes on for as long as lines are indented. */
 const BLOCK = /[|>][+-]?\r?\n/y;
-const BLOCK_END = /\n(?![ \t])|$/g;
-const LINE_END = /[\r\n]|\\[rn]|$/g;
+const BLOCK_END = /\n(?![ \t])/g;
+const LINE_END = /[\r\n]|\\(?=[rn])/g;
+/** Any start but that of a bare word. One look spares a look for each. */
+const NOT_A_WORD = new RegExp(
+  [NOTHING, OPENING_QUOTE, BLOCK, SCHEME, /[[{]/].map(({ source }) => source).join("|"),
+  "iy",
+);
 
 function lengthAt(sticky: RegExp, text: string, at: number): number {
   sticky.lastIndex = at;
   return sticky.test(text) ? sticky.lastIndex - at : 0;
 }
 
+/** Where a pattern of one character next matches, or else the end. */
 function next(pattern: RegExp, text: string, from: number): number {
   pattern.lastIndex = from;
-  return pattern.exec(text)!.index;
+  return pattern.test(text) ? pattern.lastIndex - 1 : text.length;
 }
 
 /** `quote` carries its backslashes, so JSON that is quoted inside JSON closes at its own level. */
@@ -53,10 +59,11 @@ function closingBracket(text: string, from: number): number {
 function valueAt(text: string, start: number, fillsLine = false): Span | undefined {
   const bare = fillsLine ? 0 : lengthAt(SIMPLE, text, start);
   if (bare) return [start, start + bare];
-  if (lengthAt(NOTHING, text, start)) return;
-  const quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start));
-  let end;
-  if (quote) end = closingQuote(text, start += quote.length, quote);
+  let end, quote;
+  if (!fillsLine && !lengthAt(NOT_A_WORD, text, start)) end = next(WORD_END, text, start);
+  else if ((quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start)))) {
+    end = closingQuote(text, start += quote.length, quote);
+  } else if (lengthAt(NOTHING, text, start)) return;
   else if (lengthAt(BLOCK, text, start)) end = next(BLOCK_END, text, start);
   else if (fillsLine) end = next(LINE_END, text, start);
   else if (text[start] === "{" || text[start] === "[") {
@@ -84,10 +91,11 @@ export function assignmentDetectors(test: NameTest): Detector[] {
   return [
     // `name=value`, `name: value` and `"name": "value"`. The search is for the rare separator.
     {
+      needs: { oneOf: ":=" },
       pattern:
         /[:=](?<=([\w-]{2,64}(?:[ .](?:[Kk]ey(?: provided)?|[Nn]umber|[Cc]ode))?)(\\{0,15}(?:["']\]?|\*\*)?[ \t]{0,40}).)(?:[=>]|\*\*)?[ \t]{0,40}(?:(?<=["'] ?: ?)\s{1,64}|str(?:ing)? ?= ?)?/g,
       locate(match, text) {
-        const [separator, name, gap] = match;
+        const { 0: separator, 1: name, 2: gap } = match;
         const before = text[match.index - gap.length - name.length - 1] ?? "\n";
         // One segment of an id such as `arn:aws:secretsmanager:eu-west-1`.
         if (before === ":" && separator === ":" && !gap) return;
@@ -103,28 +111,33 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     },
     // `--name value`
     {
+      needs: { oneOf: "-" },
       pattern: /--([a-z][\w-]{1,40}) +(?!-)/gi,
       locate: (match) => valueOf(match[1], match),
       settles: true,
     },
     // `name%3Dvalue`, in a URL inside a URL.
     {
+      needs: { oneOf: "%" },
       pattern: /%3[AaDd](?<=([A-Za-z][\w-]{1,40})(?:%22)?...)/g,
       locate: (match) => valueOf(match[1], match),
     },
     // `["name", "value"]`
     {
+      needs: { oneOf: "[(" },
       pattern: /[[(]\s{0,40}\\{0,15}["']([\w-]{2,64})\\{0,15}["'],\s{0,40}/g,
       locate: (match) => valueOf(match[1], match),
     },
     // A `value` after the field's name, in JSON, YAML or an XML attribute.
     {
+      needs: { oneOf: "Vv" },
       pattern:
         /[Vv]alue\\{0,15}["']?[:=] ?(?<=[:=] ?\\{0,15}["']?([\w-]{2,64})\\{0,15}["']?,?\s{0,40}\\{0,15}["']?[Vv]alue\\{0,15}["']?[:=] ?)/g,
       locate: (match) => valueOf(match[1], match),
     },
     // `<name>value</name>`
     {
+      needs: { oneOf: "<" },
       pattern: /<([\w:-]{2,64})(?: [^<>]{0,200})?>((?:<!\[CDATA\[)?[^<]+)(?=<\/)/g,
       locate({ 0: all, 1: name, 2: value, index }) {
         const end = index + all.length;
@@ -133,11 +146,13 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     },
     // `ENV DB_PASSWORD value`, and the like in other commands.
     {
+      needs: { oneOf: " " },
       pattern: /\b(?:ENV|set|setx|setenv) (\w{2,64}) +(?![=:])/g,
       locate: (match) => valueOf(match[1], match),
     },
     // `password is hunter2`, `PIN 4821` and SQL's `PASSWORD 'x'`, but not `password is wrong`.
     {
+      needs: { oneOf: " " },
       pattern:
         /\b(?:(pass(?:word|code|phrase)|pin|cv[cv]|ssn|phone|api key|verification code|token|secret)(?: (?:is|was):? (?![a-z]{1,20}\b(?![!@#$%^&*]))| (?=\d{3}|'))|identified by (?='))/gi,
       locate: (match) => valueOf(match[1] ?? "password", match),

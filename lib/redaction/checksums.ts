@@ -52,12 +52,27 @@ export const IBAN_LENGTHS: ReadonlyMap<string, number> = new Map(
   ),
 );
 
-/** Whether the characters of an IBAN, in either case, pass its check. */
-export function passesMod97(iban: string): boolean {
+/**
+ * Where the IBAN that starts at `start` ends, if it has its country's length and passes its check. It
+ * may be in either case, and have single spaces or hyphens in it.
+ */
+export function ibanEnd(text: string, start: number): number | undefined {
+  const length = IBAN_LENGTHS.get(text.slice(start, start + 2).toUpperCase())!;
   let rest = 0;
-  for (let i = 0; i < iban.length; i++) {
-    const code = iban.charCodeAt((i + 4) % iban.length);
-    rest = (code < 65 ? rest * 10 + code - 48 : rest * 100 + (code & 31) + 9) % 97;
+  let end = start + 4;
+  for (let count = 4; count < length; count++) {
+    let code = text.charCodeAt(end++);
+    if (code === 32 || code === 45 || code === 160) code = text.charCodeAt(end++);
+    if ((rest = mod97(rest, code)) < 0) return;
   }
-  return rest === 1;
+  // The country and the check digits count last.
+  for (let at = start; at < start + 4; at++) rest = mod97(rest, text.charCodeAt(at));
+  return rest === 1 ? end : undefined;
+}
+
+/** The remainder after one more digit or letter, and -1 for any other character. */
+function mod97(rest: number, code: number): number {
+  if (code >= 48 && code <= 57) return (rest * 10 + code - 48) % 97;
+  const lower = code | 32;
+  return lower >= 97 && lower <= 122 ? (rest * 100 + lower - 87) % 97 : -1;
 }

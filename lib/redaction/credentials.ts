@@ -1,8 +1,9 @@
 import { fromBase64 } from "../values/bytes.ts";
 import { type Detector, tail, whole } from "./detector.ts";
+import { runsOf } from "./stretches.ts";
 
 /** Key formats that announce themselves. To add a provider, add a line. */
-const PROVIDER_KEYS: Record<string, RegExp> = {
+export const PROVIDER_KEYS: Record<string, RegExp> = {
   age: /AGE-SECRET-KEY-1[A-Z0-9]{20,}/,
   atlassian: /ATATT3[\w=-]{20,}/,
   aws: /AKIA[A-Z0-9]{16}|ASIA[A-Z0-9]{16}\b/,
@@ -42,18 +43,30 @@ const PROVIDER_KEYS: Record<string, RegExp> = {
   xai: /xai-[A-Za-z0-9]{30,}/,
 };
 
+/** Every one of those keys lies inside such a run, with all that its pattern looks back at. */
+const KEY_LIKE = runsOf(/[\w.:/\\+=-]/, 15);
+
 /** Credentials that can be told by their form alone. */
 export const CREDENTIAL_DETECTORS: readonly Detector[] = [
   // A private key. One that lost its end line is masked to the end of the text.
-  { pattern: /-----BEGIN[A-Z0-9 ]{0,40}PRIVATE KEY[^]*?(?:-----END[A-Z0-9 ]{0,50}-----|$)/g },
+  {
+    needs: { oneOf: "V" },
+    pattern: /-----BEGIN[A-Z0-9 ]{0,40}PRIVATE KEY[^]*?(?:-----END[A-Z0-9 ]{0,50}-----|$)/g,
+  },
   // A JSON web token, signed or encrypted.
   {
+    needs: { oneOf: "J" },
     pattern: /eyJ[\w-]{8}[\w-]*(?:\.{1,2}[\w-]+){0,4}/g,
     locate: (match) => match[0].includes(".") ? whole(match) : undefined,
   },
-  { pattern: new RegExp(Object.values(PROVIDER_KEYS).map((key) => key.source).join("|"), "g") },
+  {
+    needs: {},
+    within: KEY_LIKE,
+    pattern: new RegExp(Object.values(PROVIDER_KEYS).map((key) => key.source).join("|"), "g"),
+  },
   // A bearer token, but not the next word of a sentence.
   {
+    needs: { oneOf: "bB" },
     pattern: /bearer(?<!\b(?:the|a) bearer(?= [a-z]{1,14}\b))(?:[ \t]{1,8}|%20)([\w.~+/=%|:-]+)/gi,
     locate: (match) =>
       /^(?:[A-Z]?[a-z]{1,7}|authentication|authorization)[.:]?$/.test(match[1])
@@ -63,6 +76,7 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
   },
   // Basic authentication: base64 of `user:password`.
   {
+    needs: { oneOf: "bB" },
     pattern: /basic ([A-Za-z0-9+/]{4,}={0,2})/gi,
     locate: (match) =>
       /^[^\p{C}\ufffd:]*:[^\p{C}\ufffd]*$/u.test(fromBase64(match[1])?.toString() ?? "")
@@ -71,12 +85,21 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
   },
   // The password in a URL, even with an unescaped `/` or `@` in it. A port is not a password.
   {
+    needs: { oneOf: "@" },
     pattern:
       /:\\?\/\\?\/[^\s:/?#"]{0,256}:(?!\d{1,5}[\\/?#])((?:(?!:\\?\/\\?\/)[^\s"]){1,4096})(?=@)/g,
     locate: tail,
   },
   // `mysql -ppassword`
-  { pattern: /\b(?:mysql|mariadb)[^\n]{0,80}? -p([^\s-]\S*)/g, locate: tail },
+  {
+    needs: { oneOf: "-" },
+    pattern: /\b(?:mysql|mariadb)[^\n]{0,80}? -p([^\s-]\S*)/g,
+    locate: tail,
+  },
   // `curl -u user:password`
-  { pattern: / -(?:u|-user)[ =]['"]?[\w.@-]{1,64}:(?!\d+\b)([^\s'"]+)/g, locate: tail },
+  {
+    needs: { oneOf: ":" },
+    pattern: / -(?:u|-user)[ =]['"]?[\w.@-]{1,64}:(?!\d+\b)([^\s'"]+)/g,
+    locate: tail,
+  },
 ];

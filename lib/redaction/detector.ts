@@ -1,3 +1,6 @@
+import { ALL, type Needs, sieveOf } from "./needs.ts";
+import type { Stretches } from "./stretches.ts";
+
 /** What stands in for anything that is masked or withheld. */
 export const PLACEHOLDER = "[redacted]";
 
@@ -8,6 +11,10 @@ export type Span = readonly [start: number, end: number];
 export interface Detector {
   /** Global, and linear: a quantifier is bounded, or consumes all that it reads. */
   pattern: RegExp;
+  /** A text that lacks this is not searched. */
+  needs: Needs;
+  /** The only stretches that can hold a match, for a pattern that is slow to pass over the rest. */
+  within?: Stretches;
   /** Narrows or widens a match, or rejects it with `undefined`. By default the match is masked. */
   locate?(match: RegExpExecArray, text: string): Span | undefined;
   /** Whether a real match can begin inside a rejected one. The pattern must then be bounded. */
@@ -21,36 +28,48 @@ const MIN_LENGTH = 5;
 const MAX_PASSES = 4;
 
 /**
- * Masks what the detectors find. A mask can uncover a neighbour by giving it a word boundary, so it
- * repeats until nothing changes. Text that is built to keep changing is withheld whole.
+ * Builds the function that masks what the detectors find. A mask can uncover a neighbour by giving
+ * it a word boundary, so it repeats until nothing changes. Text that is built to keep changing is
+ * withheld whole.
  */
-export function maskText(text: string, detectors: readonly Detector[]): string {
-  if (text.length < MIN_LENGTH) return text;
-  let unchanged = 0;
-  for (let turn = 0; turn < MAX_PASSES * detectors.length; turn++) {
-    const detector = detectors[turn % detectors.length];
-    const masked = apply(detector, text);
-    unchanged = masked === text ? unchanged + 1 : detector.settles ? 1 : 0;
-    if (unchanged === detectors.length) return text;
-    text = masked;
-  }
-  return PLACEHOLDER;
+export function textMasker(detectors: readonly Detector[]): (text: string) => string {
+  const sieve = sieveOf(detectors.map(({ needs }) => needs));
+  const count = detectors.length;
+  return (text) => {
+    let awake = text.length < MIN_LENGTH ? 0 : sieve(text);
+    if (!awake) return text;
+    let unchanged = 0;
+    for (let pass = 0; pass < MAX_PASSES; pass++) {
+      for (let i = 0; i < count; i++) {
+        const masked = awake & 1 << i ? apply(detectors[i], text) : text;
+        if (masked !== text) [text, awake, unchanged] = [masked, ALL, detectors[i].settles ? 1 : 0];
+        else if (++unchanged === count) return text;
+      }
+    }
+    return PLACEHOLDER;
+  };
 }
 
-function apply({ pattern, locate, overlaps }: Detector, text: string): string {
-  let masked = "";
+function apply(detector: Detector, text: string): string {
+  const { within } = detector;
+  return within ? within(text, (stretch) => search(detector, stretch)) : search(detector, text);
+}
+
+function search({ pattern, locate, overlaps }: Detector, text: string): string {
+  let kept: string[] | undefined;
   let done = 0;
   pattern.lastIndex = 0;
   for (let match; (match = pattern.exec(text));) {
     const after = pattern.lastIndex;
     const span = locate ? locate(match, text) : whole(match);
     if (span) {
-      masked += text.slice(done, Math.max(done, span[0])) + PLACEHOLDER;
+      (kept ??= []).push(text.slice(done, Math.max(done, span[0])));
       done = span[1];
     }
     pattern.lastIndex = span ? Math.max(done, match.index + 1) : overlaps ? match.index + 1 : after;
   }
-  return done ? masked + text.slice(done) : text;
+  kept?.push(text.slice(done));
+  return kept?.join(PLACEHOLDER) ?? text;
 }
 
 /** The span of the whole match. */

@@ -1,3 +1,5 @@
+import { memoize } from "../values/memoize.ts";
+
 /**
  * What a field's name says of its value. `"text"` is for names such as `tokens`, which hold either
  * secrets or counts: strings under them are masked, and numbers stay.
@@ -18,6 +20,10 @@ export interface FieldNames {
 }
 
 const list = (text: string): string[] => text.trim().split(/\s+/);
+
+/** Matches a whole word of the list. A `Set` would first have to hash each new string. */
+const oneOf = (words: string[], ending = ""): RegExp =>
+  new RegExp(`^(?:${words.join("|")})${ending}$`, "i");
 
 /** Names of things that grant access. */
 export const CREDENTIAL_NAMES: FieldNames = {
@@ -43,20 +49,20 @@ export const PERSONAL_NAMES: FieldNames = {
 };
 
 /** Last words that describe a secret without being one: `tokenCount`, `passwordChangedAt`. */
-const ABOUT = new Set(list(`
+const ABOUT = oneOf(list(`
   at count type name length expires expiry expiration in ttl policy status usage limit budget used
   remaining arn id ids symbol brand on date time ms size version amount price cost fee balance total
   rate address endpoint`));
 /** Last words that add nothing to the one before: `ssnNumber`, `authHeader`, `pwdHash`. */
-const FILLER = /^(?:\d+|number|num|no|code|value|hash|header)$/;
+const FILLER = /^(?:\d+|number|num|no|code|value|hash|header)$/i;
 /** Names are nearly always ASCII, for which the Unicode steps are slow and change nothing. */
 const ASCII = /^[ -~]*$/;
+const ONE_PIECE = /^[A-Za-z0-9]*$/;
 const HARMLESS = /secretar|tokeni[sz]|syntax|bypass/g;
-const CACHE_SIZE = 4096;
-const CACHED_LENGTH = 64;
 
 /** A name without its spelling: `X-Api-Key` and `xApiKey` give the same. */
 export function squash(name: string): string {
+  if (ONE_PIECE.test(name)) return name.toLowerCase();
   if (ASCII.test(name)) return name.toLowerCase().replace(/[^a-z0-9]+/g, "");
   return name.normalize("NFKC").toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "");
 }
@@ -65,13 +71,13 @@ function wordsOf(name: string): string[] {
   const words = ASCII.test(name)
     ? name.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+/g)
     : name.normalize("NFKC").match(/\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}]+|\d+/gu);
-  return words?.map((word) => word.toLowerCase()) ?? [];
+  return words ?? [];
 }
 
 function hasPhrase(words: string[], phrase: string): boolean {
   return words.some((_, start) => {
     let run = "";
-    while (start < words.length && run.length < phrase.length) run += words[start++];
+    while (start < words.length && run.length < phrase.length) run += words[start++].toLowerCase();
     return run === phrase;
   });
 }
@@ -80,7 +86,8 @@ function hasPhrase(words: string[], phrase: string): boolean {
 export function nameTest(lists: readonly FieldNames[]): NameTest {
   const parts = new RegExp(lists.flatMap((names) => names.parts).join("|"));
   const endsWithPart = new RegExp(`(?:${parts.source}|secretid)$`);
-  const lastWords = new Set(lists.flatMap((names) => names.words));
+  const lastWords = lists.flatMap((names) => names.words);
+  const [alone, plural] = [oneOf(lastWords), oneOf(lastWords, "s?")];
   const phrases = lists.flatMap((names) => names.phrases ?? []);
   const anything = new RegExp([parts.source, ...lastWords, ...phrases].join("|"));
 
@@ -90,30 +97,13 @@ export function nameTest(lists: readonly FieldNames[]): NameTest {
     const words = wordsOf(name);
     if (phrases.some((phrase) => squashed === phrase || hasPhrase(words, phrase))) return "all";
     const last = words.findLast((word) => !FILLER.test(word)) ?? "";
-    if (lastWords.has(last) || lastWords.has(last.replace(/s$/, "")) || lastWords.has(squashed)) {
-      return "all";
-    }
-    if (!parts.test(squashed.replace(HARMLESS, ""))) return;
+    if (plural.test(last) || alone.test(squashed)) return "all";
+    if (!parts.test(squashed) || !parts.test(squashed.replace(HARMLESS, ""))) return;
     // The last word is part of the secret's own name in `taxId` and `birthDate`.
-    if (ABOUT.has(words.at(-1)!) && !endsWithPart.test(squashed)) return;
+    if (ABOUT.test(words.at(-1) ?? "") && !endsWithPart.test(squashed)) return;
     return squashed.includes("tokens") && !parts.test(squashed.replace("tokens", ""))
       ? "text"
       : "all";
   };
   return memoize(judge);
-}
-
-/** Remembers the answers for short strings, since the same few keys come in every call. */
-export function memoize<T>(compute: (key: string) => T): (key: string) => T {
-  const cache = new Map<string, T | null>();
-  let misses = 0;
-  return (key) => {
-    const hit = cache.get(key);
-    if (hit !== undefined) return (hit ?? undefined) as T;
-    const answer = compute(key);
-    // A flood of new names is not worth storing, so a full cache is emptied only now and then.
-    if (cache.size >= CACHE_SIZE && ++misses % (64 * CACHE_SIZE) === 0) cache.clear();
-    if (cache.size < CACHE_SIZE && key.length <= CACHED_LENGTH) cache.set(key, answer ?? null);
-    return answer;
-  };
 }

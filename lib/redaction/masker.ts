@@ -1,9 +1,10 @@
 import { fromBase64 } from "../values/bytes.ts";
 import { type Json, type JsonObject, put } from "../values/json.ts";
+import { memoize } from "../values/memoize.ts";
 import { assignmentDetectors } from "./assignments.ts";
 import { isCard } from "./checksums.ts";
-import { type Detector, maskText, PLACEHOLDER } from "./detector.ts";
-import { type FieldNames, memoize, nameTest, type Sensitivity } from "./field_names.ts";
+import { type Detector, PLACEHOLDER, textMasker } from "./detector.ts";
+import { type FieldNames, nameTest, type Sensitivity } from "./field_names.ts";
 
 /** What a masker looks for. */
 export interface MaskRules {
@@ -52,14 +53,14 @@ export function mapFields<T>(
 /** Builds a masker. */
 export function createMasker({ names, detectors, cards, extra }: MaskRules): Masker {
   const test = nameTest(names);
-  const all = [...detectors, ...assignmentDetectors(test)];
+  const mask = textMasker([...detectors, ...assignmentDetectors(test)]);
 
   const text = (value: string): string => {
-    const masked = maskText(value, all);
+    const masked = mask(value);
     if (!extra) return masked;
     const more = extra(masked);
     if (typeof more !== "string") return PLACEHOLDER;
-    return more === masked ? masked : maskText(more, all);
+    return more === masked ? masked : mask(more);
   };
   const key = extra ? text : memoize(text);
   /** Where a string may not be a name at all, a short word such as `phone` or `pass` is not enough. */

@@ -1,4 +1,4 @@
-import { IBAN_LENGTHS, isCard, isEpoch, passesLuhn, passesMod97 } from "./checksums.ts";
+import { IBAN_LENGTHS, ibanEnd, isCard, isEpoch, passesLuhn } from "./checksums.ts";
 import { type Detector, type Span, whole } from "./detector.ts";
 
 const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/gi;
@@ -51,14 +51,10 @@ function locateGroupedCard(match: RegExpExecArray, text: string): Span | undefin
 }
 
 function locateIban(match: RegExpExecArray, text: string): Span | undefined {
-  const length = IBAN_LENGTHS.get(match[0].slice(0, 2).toUpperCase())!;
-  let iban = "";
-  let end = match.index;
-  for (const last = end + match[0].length; end < last && iban.length < length; end++) {
-    if (!" -\u00a0".includes(text[end])) iban += text[end];
-  }
-  const ends = iban.length === length && !/[a-z0-9]/i.test(text[end] ?? "");
-  return ends && passesMod97(iban) ? outsideUuid(text, [match.index, end]) : undefined;
+  const end = ibanEnd(text, match.index);
+  return end && !/[a-z0-9]/i.test(text[end] ?? "")
+    ? outsideUuid(text, [match.index, end])
+    : undefined;
 }
 
 function withDigits(min: number, max: number): Detector["locate"] {
@@ -82,6 +78,7 @@ function alone(...forms: RegExp[]): RegExp {
 export const PERSONAL_DETECTORS: readonly Detector[] = [
   // An email address, in any script. The search is for the rare `@`.
   {
+    needs: { oneOf: "@%" },
     pattern:
       /(?:@|%40)(?<=([\p{L}\p{N}\p{M}._%+'’-]{1,64}|"[^"@]{1,64}")(?:@|%40))((?:[\p{L}\p{N}\p{M}-]{1,63}\.){1,8}(?:xn--[a-z0-9]{2,24}|[\p{L}\p{M}]{2,24}))/gu,
     locate: ({ 0: all, 1: local, 2: domain, index }) =>
@@ -90,16 +87,15 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
         : [index - local.length + (local[0] === "'" ? 1 : 0), index + all.length],
   },
   {
+    needs: { digits: 2 },
     pattern: new RegExp(
-      `(?<![a-z0-9](?<!\\\\[nrt]))(?:${
-        [...IBAN_LENGTHS.keys()].join("|")
-      })\\d\\d(?:[ \\u00a0-]?[a-z0-9]){11,29}`,
+      `(?<![a-z0-9](?<!\\\\[nrt]))(?:${[...IBAN_LENGTHS.keys()].join("|")})\\d\\d`,
       "gi",
     ),
     locate: locateIban,
-    overlaps: true,
   },
   {
+    needs: { digits: 12 },
     pattern:
       /(?<!\d)([2-6]\d{3})([ .\u00a0\u2009\u202f\u2013/_+-]| - | {2}|%20)\d{4,6}\2\d{4,5}(?:\2\d{1,4}){0,2}(?!\d)/g,
     locate: locateGroupedCard,
@@ -107,15 +103,17 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
   },
   // An international phone number.
   {
+    needs: { oneOf: "+%", digits: 8 },
     pattern: /(?:\+(?<![\dA-Za-z](?<!\\[nrt])\+)|%2B)[1-9](?:[ .()\u00a0-]{0,2}\d){7,14}(?!\d)/g,
     locate: (match) =>
       /^\+\d+\.\d+$/.test(match[0]) && !/^\+\d{1,3}\.\d{9,}$/.test(match[0])
         ? undefined
         : whole(match),
   },
-  { pattern: /(?<!\d)\d{12}\d*/g, locate: locateDigitRun },
+  { needs: { digits: 12 }, pattern: /(?<!\d)\d{12}\d*/g, locate: locateDigitRun },
   // A phone number in North America's form or after 00, and the national numbers of the US, Brazil and the UK.
   {
+    needs: { digits: 6 },
     pattern: alone(
       /(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.|\d{3} \d{3}[ -])\d{4}/,
       /\d{3}\u2013\d{3}\u2013\d{4}/,
@@ -127,6 +125,7 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
   },
   // A phone number with a trunk zero, as most of Europe writes it.
   {
+    needs: { oneOf: "0", digits: 10 },
     pattern: alone(
       /0[1-9]\d{0,3}([ ./-])\d{2,8}(?:\1\d{2,4}){0,3}/,
       /0(?:7\d{9}|6\d{8})/,
@@ -136,6 +135,7 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
   },
   // Canada's national number, which has a check digit, and India's.
   {
+    needs: { oneOf: " -", digits: 9 },
     pattern: alone(/(?<!\d )(?:\d{3}([ -])\d{3}\1\d{3}|[2-9]\d{3} \d{4} \d{4})(?! \d)/),
     locate: (match) =>
       match[1]

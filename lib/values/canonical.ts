@@ -28,11 +28,12 @@ function sortedItems(items: unknown[]): unknown[] {
 
 function sortedKeys(object: Record<string, unknown>): Record<string, unknown> {
   const keys = Object.keys(object);
-  if (keys.every((key, i) => i === 0 || keys[i - 1] < key)) {
+  if (isAscending(keys)) {
     let copy = object;
     for (const key of keys) {
-      const item = sorted(object[key]);
-      if (item === object[key]) continue;
+      const value = object[key];
+      const item = sorted(value);
+      if (item === value) continue;
       if (copy === object) copy = { ...object };
       put(copy, key, item);
     }
@@ -41,4 +42,17 @@ function sortedKeys(object: Record<string, unknown>): Record<string, unknown> {
   const copy = {};
   for (const key of keys.sort()) put(copy, key, sorted(object[key]));
   return copy;
+}
+
+/** An object's keys, in the order that its canonical text has them. */
+export function canonicalKeys(object: object): string[] {
+  const keys = Object.keys(object);
+  return isAscending(keys)
+    ? keys
+    : Object.keys(Object.fromEntries(keys.sort().map((key) => [key, 0])));
+}
+
+function isAscending(keys: string[]): boolean {
+  for (let i = 1; i < keys.length; i++) if (keys[i - 1] > keys[i]) return false;
+  return true;
 }

@@ -5,6 +5,8 @@ import { orderOf, rates, row, table, target } from "./measure.ts";
 const random = seeded(1);
 const noise = (letters: string) => () => letters[Math.floor(random() * letters.length)];
 
+const letter = noise("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
+
 /** Each unit is repeated to fill a megabyte. */
 const USUAL: Record<string, string | (() => string)> = {
   "`a`": "a",
@@ -46,6 +48,9 @@ const HOSTILE: (string | (() => string))[] = [
   () => `p_w${Math.floor(random() * 1e4)}=1 `,
   () => `pin${Math.floor(random() * 1e6)}x=a `,
   () => `k${Math.floor(random() * 1e6)}=`,
+  () => `${letter()}${letter()}${letter()}=`,
+  () => `${letter()}${letter()}${letter()}pw=`,
+  "a".repeat(15) + " ",
 ];
 
 function speedOf(unit: string | (() => string), rounds: number) {
