@@ -75,7 +75,7 @@ async function copy(batch: Parsed[], { layout, keyring }: KvAuditLog): Promise<v
       throw new AuditUnavailableError("The import stopped: the chain has another writer.");
     }
     const atomic = withFormat(kv.atomic());
-    layout.put(atomic, stampsOf(end), links, tip);
+    layout.encode(links, tip)(atomic, stampsOf(end));
     // It may have landed all the same. The next try reads the end, and sees.
     if (!(await atomic.commit()).ok) throw new Error("the commit was refused");
   });

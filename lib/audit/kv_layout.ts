@@ -74,22 +74,31 @@ export class KvLayout {
       .then((chunks) => ({ ...draft, chunks, bytes: POINTER_BYTES }));
   }
 
-  /** Adds entries and the new head to a commit that lands only if the end is still as `stamps` say. */
-  put(atomic: Deno.AtomicOperation, stamps: Stamps, links: Link<StagedDraft>[], tip: Tip): void {
-    const first = links[0].seq;
-    atomic.check(
-      { key: this.key("entry", first), versionstamp: null },
-      { key: this.key("entry", first - 1), versionstamp: stamps.last },
-      { key: this.#head, versionstamp: stamps.head },
-    );
-    for (const { draft, seq, prevHash, hash, line } of links) {
+  /**
+   * Encodes entries and the new head. What it returns adds them to a commit, which then lands only if
+   * the end is still as `stamps` say.
+   */
+  encode(
+    links: Link<StagedDraft>[],
+    { count, hash, key }: Tip,
+  ): (atomic: Deno.AtomicOperation, stamps: Stamps) => void {
+    const values = links.map(({ draft, seq, prevHash, hash, line }) => {
       const { chunks } = draft as StagedDraft;
-      const value = chunks ? toPointer({ ...chunks, seq, prevHash, hash }) : Buffer.from(line);
-      atomic.set(["damper", this.chain, "entry", seq], value);
-    }
-    const { count, hash, key } = tip;
+      return chunks ? toPointer({ ...chunks, seq, prevHash, hash }) : Buffer.from(line);
+    });
     const mac = key.id && key.digest(this.#headText(count, hash));
-    atomic.set(this.#head, Buffer.from(JSON.stringify({ count, hash, mac })));
+    const head = Buffer.from(JSON.stringify({ count, hash, mac }));
+    const keyAt = (seq: number): Deno.KvKey => ["damper", this.chain, "entry", seq];
+    const first = links[0].seq;
+    return (atomic, stamps) => {
+      atomic.check(
+        { key: keyAt(first), versionstamp: null },
+        { key: keyAt(first - 1), versionstamp: stamps.last },
+        { key: this.#head, versionstamp: stamps.head },
+      );
+      values.forEach((value, i) => atomic.set(keyAt(first + i), value));
+      atomic.set(this.#head, head);
+    };
   }
 
   /** `"head"` sorts right after `"entry"`, so one request reads both. */

@@ -4,7 +4,7 @@ import { Database } from "../kv/database.ts";
 import type { KvSource } from "../kv/open.ts";
 import type { LateOptions } from "../kv/queue.ts";
 import { Records } from "../kv/records.ts";
-import { Writer } from "../kv/writer.ts";
+import { type Extension, Writer } from "../kv/writer.ts";
 import { checkOptions } from "../values/options.ts";
 import { brokenEnd, draftOf, EMPTY, link, type Tip } from "./chain.ts";
 import type { AuditInput } from "./entry.ts";
@@ -81,14 +81,7 @@ export class KvAuditLog extends AuditLog {
     this.#writer = new Writer(this.records, {
       prefix: layout.key(),
       readHead: (kv, known) => this.#readHead(kv, known),
-      extend: (head, drafts, atomic) => {
-        const { links, tip } = link(head, drafts, this.keyring.current);
-        layout.put(atomic, head.stamps, links, tip);
-        return (stamp) => {
-          this.stored(links);
-          return { ...tip, stamps: { last: stamp, head: stamp } };
-        };
-      },
+      extend: (head, drafts) => this.#extend(head, drafts),
     });
     this.shelf = {
       get: async (name) => {
@@ -191,6 +184,17 @@ export class KvAuditLog extends AuditLog {
     await this.#writer.close();
     await this.#own?.close();
     await super.close();
+  }
+
+  #extend(head: Head, drafts: StagedDraft[]): Extension<Head> {
+    const { links, tip } = link(head, drafts, this.keyring.current);
+    const put = this.layout.encode(links, tip);
+    const at = (stamp: string | null): Head => ({ ...tip, stamps: { last: stamp, head: stamp } });
+    return {
+      expected: at(null),
+      put: (atomic, { stamps }) => put(atomic, stamps),
+      landed: (stamp) => (this.stored(links), at(stamp)),
+    };
   }
 
   async #readHead(kv: Deno.Kv, known: Head | undefined): Promise<Head> {

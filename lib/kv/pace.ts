@@ -28,12 +28,23 @@ export class Pace {
     }
     // A lone caller is back with its next call.
     if (answered === 1 && waiting() === 1) return Infinity;
-    // Lets every call that is ready reach the queue, so that they share a commit. It is no timer.
-    await new Promise((resolve) => nextTick(resolve));
+    await stragglers();
     return this.#overlaps(waiting()) ? Math.ceil(waiting() / 2) : Infinity;
+  }
+
+  /** While `sent` jobs are on their way: how many to prepare for the next commit, if any. */
+  async ahead(sent: number, all: () => number): Promise<number> {
+    if (!this.#overlaps(2 * sent)) return 0;
+    await stragglers();
+    return Math.ceil(all() / 2);
   }
 
   #overlaps(jobs: number): boolean {
     return jobs >= MIN_JOBS && jobs * JOB_MS > this.#fastestMs;
   }
+}
+
+/** Lets every call that is ready reach the queue, so that they share a commit. It is no timer. */
+function stragglers(): Promise<void> {
+  return new Promise((resolve) => nextTick(resolve));
 }

@@ -1,10 +1,10 @@
-import { messageOf } from "../errors.ts";
-import { Batch, type Plan, Trial } from "./batch.ts";
+import type { Batch, Plan } from "./batch.ts";
 import { isFinal, withFormat } from "./database.ts";
 import { Guesses } from "./guesses.ts";
 import { isLocked } from "./open.ts";
 import { Pace } from "./pace.ts";
-import { type Job, type LateOptions, Queue } from "./queue.ts";
+import { type Load, needsHead, Planner, type Work } from "./planner.ts";
+import { type LateOptions, Queue } from "./queue.ts";
 import type { Records } from "./records.ts";
 import { backOff, unavailable } from "./time.ts";
 import { Turns } from "./turns.ts";
@@ -15,31 +15,23 @@ export interface Sequence<Head, Item> {
   prefix: Deno.KvKey;
   /** Reads the end, and throws a `GovernanceError` if it must not be built on. */
   readHead(kv: Deno.Kv, known: Head | undefined): Promise<Head>;
-  /** Adds the items to a commit. What it returns is called if that commit lands. */
-  extend(head: Head, items: Item[], atomic: Deno.AtomicOperation): (versionstamp: string) => Head;
+  /** Works out how the items would follow `head`, and has no other effect. */
+  extend(head: Head, items: Item[]): Extension<Head>;
 }
 
-/** An item, a change of state, or both together. */
-interface Work<Item> {
-  item?: Item;
-  plan?: Plan;
-  /** It stores nothing, and only waits until items can be stored. */
-  probe?: boolean;
-  /** It was in a batch that failed, so its guesses have been corrected. */
-  tried?: boolean;
-  /** The store refused it when it was alone, so it no longer travels with others. */
-  suspect?: boolean;
+/** Items that are ready to be stored. */
+export interface Extension<Head> {
+  /** The end after them. It can be built on before they land. */
+  expected: Head;
+  /** Adds them to a commit that lands only if the end is still `head`, as it was stored. */
+  put(atomic: Deno.AtomicOperation, head: Head): void;
+  /** Called if that commit lands. Gives the end as it is stored. */
+  landed(versionstamp: string): Head;
 }
-
-const needsHead = ({ item, probe }: Work<unknown>): boolean => !!(item ?? probe);
 
 /** One try at a commit. */
-interface Attempt<Head, Item> {
-  id: bigint;
-  batch: Batch;
-  members: [Job<Work<Item>>, Trial | undefined][];
-  items: Item[];
-  advance?: (versionstamp: string) => Head;
+interface Attempt<Head, Item> extends Load<Item> {
+  extension?: Extension<Head>;
   /** The store has answered that its checks failed. */
   refused?: boolean;
 }
@@ -60,6 +52,7 @@ export class Writer<Head, Item extends { bytes: number }> {
   readonly #turns: Turns;
   readonly #queue: Queue<Work<Item>>;
   readonly #guesses: Guesses;
+  readonly #planner: Planner<Item>;
   readonly #pace = new Pace();
   readonly #receipt: Deno.AtomicCheck;
   #head?: Head;
@@ -72,9 +65,8 @@ export class Writer<Head, Item extends { bytes: number }> {
   #failures = 0;
   /** The store has thrown, and has taken no commit since. */
   #isDown = false;
-  #attempts = 0n;
-  #maxJobs = Infinity;
-  #maxChecks = 100;
+  /** The next attempt, which was prepared while the last was on its way, and saw it land. */
+  #ahead?: Attempt<Head, Item>;
 
   constructor(records: Records, sequence: Sequence<Head, Item>) {
     this.#records = records;
@@ -85,11 +77,12 @@ export class Writer<Head, Item extends { bytes: number }> {
     this.#guesses = new Guesses(records);
     const inDoubt = (): boolean => this.#doubts.length > 0 && performance.now() < this.#doubtUntil;
     this.#queue = new Queue(records.database.deadlineMs, () => this.#step(), inDoubt);
+    this.#planner = new Planner(records, this.#queue, this.#guesses);
   }
 
   /** Stores the item and the plan's changes, both or neither. Rejects with what the plan throws. */
   write(item: Item | undefined, plan?: Plan, options?: LateOptions): Promise<void> {
-    return this.#queue.push({ item, plan }, options);
+    return this.#queue.push({ item, plan, triedIn: 0 }, options);
   }
 
   /** Nothing while the store is known to take items; else a wait until it does. */
@@ -104,10 +97,16 @@ export class Writer<Head, Item extends { bytes: number }> {
   }
 
   async #step(): Promise<void> {
-    const share = await this.#pace.next(() => this.#queue.jobs.length);
+    let attempt = this.#ahead;
+    this.#ahead = undefined;
     try {
-      if (this.#failed || (this.#headIsStale && this.#needsHead())) await this.#catchUp();
-      const attempt = this.#plan(Math.min(share, this.#maxJobs));
+      // A job whose caller has given up is never sent.
+      if (!attempt || attempt.members.some(([job]) => job.done)) {
+        const share = await this.#pace.next(() => this.#queue.jobs.length);
+        if (this.#failed || (this.#headIsStale && this.#needsHead())) await this.#catchUp();
+        attempt = this.#prepare(share);
+      }
+      for (const [job] of attempt.members) job.work.triedIn = attempt.id;
       const writes = attempt.items.length + attempt.batch.writes.size;
       // With doubts, even an empty commit is of use: it moves the receipt, which settles them.
       if (writes || this.#doubts.length || (this.#isDown && attempt.members.length)) {
@@ -145,7 +144,7 @@ export class Writer<Head, Item extends { bytes: number }> {
     this.#failed = undefined;
     this.#receipt.versionstamp = receipt.versionstamp;
     const landed = this.#doubts.find(({ id }) =>
-      id === (receipt.value as Deno.KvU64 | null)?.value
+      BigInt(id) === (receipt.value as Deno.KvU64 | null)?.value
     );
     if (landed) return this.#settle(landed, receipt.versionstamp!);
     this.#doubts = this.#doubts.filter(({ refused }) => !refused);
@@ -161,64 +160,44 @@ export class Writer<Head, Item extends { bytes: number }> {
     }
   }
 
-  #plan(maxJobs: number): Attempt<Head, Item> {
-    const batch = new Batch(this.#records, this.#guesses.of, this.#maxChecks);
-    const attempt: Attempt<Head, Item> = { id: ++this.#attempts, batch, members: [], items: [] };
-    const { members } = attempt;
-    for (const job of this.#queue.jobs) {
-      if (job.done) continue;
-      const { item, plan, probe, tried, suspect } = job.work;
-      if (needsHead(job.work) && this.#headIsStale) continue;
-      if (probe && !this.#isDown) {
-        this.#queue.succeed(job);
-        continue;
-      }
-      const first = members[0]?.[0].work;
-      if (first && (members.length >= maxJobs || suspect || first.suspect)) break;
-      // A retry takes no new guesses, or a stream of wrong ones could keep it from ever landing.
-      if (first?.tried && plan && !tried) break;
-      const trial = plan && new Trial(batch, plan);
-      const isIdle = trial && !trial.writes.length && (trial.declined || !item);
-      if (isIdle && !this.#doubts.length && this.#guesses.confirm(trial, job.since)) {
-        this.#answer(job, trial);
-        continue;
-      }
-      const stored = trial?.declined ? undefined : item;
-      if (!batch.add(trial, stored?.bytes ?? 0)) break;
-      if (stored) attempt.items.push(stored);
-      members.push([job, trial]);
-    }
-    for (const [job] of members) job.work.tried = true;
-    return attempt;
+  #prepare(share: number, follows?: Attempt<Head, Item>): Attempt<Head, Item> {
+    const inDoubt = this.#doubts.length > 0;
+    const outlook = { headIsStale: this.#headIsStale, isDown: this.#isDown, inDoubt };
+    const load = this.#planner.plan(share, outlook, follows);
+    const head = follows?.extension?.expected ?? this.#head!;
+    const extension = load.items.length ? this.#sequence.extend(head, load.items) : undefined;
+    return { ...load, extension, refused: false };
+  }
+
+  /** Under load, prepares the next attempt while the store is busy with this one. */
+  async #prepareNext(current: Attempt<Head, Item>): Promise<Attempt<Head, Item> | undefined> {
+    const share = await this.#pace.ahead(current.members.length, () => this.#queue.jobs.length);
+    const next = share ? this.#prepare(share, current) : undefined;
+    // Where most had to stay behind, one larger commit is better.
+    return next && next.members.length > share / 2 ? next : undefined;
   }
 
   async #commit(attempt: Attempt<Head, Item>): Promise<void> {
-    const { database } = this.#records;
-    const { batch, items } = attempt;
     const start = performance.now();
-    this.#failed = batch;
+    this.#failed = attempt.batch;
     this.#doubts.push(attempt);
     if (attempt.members.length) this.#doubtUntil = start + DOUBT_MS;
-    const result = await database.attempt((kv) => {
-      const atomic = kv.atomic().check(this.#receipt)
-        .set(this.#receipt.key, new Deno.KvU64(attempt.id), { expireIn: RECEIPT_TTL_MS });
-      if (!database.hasFormat) withFormat(atomic);
-      if (items.length) {
-        atomic.check({ key: this.#turns.key, versionstamp: this.#turns.versionstamp ?? null });
-        attempt.advance = this.#sequence.extend(this.#head!, items, atomic);
-      }
-      batch.applyTo(atomic);
-      return atomic.commit();
-    }).catch((error) => {
+    const answer = this.#records.database.attempt((kv) => this.#send(kv, attempt));
+    const next = this.#prepareNext(attempt);
+    let result, ahead;
+    try {
+      [result, ahead] = await Promise.all([answer, next]);
+    } catch (error) {
       if (isLocked(error)) attempt.refused = true;
-      else this.#isolate(attempt, error);
+      else this.#planner.isolate(attempt, error);
       this.#turns.committed(false, performance.now() - start);
       throw error;
-    });
+    }
     const ms = performance.now() - start;
     this.#turns.committed(result.ok, ms);
     if (result.ok) {
       this.#pace.landed(attempt.members.length, ms);
+      this.#ahead = ahead;
       return this.#settle(attempt, result.versionstamp);
     }
     attempt.refused = true;
@@ -226,31 +205,29 @@ export class Writer<Head, Item extends { bytes: number }> {
     if (this.#failures++) await backOff(this.#failures, 20);
   }
 
-  /** Halves the batch after a throw, until a job that the store will never take is alone. */
-  #isolate({ members }: Attempt<Head, Item>, error: unknown): void {
-    if (/too ?many ?checks/i.test(messageOf(error))) this.#maxChecks = 10;
-    this.#maxJobs = Math.max(1, members.length >> 1);
-    if (members.length !== 1) return;
-    const [[job]] = members;
-    job.work.suspect = true;
-    this.#queue.jobs = [...this.#queue.jobs.filter((other) => other !== job), job];
+  #send(
+    kv: Deno.Kv,
+    { id, batch, extension }: Attempt<Head, Item>,
+  ): Promise<Deno.KvCommitResult | Deno.KvCommitError> {
+    const atomic = kv.atomic().check(this.#receipt)
+      .set(this.#receipt.key, new Deno.KvU64(BigInt(id)), { expireIn: RECEIPT_TTL_MS });
+    if (!this.#records.database.hasFormat) withFormat(atomic);
+    if (extension) {
+      atomic.check({ key: this.#turns.key, versionstamp: this.#turns.versionstamp ?? null });
+      extension.put(atomic, this.#head!);
+    }
+    batch.applyTo(atomic);
+    return atomic.commit();
   }
 
-  #settle({ batch, members, advance }: Attempt<Head, Item>, versionstamp: string): void {
+  #settle(attempt: Attempt<Head, Item>, versionstamp: string): void {
     this.#records.database.hasFormat = true;
     this.#receipt.versionstamp = versionstamp;
-    this.#guesses.learn(batch, versionstamp);
-    if (advance) this.#head = advance(versionstamp);
+    if (attempt.extension) this.#head = attempt.extension.landed(versionstamp);
     this.#doubts = [];
     this.#failed = this.#queue.fault = undefined;
     this.#failures = 0;
     this.#isDown = false;
-    this.#maxJobs *= 2;
-    for (const [job, trial] of members) this.#answer(job, trial);
-  }
-
-  #answer(job: Job<Work<Item>>, trial: Trial | undefined): void {
-    if (trial?.declined) this.#queue.fail(job, trial.objection);
-    else this.#queue.succeed(job);
+    this.#planner.landed(attempt, versionstamp);
   }
 }
