@@ -80,10 +80,13 @@ Deno.test("govern refuses an empty or undefined key", () => {
 Deno.test("the hash is SHA-256 or HMAC-SHA256 of the canonical text", () => {
   const text = '{"a":"é","b":[1]}';
   assertEquals(hashEntry({ b: [1], a: "é" }), createHash("sha256").update(text).digest("hex"));
-  assertEquals(
-    hashEntry({ b: [1], a: "é" }, "k"),
-    createHmac("sha256", "k").update(text).digest("hex"),
-  );
+  // Keys of every length around the hash's block, where RFC 2104 pads or hashes them.
+  for (const key of range(200).flatMap((n) => ["k".repeat(n + 1), "é".repeat(n + 1)])) {
+    assertEquals(
+      hashEntry({ b: [1], a: "é" }, key),
+      createHmac("sha256", key).update(text).digest("hex"),
+    );
+  }
 });
 
 Deno.test("a caller cannot choose an entry's place or hash", async () => {

@@ -1,8 +1,9 @@
 import { Buffer } from "node:buffer";
-import { createHmac, hash } from "node:crypto";
+import { hash } from "node:crypto";
 import { timingSafeEqual } from "@std/crypto/timing-safe-equal";
 import { GovernanceConfigError } from "../errors.ts";
 import { canonical } from "../values/canonical.ts";
+import { hmacOf } from "./hmac.ts";
 
 /** One secret, or a list in which the first writes and the rest are retired. */
 export type HmacKey = string | readonly string[];
@@ -11,7 +12,7 @@ export type HmacKey = string | readonly string[];
 export interface Key {
   /** `undefined` for bare SHA-256. */
   id?: string;
-  digest(text: string | Uint8Array): string;
+  digest(text: string): string;
 }
 
 /** The way of a chain that has no key. */
@@ -42,9 +43,7 @@ export class Keyring {
     if (hmacKey !== undefined && !(secrets.length && secrets.every(isSound))) throw unsetKey();
     this.#secrets = secrets;
     this.keys = secrets.map((secret) => {
-      const bytes = Buffer.from(secret);
-      const digest: Key["digest"] = (text) =>
-        createHmac("sha256", bytes).update(text).digest("hex");
+      const digest = hmacOf(secret);
       return { id: digest("damper key id").slice(0, 12), digest };
     });
     this.current = this.keys[0] ?? UNKEYED;

@@ -1,6 +1,5 @@
 import { canonical, canonicalKeys } from "../values/canonical.ts";
 import { isRecord } from "../values/json.ts";
-import { memoize } from "../values/memoize.ts";
 import type { AuditEntry } from "./entry.ts";
 
 /**
@@ -8,8 +7,6 @@ import type { AuditEntry } from "./entry.ts";
  * path, and can be linked to any head.
  */
 export type Parts = readonly [before: string, between: string, after: string];
-
-const labelOf = memoize((key) => `${JSON.stringify(key)}:`);
 
 /** The parts of an entry with these fields, under the key with the id `keyId`. */
 export function partsOf(fields: object, keyId: string | undefined): Parts {
@@ -19,7 +16,7 @@ export function partsOf(fields: object, keyId: string | undefined): Parts {
     const value = entry[key];
     if (value === undefined || key === "hash" || key === "prevHash" || key === "seq") continue;
     // One at a time, as one awkward value would put the whole entry on V8's slow serializer.
-    const field = labelOf(key) + (canonical(value) ?? "null");
+    const field = `${JSON.stringify(key)}:${canonical(value) ?? null}`;
     if (key < "prevHash") before += `${field},`;
     else if (key < "seq") between += `${field},`;
     else after += `,${field}`;

@@ -32,11 +32,9 @@ export class Pace {
     return this.#overlaps(waiting()) ? Math.ceil(waiting() / 2) : Infinity;
   }
 
-  /** While `sent` jobs are on their way: how many to prepare for the next commit, if any. */
-  async ahead(sent: number, all: () => number): Promise<number> {
-    if (!this.#overlaps(2 * sent)) return 0;
-    await stragglers();
-    return Math.ceil(all() / 2);
+  /** Whether a commit of so many jobs is likely to have another half, to prepare while it syncs. */
+  isHalf(jobs: number): boolean {
+    return this.#overlaps(2 * jobs);
   }
 
   #overlaps(jobs: number): boolean {
@@ -45,6 +43,6 @@ export class Pace {
 }
 
 /** Lets every call that is ready reach the queue, so that they share a commit. It is no timer. */
-function stragglers(): Promise<void> {
+export function stragglers(): Promise<void> {
   return new Promise((resolve) => nextTick(resolve));
 }

@@ -2,7 +2,7 @@ import type { Batch, Plan } from "./batch.ts";
 import { isFinal, withFormat } from "./database.ts";
 import { Guesses } from "./guesses.ts";
 import { isLocked } from "./open.ts";
-import { Pace } from "./pace.ts";
+import { Pace, stragglers } from "./pace.ts";
 import { type Load, needsHead, Planner, type Work } from "./planner.ts";
 import { type LateOptions, Queue } from "./queue.ts";
 import type { Records } from "./records.ts";
@@ -171,10 +171,11 @@ export class Writer<Head, Item extends { bytes: number }> {
 
   /** Under load, prepares the next attempt while the store is busy with this one. */
   async #prepareNext(current: Attempt<Head, Item>): Promise<Attempt<Head, Item> | undefined> {
-    const share = await this.#pace.ahead(current.members.length, () => this.#queue.jobs.length);
-    const next = share ? this.#prepare(share, current) : undefined;
+    await stragglers();
+    const share = Math.ceil(this.#queue.jobs.length / 2);
+    const next = this.#prepare(share, current);
     // Where most had to stay behind, one larger commit is better.
-    return next && next.members.length > share / 2 ? next : undefined;
+    return next.members.length > share / 2 ? next : undefined;
   }
 
   async #commit(attempt: Attempt<Head, Item>): Promise<void> {
@@ -183,10 +184,10 @@ export class Writer<Head, Item extends { bytes: number }> {
     this.#doubts.push(attempt);
     if (attempt.members.length) this.#doubtUntil = start + DOUBT_MS;
     const answer = this.#records.database.attempt((kv) => this.#send(kv, attempt));
-    const next = this.#prepareNext(attempt);
+    const next = this.#pace.isHalf(attempt.members.length) && this.#prepareNext(attempt);
     let result, ahead;
     try {
-      [result, ahead] = await Promise.all([answer, next]);
+      [result, ahead] = next ? await Promise.all([answer, next]) : [await answer];
     } catch (error) {
       if (isLocked(error)) attempt.refused = true;
       else this.#planner.isolate(attempt, error);

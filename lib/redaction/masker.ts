@@ -27,6 +27,8 @@ const LABELS = ["name", "key", "field", "header", "label", "type", "Name", "Key"
 const LABELLED = /^(?:values?|val|content|(?:old|new|default|parameter)_?value)$/i;
 /** In a flat list of headers, as Node gives them. */
 const HEADER = /^(?:Authorization|Cookie|[A-Z]\w*-[\w-]+)$/;
+/** A long run of digits is masked in text, but is the log's own id under a name such as `orderId`. */
+const ORDER_ID = /(?:order|invoice|tracking|shipment|ticket)[_-]?(?:id|no|number)$/i;
 const COUNT = /^\d{1,7}$/;
 const LOOKS_LIKE_A_NAME = /^[\w.-]{2,64}(?: \w{1,20}){0,2}$/;
 
@@ -63,6 +65,11 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
     return more === masked ? masked : mask(more);
   };
   const key = extra ? text : memoize(text);
+  const traitsOf = memoize((name) => ({
+    sensitivity: test(name),
+    isOrderId: ORDER_ID.test(name),
+    isLabelled: LABELLED.test(name),
+  }));
   /** Where a string may not be a name at all, a short word such as `phone` or `pass` is not enough. */
   const strictTest = nameTest(names.map((list) => ({ ...list, words: [] })));
   const label = (name: Json | undefined, isSure: boolean): Sensitivity => {
@@ -97,15 +104,16 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
     let labelled: Sensitivity;
     return mapFields(object, key, (name, maskedName) => {
       const value = object[name];
+      const { sensitivity, isOrderId, isLabelled } = traitsOf(name);
       if (name === "base64" && typeof value === "string" && hidesSecret(value)) return PLACEHOLDER;
-      if (!under && !extra && isOrderId(name) && isBareId(value) && !test(name)) return value;
-      if (isLabelled(name)) {
+      if (isOrderId && !under && !extra && !sensitivity && isBareId(value)) return value;
+      if (isLabelled) {
         for (const from of LABELS) labelled ??= label(object[from], true);
         if (labelled) return json(value, labelled);
       }
       return json(
         value,
-        test(name) ?? (maskedName === name ? undefined : test(maskedName)) ?? under,
+        sensitivity ?? (maskedName === name ? undefined : test(maskedName)) ?? under,
       );
     });
   };
@@ -118,13 +126,6 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
 
   return { json: (value) => json(value), text };
 }
-
-const isLabelled = memoize((name) => LABELLED.test(name));
-
-/** A long run of digits is masked in text, but is the log's own id under a name such as `orderId`. */
-const isOrderId = memoize((name) =>
-  /(?:order|invoice|tracking|shipment|ticket)[_-]?(?:id|no|number)$/i.test(name)
-);
 
 function isBareId(value: Json): boolean {
   return typeof value === "string" && /^\d{12,24}$/.test(value) && !isCard(value);

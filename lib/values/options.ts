@@ -29,6 +29,11 @@ type Kind = keyof typeof KINDS;
 /** A kind, or a choice of kinds. After `!` the option is required. */
 export type Rule = Kind | `${Kind}!` | readonly Kind[];
 
+/** Each required rule's kind. Looked up, since every `gov.run` checks a context. */
+const REQUIRED = new Map<Rule, Kind>(
+  (Object.keys(KINDS) as Kind[]).map((kind) => [`${kind}!`, kind]),
+);
+
 /** Throws unless `options` has only known keys, each of the right kind. The error names the key. */
 export function checkOptions(
   what: string,
@@ -44,10 +49,9 @@ export function checkOptions(
   for (const key in rules) {
     const rule = rules[key];
     const value = options[key];
-    const isRequired = typeof rule === "string" && rule.endsWith("!");
-    if (value === undefined && !isRequired) continue;
-    const kinds =
-      (typeof rule !== "string" ? rule : [isRequired ? rule.slice(0, -1) : rule]) as Kind[];
+    const required = REQUIRED.get(rule);
+    if (value === undefined && !required) continue;
+    const kinds = typeof rule === "string" ? [required ?? rule as Kind] : rule;
     if (kinds.some((kind) => KINDS[kind][0](value))) continue;
     const expected = kinds.map((kind) => KINDS[kind][1]).join(" or ");
     throw new GovernanceConfigError(`${what}: "${key}" must be ${expected}.`);
