@@ -1,5 +1,5 @@
 import type { Ledger } from "../lib/calls/ledger.ts";
-import { addressOf, type Stored } from "../lib/kv/records.ts";
+import { addressOf, type Stored } from "../lib/kv/address.ts";
 
 /** Whatever is derived is worked out again after this long. */
 const LIFE_MS = 7 * 24 * 3_600_000;

@@ -128,7 +128,7 @@ Deno.test("with a key, a forged or moved record is refused", async () => {
 
   const { call, effects } = refundTool(gov, keyed);
   await call();
-  const claim = (id: string) => ["damper.state", "done", "acme", "refund", `refund:${id}`];
+  const claim = (id: string) => ["damper.state", `done\nacme\nrefund\nrefund:${id}`];
   await kv.set(claim("o-2"), (await kv.get(claim("o-1"))).value);
   await refused(call({ id: "o-2", cents: 500 }), "config_error");
   assertEquals([gated.effects.length, effects.length], [0, 1]);

@@ -151,6 +151,31 @@ Deno.test("only a releaseOn that answers true frees the key, and never after an 
   }
 });
 
+Deno.test("held keys are listed under their own tenant and name, however those are spelled", async () => {
+  await using gov = govern(memory);
+  const { call } = refundTool(gov, {
+    scope: () => "order:any",
+    idempotency: { key: (a: { id: string }) => a.id },
+    execute: () => fail(),
+  });
+  const tenants = ["acme", "acme-eu", "acme\nrefund", "acm", "#acme"];
+  // More than a page of the listing.
+  const keys = ["a\nb", "#1", "é".repeat(200), ...range(210).map(String)];
+  await Promise.allSettled(
+    tenants.flatMap((tenantId) =>
+      keys.map((id) => call({ id, cents: 1 }, user("a", { tenantId })))
+    ),
+  );
+  for (const tenantId of tenants) {
+    const held = await gov.claims.list({ tenantId });
+    assertEquals(
+      held.map((claim) => [claim.tenantId, claim.tool, claim.key]).sort(),
+      keys.map((key) => [tenantId, "refund", key]).sort(),
+    );
+  }
+  assertEquals((await gov.claims.list()).length, tenants.length * keys.length);
+});
+
 Deno.test("ttlMs is exact, and never expires an unfinished claim", async () => {
   const time = fakeClock();
   await using gov = govern({ ...memory, clock: time.clock });
@@ -192,7 +217,7 @@ Deno.test("KV itself is told to delete results and held arguments, and never a c
   const days: Record<string, number | undefined> = {};
   Deno.AtomicOperation.prototype.set = function (key, value, options) {
     if (key[0] === "damper.state") {
-      days[String(key[1])] = options?.expireIn && Math.round(options.expireIn / DAY);
+      days[String(key[1]).split("\n")[0]] = options?.expireIn && Math.round(options.expireIn / DAY);
     }
     return set.call(this, key, value, options);
   };

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { type Address, addressAt } from "../kv/records.ts";
+import { type Address, addressAt } from "../kv/address.ts";
 import { type Conversation, labelOf } from "../policy/context.ts";
 import type { Json } from "../values/json.ts";
 import type { Call } from "./call.ts";

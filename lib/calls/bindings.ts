@@ -1,5 +1,5 @@
 import { AccessDeniedError, GovernanceConfigError, messageOf } from "../errors.ts";
-import { type Address, addressOf } from "../kv/records.ts";
+import { type Address, addressOf } from "../kv/address.ts";
 import {
   type Conversation,
   freezeContext,

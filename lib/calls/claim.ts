@@ -1,5 +1,6 @@
+import { type Address, addressAt, addressOf, inTable, isHashed, partsOf } from "../kv/address.ts";
 import type { Transaction } from "../kv/batch.ts";
-import { type Address, addressAt, addressOf, partsOf, type Records } from "../kv/records.ts";
+import type { Records } from "../kv/records.ts";
 import { clip, type Json } from "../values/json.ts";
 import type { Call } from "./call.ts";
 import { refusals } from "./refusals.ts";
@@ -8,14 +9,21 @@ const STALE_MS = 5 * 60_000;
 /** How long a result is kept when the key has no `ttlMs`. */
 const RESULT_MS = 7 * 24 * 3_600_000;
 
+/** What a claim is on, for an operator's eyes. */
+interface Label {
+  tenantId: string;
+  tool: string;
+  key: string;
+}
+
 /** A claim whose handler is `running`, or has thrown and so is `held`. */
 export interface OpenClaim {
   state: "running" | "held";
   fingerprint: string;
   callId: string;
   actorId: string;
-  /** For an operator's eyes, as the address may hold hashes. */
-  label: { tenantId: string; tool: string; key: string };
+  /** Only if the address holds a hash in place of one of these. */
+  label?: Label;
   /** The role that may settle it, which another process does not know. */
   role: string;
   startedAt: number;
@@ -26,6 +34,12 @@ export interface OpenClaim {
   approver?: string;
   /** Only a read's claim lapses, as nothing can have happened. */
   expiresAt?: number;
+}
+
+/** What the claim at `address` is on. */
+export function labelOf(address: Address<OpenClaim>, { label }: OpenClaim): Label {
+  const [tenantId, tool, key] = partsOf(address);
+  return label ?? { tenantId, tool, key };
 }
 
 /** Whether only a person can say what became of a side effect. */
@@ -64,7 +78,7 @@ export interface ClaimAddresses {
 
 /** The addresses that go with an open claim's. */
 export function claimAddresses(open: Address<OpenClaim>): ClaimAddresses {
-  return { open, done: addressAt(["done", ...partsOf(open)]) };
+  return { open, done: inTable("done", open) };
 }
 
 /** The claim that stands once an effect is known to have happened. */
@@ -129,7 +143,9 @@ export class Claim {
       fingerprint: this.#fingerprint,
       callId: id,
       actorId: ctx.actor.id,
-      label: { tenantId: ctx.tenantId, tool: tool.name, key: clip(key!, 500) },
+      label: isHashed(this.#at.open)
+        ? { tenantId: ctx.tenantId, tool: tool.name, key: clip(key!, 500) }
+        : undefined,
       role: this.#role,
       startedAt: now,
       staleAt: now + (tool.timeoutMs ?? STALE_MS),

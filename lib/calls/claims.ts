@@ -1,9 +1,9 @@
 import { Buffer } from "node:buffer";
 import { AccessDeniedError, GovernanceConfigError, IdempotencyConflictError } from "../errors.ts";
-import { type Address, addressAt, addressOf, partsOf } from "../kv/records.ts";
+import { type Address, addressAt, addressOf, partsOf } from "../kv/address.ts";
 import { freezeContext, type TrustedContext } from "../policy/context.ts";
 import { checkOptions } from "../values/options.ts";
-import { claimAddresses, doneClaim, isHeld, type OpenClaim } from "./claim.ts";
+import { claimAddresses, doneClaim, isHeld, labelOf, type OpenClaim } from "./claim.ts";
 import type { Ledger } from "./ledger.ts";
 import { checkListOptions, type ListOptions, type Operations } from "./operator.ts";
 
@@ -55,10 +55,10 @@ export function createClaims(ledger: Ledger, operations: Operations): Claims {
     const prefix = addressOf<OpenClaim>("open", ...options.tenantId ? [options.tenantId] : []);
     for await (const [address, claim] of ledger.records.scan(prefix)) {
       if (!isHeld(claim, ledger.now())) continue;
-      const { label, actorId, callId, role } = claim;
+      const { actorId, callId, role } = claim;
       held.push({
         id: Buffer.from(JSON.stringify([callId, ...partsOf(address)])).toString("base64url"),
-        ...label,
+        ...labelOf(address, claim),
         actorId,
         callId,
         role,
@@ -93,7 +93,7 @@ export function createClaims(ledger: Ledger, operations: Operations): Claims {
         throw new AccessDeniedError(`Settling this claim needs the role "${claim.role}".`);
       }
       const settled = done ? doneClaim(claim, ledger.now(), false) : undefined;
-      const { tool, key } = claim.label;
+      const { tool, key } = labelOf(address, claim);
       return {
         entry: { idempotencyKey: key, origin: callId, args: { tool, done }, detail: reason },
         change: {

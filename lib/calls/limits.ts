@@ -1,5 +1,5 @@
+import { type Address, addressOf } from "../kv/address.ts";
 import type { Transaction } from "../kv/batch.ts";
-import { type Address, addressOf } from "../kv/records.ts";
 import type { Call } from "./call.ts";
 import { askForKey } from "./gates.ts";
 import { refusals } from "./refusals.ts";

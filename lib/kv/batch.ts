@@ -1,6 +1,7 @@
 import { Buffer } from "node:buffer";
+import type { Address, Stored } from "./address.ts";
 import { chunkKeys } from "./chunks.ts";
-import type { Address, Cell, Records, Stored, Write } from "./records.ts";
+import type { Cell, Records, Write } from "./records.ts";
 
 /** The records as a plan sees them. Whatever it reads is checked by the commit. */
 export interface Transaction {

@@ -1,5 +1,6 @@
+import type { Address } from "./address.ts";
 import type { Batch, Trial } from "./batch.ts";
-import type { Address, Cell, Records } from "./records.ts";
+import type { Cell, Records } from "./records.ts";
 
 const GENERATION = 2048;
 const ABSENT: Cell = { versionstamp: null };

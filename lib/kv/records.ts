@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
-import { hash } from "node:crypto";
 import { GovernanceError } from "../errors.ts";
+import { type Address, addressAt, nameOf, rangeUnder, ROOT, type Stored } from "./address.ts";
 import {
   chunkKeys,
   type Chunks,
@@ -13,26 +13,11 @@ import {
 import type { Database } from "./database.ts";
 import { isSealed, Seal } from "./seal.ts";
 
-const ROOT = "damper.state";
-/** A part that looks hashed, holds the separator of ids, or is ill-formed. */
-const UNFIT = /^#|[\p{Cc}\p{Cs}]/u;
 const PAGE = 200;
 /** KV deletes a record this long after its `expiresAt`. The value alone decides when it is over. */
 const EXPIRY_SLACK_MS = 60_000;
 /** Past this, KV's own expiry arithmetic overflows. */
 const MAX_EXPIRY_MS = 1e14;
-
-/** Any record. KV deletes one that has `expiresAt` some time after it. */
-export type Stored = object & { expiresAt?: number };
-
-/** Where a record of type `T` lives. */
-export interface Address<T extends Stored = Stored> {
-  key: Deno.KvKey;
-  /** The key as text. A seal is bound to it, so a record cannot be moved. */
-  id: string;
-  /** Only carries the type. */
-  type?: T;
-}
 
 /** A record that is encoded, and whose chunks are stored if it needs any. */
 export interface Write {
@@ -53,26 +38,6 @@ export interface Cell {
   chunks?: Chunks;
   /** Why the record cannot be read. Whatever needs it fails with this. */
   error?: unknown;
-}
-
-/**
- * The address of a record. A part stays as it is where it can, because KV is fastest with keys in
- * their natural order. A long or ill-formed one, which KV would refuse or confuse, is hashed.
- */
-export function addressOf<T extends Stored>(table: string, ...parts: string[]): Address<T> {
-  const fits = (part: string): boolean => part.length <= 128 && !UNFIT.test(part);
-  const safe = parts.map((part) => fits(part) ? part : `#${hash("sha256", JSON.stringify(part))}`);
-  return addressAt([table, ...safe]);
-}
-
-/** The address whose parts are already in their stored form. */
-export function addressAt<T extends Stored>(path: readonly string[]): Address<T> {
-  return { key: [ROOT, ...path], id: path.join("\n") };
-}
-
-/** The stored form of an address's parts, after its table. */
-export function partsOf(address: Address): string[] {
-  return address.key.slice(2) as string[];
 }
 
 /** Encodes, seals and reads the database's state: claims, approvals, limits and bindings. */
@@ -115,7 +80,7 @@ export class Records {
       return { versionstamp, chunks, value: JSON.parse(this.#seal.open(bytes, address.id)) };
     } catch (cause) {
       const error = cause instanceof SyntaxError
-        ? new GovernanceError(`A record in "${address.key[1] as string}" is damaged.`, { cause })
+        ? new GovernanceError(`${nameOf(address.id)} is damaged.`, { cause })
         : cause;
       return { versionstamp, chunks, error };
     }
@@ -130,8 +95,8 @@ export class Records {
 
   /** The records under `prefix`. One that cannot be read is left out, and so is never acted on. */
   async *scan<T extends Stored>(prefix: Address<T>): AsyncGenerator<[Address<T>, T]> {
-    for await (const entry of this.#entries(prefix.key)) {
-      const address = addressAt<T>(entry.key.slice(1) as string[]);
+    for await (const entry of this.#entries(rangeUnder(prefix))) {
+      const address = addressAt<T>([String(entry.key[1])]);
       const { value } = await this.decode(address, entry);
       if (value) yield [address, value as T];
     }
@@ -140,10 +105,10 @@ export class Records {
   /** Seals every record that was written without a key, and gives their number. */
   async sealAll(): Promise<number> {
     let count = 0;
-    for await (const entry of this.#entries([ROOT])) {
+    for await (const entry of this.#entries({ prefix: [ROOT] })) {
       const { bytes, chunks } = await this.#bytes(entry.value);
       if (!bytes || isSealed(bytes)) continue;
-      const address = addressAt(entry.key.slice(1) as string[]);
+      const address = addressAt([String(entry.key[1])]);
       const write = await this.stage(address, JSON.parse(Buffer.from(bytes).toString()));
       await this.database.use((kv) => {
         const atomic = kv.atomic().check(entry);
@@ -161,12 +126,12 @@ export class Records {
     return { chunks, bytes: chunks ? await readChunks(this.database, chunks) : value };
   }
 
-  async *#entries(prefix: Deno.KvKey): AsyncGenerator<Deno.KvEntry<unknown>> {
-    for (let selector: Deno.KvListSelector = { prefix };;) {
+  async *#entries(range: Deno.KvListSelector): AsyncGenerator<Deno.KvEntry<unknown>> {
+    for (let selector = range;;) {
       const page: Deno.KvEntry<unknown>[] = await this.database.list(selector, PAGE);
       yield* page;
       if (page.length < PAGE) return;
-      selector = { prefix, start: [...page[PAGE - 1].key, new Uint8Array()] };
+      selector = { ...range, start: [...page[PAGE - 1].key, new Uint8Array()] };
     }
   }
 }

@@ -1,6 +1,7 @@
 import { Buffer } from "node:buffer";
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
 import { GovernanceConfigError } from "../errors.ts";
+import { nameOf } from "./address.ts";
 
 /** The first byte of a sealed record. A plain one starts with `{`. */
 const SEALED = Buffer.of(1);
@@ -27,7 +28,7 @@ export class Seal {
   }
 
   open(bytes: Uint8Array, address: string): string {
-    const what = `A record in "${address.split("\n", 1)[0]}"`;
+    const what = nameOf(address);
     if (isSealed(bytes) !== this.#keys.length > 0) {
       throw new GovernanceConfigError(
         isSealed(bytes)

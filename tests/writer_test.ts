@@ -1,0 +1,95 @@
+// The writer under load, where it prepares one commit while the last is on its way.
+import { assert, assertEquals } from "@std/assert";
+import { KvAuditLog } from "../lib/audit.ts";
+import { addressOf } from "../lib/kv/address.ts";
+import type { Plan } from "../lib/kv/batch.ts";
+import { fail, input, range, seeded, sleep } from "./support/basics.ts";
+
+type Answer = Promise<Deno.KvCommitResult | Deno.KvCommitError>;
+
+/** A real database, whose commits pass through `onCommit` with the entries that they hold. */
+function intercepted(kv: Deno.Kv, onCommit: (commit: () => Answer, lines: string[]) => Answer) {
+  function atomic() {
+    const operation = kv.atomic();
+    const [commit, set] = [operation.commit.bind(operation), operation.set.bind(operation)];
+    const lines: string[] = [];
+    operation.set = (key, value, options) => {
+      if (key[2] === "entry") lines.push(new TextDecoder().decode(value as Uint8Array));
+      return set(key, value, options);
+    };
+    operation.commit = () => onCommit(commit, lines);
+    return operation;
+  }
+  return new Proxy(kv, {
+    get: (_, name) => name === "atomic" ? atomic : Reflect.get(kv, name)?.bind?.(kv),
+  });
+}
+
+Deno.test("work that is prepared ahead is stored once, whatever becomes of the commit before it", async () => {
+  using kv = await Deno.openKv(":memory:");
+  await using rival = new KvAuditLog({ kv });
+  const faults: ((commit: () => Answer) => Answer)[] = [
+    () => Promise.reject(new Error("lost on the way there")),
+    (commit) => commit().then(() => fail("lost on the way back")),
+    (commit) => commit().then(() => ({ ok: false })),
+    (commit) => rival.append(input({ tool: "rival" })).then(commit),
+    (commit) => commit().finally(() => rival.append(input({ tool: "rival" }))),
+  ];
+  const random = seeded(3);
+  let isSending = false, preparedAhead = 0, faulted = 0;
+  await using log = new KvAuditLog({
+    deadlineMs: 60_000,
+    kv: intercepted(kv, (commit) => {
+      isSending = true;
+      const answer = random() < 0.2 ? faults[faulted++ % faults.length](commit) : commit();
+      return answer.finally(() => isSending = false);
+    }),
+  });
+  const counter = (name: string) => addressOf<{ count: number }>("test", name);
+  const countUp = (name: string): Plan => (tx) => {
+    if (isSending) preparedAhead++;
+    tx.set(counter(name), { count: (tx.get(counter(name))?.count ?? 0) + 1 });
+  };
+  // Four callers share a counter, so some plans read what the commit on its way writes.
+  const nameOf = (caller: number) => caller % 100 ? `${caller}` : "shared";
+  await Promise.all(
+    range(400).map(async (caller) => {
+      for (const n of range(20)) {
+        await log.commit(input({ args: `${caller} ${n}` }), countUp(nameOf(caller)));
+      }
+    }),
+  );
+  const own = (await log.entries()).filter(({ tool }) => tool !== "rival");
+  assertEquals([own.length, new Set(own.map(({ args }) => args)).size], [8000, 8000]);
+  for (const name of range(400).map(nameOf)) {
+    assertEquals(await log.records.read(counter(name)), { count: name === "shared" ? 80 : 20 });
+  }
+  assertEquals(await log.verify(), { valid: true });
+  assert(preparedAhead > 0 && faulted >= faults.length, `${preparedAhead} ${faulted}`);
+});
+
+Deno.test("an entry that was prepared ahead is not sent once its caller has given up", async () => {
+  using kv = await Deno.openKv(":memory:");
+  const givenUp = new Set<number>();
+  const sentTooLate: number[] = [];
+  let delayMs = 0;
+  await using log = new KvAuditLog({
+    deadlineMs: 900,
+    kv: intercepted(kv, (commit, lines) => {
+      sentTooLate.push(...lines.map((line) => JSON.parse(line).args).filter((n) => givenUp.has(n)));
+      return sleep(delayMs).then(commit);
+    }),
+  });
+  await log.append(input());
+  delayMs = 250;
+  // Two callers join for each that is served, so that those in line grow old.
+  let next = 0;
+  const join = async (): Promise<void> => {
+    const n = next++;
+    const isStored = await log.append(input({ args: n })).then(() => true, () => !givenUp.add(n));
+    if (isStored && !givenUp.size) await Promise.all([join(), join()]);
+  };
+  await Promise.all(range(1500).map(join));
+  assert(givenUp.size > 0);
+  assertEquals(sentTooLate, []);
+});
