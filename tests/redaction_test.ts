@@ -233,10 +233,12 @@ Deno.test("no text that a detector would mask is passed over for what it lacks",
   const keys = Object.values(PROVIDER_KEYS).flatMap(({ source }) => {
     const bare = new RegExp(`^(?:${source.replace(/\\b|\(\?<=.*?(?:sk-|:AA)\)/g, "")})$`);
     return fc.sample(fc.stringMatching(bare, { size: "xsmall" }), { seed: 1, numRuns: 8 });
-  }).flatMap((key) => [`é ${key} é`, `x\\n${key}`, `12345678${key}`]);
+  }).flatMap((key) => [`é ${key} é`, `x\\n${key}`, `12345678${key}`, `${key}+/=.-a`, key.replace(/..$/, "+$&")]);
   const texts = [...mustMask, ...moreToMask].flatMap(([value]) =>
     typeof value === "string" ? [value, value.toUpperCase(), value.toLowerCase()] : []
-  ).concat(keys, "%2B14155552671", "046-454-286");
+  ).concat(keys, "%2B14155552671", "046-454-286", 'Name="pin" Value="x"');
+  // One of these has the right check digits, and no other digit.
+  for (let n = 100; n < 200; n++) texts.push(`NO${String(n).slice(1)}ABCDEFGHIJK`);
 
   for (const detector of detectors) {
     const quick = textMasker([detector]);

@@ -25,6 +25,34 @@ function intercepted(kv: Deno.Kv, onCommit: (commit: () => Answer, lines: string
   });
 }
 
+const counter = (name: string) => addressOf<{ count: number }>("test", name);
+
+function countUp(name: string, onRun: () => void): Plan {
+  return (tx) => {
+    onRun();
+    tx.set(counter(name), { count: (tx.get(counter(name))?.count ?? 0) + 1 });
+  };
+}
+
+Deno.test("work is prepared while the store is busy, and is then sent as it is", async () => {
+  using kv = await Deno.openKv(":memory:");
+  let isSending = false, planned = 0, plannedAhead = 0, refused = 0;
+  await using log = new KvAuditLog({
+    kv: intercepted(kv, async (commit) => {
+      isSending = true;
+      const result = await commit();
+      isSending = false;
+      if (!result.ok) refused++;
+      return result;
+    }),
+  });
+  const onRun = () => (planned++, isSending && plannedAhead++);
+  await Promise.all(range(5000).map((n) => log.commit(input(), countUp(`${n}`, onRun))));
+  // A load that turns out to be full has tried one plan too many.
+  assert(plannedAhead > 1000 && planned < 5500, `${plannedAhead} of ${planned}`);
+  assertEquals([refused, await log.verify()], [0, { valid: true }]);
+});
+
 Deno.test("work that is prepared ahead is stored once, whatever becomes of the commit before it", async () => {
   using kv = await Deno.openKv(":memory:");
   await using rival = new KvAuditLog({ kv });
@@ -45,17 +73,13 @@ Deno.test("work that is prepared ahead is stored once, whatever becomes of the c
       return answer.finally(() => isSending = false);
     }),
   });
-  const counter = (name: string) => addressOf<{ count: number }>("test", name);
-  const countUp = (name: string): Plan => (tx) => {
-    if (isSending) preparedAhead++;
-    tx.set(counter(name), { count: (tx.get(counter(name))?.count ?? 0) + 1 });
-  };
+  const onRun = () => isSending && preparedAhead++;
   // Four callers share a counter, so some plans read what the commit on its way writes.
   const nameOf = (caller: number) => caller % 100 ? `${caller}` : "shared";
   await Promise.all(
     range(400).map(async (caller) => {
       for (const n of range(20)) {
-        await log.commit(input({ args: `${caller} ${n}` }), countUp(nameOf(caller)));
+        await log.commit(input({ args: `${caller} ${n}` }), countUp(nameOf(caller), onRun));
       }
     }),
   );

@@ -172,10 +172,9 @@ export class Writer<Head, Item extends { bytes: number }> {
   /** Under load, prepares the next attempt while the store is busy with this one. */
   async #prepareNext(current: Attempt<Head, Item>): Promise<Attempt<Head, Item> | undefined> {
     await stragglers();
-    const share = Math.ceil(this.#queue.jobs.length / 2);
-    const next = this.#prepare(share, current);
-    // Where most had to stay behind, one larger commit is better.
-    return next.members.length > share / 2 ? next : undefined;
+    const next = this.#prepare(Math.ceil(this.#queue.jobs.length / 2), current);
+    // If few are ready, or most had to stay behind, it is better to plan a larger one later.
+    return next.members.length > current.members.length / 2 ? next : undefined;
   }
 
   async #commit(attempt: Attempt<Head, Item>): Promise<void> {

@@ -2,10 +2,10 @@ import { range } from "../support/basics.ts";
 import type { Work } from "./measure.ts";
 
 /** Bare KV: commits of one check and `size` values of 530 bytes. */
-export function bareCommits(kv: Deno.Kv, size: number, commits: number): Work {
+export function bareCommits(kv: Deno.Kv): (size: number, commits: number) => Promise<number> {
   const value = new Uint8Array(530).fill(97);
   let seq = 0;
-  return async () => {
+  return async (size, commits) => {
     for (const _ of range(commits)) {
       const atomic = kv.atomic().check({
         key: ["damper", "default", "entry", seq],

@@ -10,38 +10,54 @@ const ROUNDS = 9;
 
 type Call = "read" | "write" | "writeRandom";
 
-const bare = (size: number, commits: number): Contender => async (stack) =>
-  bareCommits(stack.use(await Deno.openKv(newPath())), size, commits);
+/** Enough for V8 to finish compiling a path, as it has in a process that has served for a while. */
+const WARM_UP = 8000;
+
+const bare = (size: number, commits: number): Contender => async (stack) => {
+  const commit = bareCommits(stack.use(await Deno.openKv(newPath())));
+  await commit(64, WARM_UP / 64);
+  return () => commit(size, commits);
+};
 
 const governed =
   (call: Call, callers: number, total: number, options = (): GovernOptions => ({})): Contender =>
-  (stack) => load(callers, total, stack.use(app(options()))[call]);
+  async (stack) => {
+    const calls = stack.use(app(options()));
+    await load(64, WARM_UP, calls[call])();
+    return load(callers, total, calls[call]);
+  };
 
+/** The same commits as `governed` makes, with no Damper around them. */
 const replayed = (call: Call, callers: number, total: number): Contender => async (stack) => {
   const taped = app();
+  const warmUp = await record(1, load(64, WARM_UP, taped[call]));
   const tapes = await record(ROUNDS + 1, load(callers, total, taped[call]));
   await taped.gov.close();
-  return replay(stack.use(await Deno.openKv(newPath())), tapes);
+  const kv = stack.use(await Deno.openKv(newPath()));
+  await replay(kv, warmUp)();
+  return replay(kv, tapes);
 };
 
 const BUSY = {
   floor: bare(64, 100),
-  read: governed("read", 64, 6400),
-  write: governed("write", 64, 1920),
-  store: replayed("write", 64, 1920),
-  random: governed("writeRandom", 64, 1280),
-  randomStore: replayed("writeRandom", 64, 1280),
+  read: governed("read", 64, 3200),
+  write: governed("write", 64, 1280),
+  store: replayed("write", 64, 1280),
+  random: governed("writeRandom", 64, 640),
+  randomStore: replayed("writeRandom", 64, 640),
   keyedRead: governed("read", 64, 3200, () => KEYED),
-  keyedWrite: governed("write", 64, 1920, () => KEYED),
+  keyedWrite: governed("write", 64, 1280, () => KEYED),
   file: governed("read", 64, 3200, () => ({ audit: newPath("jsonl") })),
 };
 
 const ALONE = {
-  loneFloor: bare(1, 300),
-  loneRead: governed("read", 1, 300),
-  loneWrite: governed("write", 1, 150),
-  loneKeyedRead: governed("read", 1, 300, () => KEYED),
-  loneKeyedWrite: governed("write", 1, 150, () => KEYED),
+  loneFloor: bare(1, 200),
+  loneRead: governed("read", 1, 200),
+  loneReadStore: replayed("read", 1, 200),
+  loneWrite: governed("write", 1, 100),
+  loneWriteStore: replayed("write", 1, 100),
+  loneKeyedRead: governed("read", 1, 200, () => KEYED),
+  loneKeyedWrite: governed("write", 1, 100, () => KEYED),
 };
 
 const namesOf = <T extends object>(all: T) => Object.keys(all) as (keyof T & string)[];
@@ -69,13 +85,15 @@ export async function calls(): Promise<void> {
   for (
     const [name, rate, commits, bound] of [
       ["A read alone: its time, to one commit's", alone.loneRead, 1, 1.4],
+      ["Its commit alone, replayed on bare KV", alone.loneReadStore, 1, 0],
       ["A side effect alone: its time, to two commits'", alone.loneWrite, 2, 1.5],
+      ["Its commits alone, replayed on bare KV", alone.loneWriteStore, 2, 0],
       ["A read alone, `hmacKey`", alone.loneKeyedRead, 1, 2],
       ["A side effect alone, `hmacKey`", alone.loneKeyedWrite, 2, 1.5 / 0.7],
     ] as const
   ) {
     const floor = alone.loneFloor / commits;
-    row(name, rate, floor, floor / rate, target(floor / rate, "≤", bound));
+    row(name, rate, floor, floor / rate, bound ? target(floor / rate, "≤", bound) : "");
   }
 
   await using memory = app({ audit: new InMemoryAuditLog() });

@@ -14,7 +14,7 @@ const verifying = (options: () => GovernOptions): Contender => async (stack) => 
 const CONTENDERS: Record<string, Contender> = {
   async floor(stack) {
     const kv = stack.use(await Deno.openKv(newPath()));
-    await bareCommits(kv, 500, COUNT / 500)();
+    await bareCommits(kv)(500, COUNT / 500);
     return async () => {
       let listed = 0;
       for await (const _ of kv.list({ prefix: ["damper"] }, { batchSize: 500 })) listed++;
