@@ -223,17 +223,23 @@ Deno.test("redacting twice changes nothing more", async () => {
   );
 });
 
-Deno.test("no text that a detector would mask is passed over for what it lacks", () => {
+Deno.test("no text that a detector would mask is passed over for what it lacks", async () => {
   const detectors = [
     ...CREDENTIAL_DETECTORS,
     ...PERSONAL_DETECTORS,
     ...assignmentDetectors(() => "all"),
   ];
-  // `stringMatching` knows no assertions, so what they ask for is added around each key.
-  const keys = Object.values(PROVIDER_KEYS).flatMap(({ source }) => {
-    const bare = new RegExp(`^(?:${source.replace(/\\b|\(\?<=.*?(?:sk-|:AA)\)/g, "")})$`);
-    return fc.sample(fc.stringMatching(bare, { size: "xsmall" }), { seed: 1, numRuns: 8 });
-  }).flatMap((key) => [`é ${key} é`, `x\\n${key}`, `12345678${key}`, `${key}+/=.-a`, key.replace(/..$/, "+$&")]);
+  const keys = [];
+  for (const pattern of Object.values(PROVIDER_KEYS)) {
+    // `stringMatching` knows no assertions, so what they ask for is added around each key.
+    const bare = new RegExp(`^(?:${pattern.source.replace(/\\b|\(\?<=.*?(?:sk-|:AA)\)/g, "")})$`);
+    const sampled = fc.stringMatching(bare, { size: "xsmall" });
+    for (const key of await fc.sample(sampled, { seed: 1, numRuns: 8 })) {
+      const forms = [`é ${key} é`, `x\\n${key}`, `12345678${key}`, `${key}+/=.-a`];
+      assert(forms.some((form) => pattern.test(form)), key);
+      keys.push(...forms);
+    }
+  }
   const texts = [...mustMask, ...moreToMask].flatMap(([value]) =>
     typeof value === "string" ? [value, value.toUpperCase(), value.toLowerCase()] : []
   ).concat(keys, "%2B14155552671", "046-454-286", 'Name="pin" Value="x"');

@@ -1,4 +1,4 @@
-import { ALL, type Needs, sieveOf } from "./needs.ts";
+import { type Needs, sieveOf } from "./needs.ts";
 import type { Stretches } from "./stretches.ts";
 
 /** What stands in for anything that is masked or withheld. */
@@ -42,8 +42,10 @@ export function textMasker(detectors: readonly Detector[]): (text: string) => st
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       for (let i = 0; i < count; i++) {
         const masked = awake & 1 << i ? apply(detectors[i], text) : text;
-        if (masked !== text) [text, awake, unchanged] = [masked, ALL, detectors[i].settles ? 1 : 0];
-        else if (++unchanged === count) return text;
+        if (masked !== text) {
+          awake = sieve(text = masked);
+          unchanged = detectors[i].settles ? 1 : 0;
+        } else if (++unchanged === count) return text;
       }
     }
     return PLACEHOLDER;

@@ -11,7 +11,7 @@ const MAX_LENGTH = 2048;
 /** Higher counts are all alike. */
 const MAX_COUNT = 31;
 /** Every bit is set. */
-export const ALL = -1;
+const ALL = -1;
 
 /**
  * Builds a sieve: one pass over a text gives a bit for each of `needs` that it meets. Most values

@@ -6,6 +6,7 @@ const random = seeded(1);
 const noise = (letters: string) => () => letters[Math.floor(random() * letters.length)];
 
 const letter = noise("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
+const newName = () => letter() + letter() + letter();
 
 /** Each unit is repeated to fill a megabyte. */
 const USUAL: Record<string, string | (() => string)> = {
@@ -48,10 +49,19 @@ const HOSTILE: (string | (() => string))[] = [
   () => `p_w${Math.floor(random() * 1e4)}=1 `,
   () => `pin${Math.floor(random() * 1e6)}x=a `,
   () => `k${Math.floor(random() * 1e6)}=`,
-  () => `${letter()}${letter()}${letter()}=`,
-  () => `${letter()}${letter()}${letter()}pw=`,
+  () => `${newName()}=&`,
+  () => `${newName()}pw=`,
   "a".repeat(15) + " ",
 ];
+
+/** Values that are built to be slow by their shape. */
+const HOSTILE_VALUES: Record<string, () => unknown> = {
+  "empty objects": () => range(300_000).map(() => ({})),
+  "short secrets": () => range(120_000).map(() => "pw=1 "),
+  "objects of one new key each": () => range(80_000).map(() => ({ [`${newName()}pw`]: 0 })),
+  "keys that are all masked": () =>
+    Object.fromEntries(range(80_000).map(() => [`${newName()}@b.cc`, 0])),
+};
 
 function speedOf(unit: string | (() => string), rounds: number) {
   const next = typeof unit === "string" ? () => unit : unit;
@@ -78,4 +88,18 @@ export async function redaction(): Promise<void> {
     worst,
     target(worst, "≥", 10),
   );
+
+  const values: [speed: number, copying: number, name: string][] = [];
+  for (const [name, make] of Object.entries(HOSTILE_VALUES)) {
+    const value = make();
+    const size = JSON.stringify(value).length / 1e6;
+    const { speed, copying } = await rates({
+      speed: () => (defaultRedactor(value), size),
+      copying: () => (JSON.parse(JSON.stringify(value)), size),
+    }, 1);
+    values.push([speed, copying, name]);
+  }
+  const [[speed, copying, name]] = values.sort(([a], [b]) => a - b);
+  row(`The worst of ${values.length} hostile values, ${name}`, speed, target(speed, "≥", 10));
+  row("The same, only copied by `JSON.stringify` and `JSON.parse`", copying, "");
 }
