@@ -126,6 +126,8 @@ const moreToMask: [unknown, string][] = [
   ].map((secret): [unknown, string] => [`see ${secret}, thanks`, secret.slice(-7)]),
   ["4000 4111 1111 1111 1111 12/28", "1111 1111"],
   ["phone: 415 5552671", "5552671"],
+  ["12345678-1234-4234-8234-123456789012\npw=opensesame", "opensesame"],
+  [{ token: "12345678-1234-4234-8234-123456789012" }, "12345678"],
   [["Host", "a", "X-Api-Key", "opensesame"], "opensesame"],
   ["card4111111111111111", "4111111111111111"],
   [4111111111111111n, "4111111111111111"],
@@ -196,7 +198,8 @@ Deno.test("none of 100,000 UUIDs, timestamps and hashes is altered", () => {
   for (let i = 0; i < 100_000; i++) {
     const time = 1e12 + Math.floor(random() * 2e12);
     const uuid = [8, 4, 4, 4, 12].map(hex).join("-");
-    const text = `${uuid} at ${time} ${i % 10 ? "" : hex(20) + "e" + hex(19)}`;
+    const when = i % 10 === 5 ? new Date(time).toISOString() : time;
+    const text = `${uuid} at ${when} ${i % 10 ? "" : hex(20) + "e" + hex(19)}`;
     const [a, b] = defaultRedactor([time, text]) as unknown[];
     if (a !== time || b !== text) assertEquals([a, b], [time, text]);
   }

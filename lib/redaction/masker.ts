@@ -29,6 +29,9 @@ const LABELLED = /^(?:values?|val|content|(?:old|new|default|parameter)_?value)$
 const HEADER = /^(?:Authorization|Cookie|[A-Z]\w*-[\w-]+)$/;
 /** A long run of digits is masked in text, but is the log's own id under a name such as `orderId`. */
 const ORDER_ID = /(?:order|invoice|tracking|shipment|ticket)[_-]?(?:id|no|number)$/i;
+/** No detector masks a UUID or an ISO 8601 time, but their digits keep many busy, and they abound. */
+const ID_OR_TIME =
+  /^(?:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{3})?Z)$/;
 const COUNT = /^\d{1,7}$/;
 const LOOKS_LIKE_A_NAME = /^[\w.-]{2,64}(?: \w{1,20}){0,2}$/;
 
@@ -58,7 +61,7 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
   const mask = textMasker([...detectors, ...assignmentDetectors(test)]);
 
   const text = (value: string): string => {
-    const masked = mask(value);
+    const masked = value.length >= 20 && ID_OR_TIME.test(value) ? value : mask(value);
     if (!extra) return masked;
     const more = extra(masked);
     if (typeof more !== "string") return PLACEHOLDER;

@@ -63,9 +63,9 @@ const HOSTILE_VALUES: Record<string, () => unknown> = {
     Object.fromEntries(range(80_000).map(() => [`${newName()}@b.cc`, 0])),
 };
 
-function speedOf(unit: string | (() => string), rounds: number) {
+function speedOf(unit: string | (() => string), rounds: number, size = 1e6) {
   const next = typeof unit === "string" ? () => unit : unit;
-  const text = range(Math.ceil(1e6 / next().length)).map(next).join("");
+  const text = range(Math.ceil(size / next().length)).map(next).join("");
   return rates({ text: () => (defaultRedactor(text), text.length / 1e6) }, rounds).then((
     { text },
   ) => text);
@@ -77,8 +77,8 @@ export async function redaction(): Promise<void> {
   row("Prose", prose, target(prose, "≥", 50));
   for (const [name, unit] of Object.entries(USUAL)) row(name, await speedOf(unit, 3), "");
   let speeds: [number, typeof HOSTILE[0]][] = [];
-  for (const unit of HOSTILE) speeds.push([await speedOf(unit, 1), unit]);
-  // One run finds the slowest few, which are then timed with care.
+  for (const unit of HOSTILE) speeds.push([await speedOf(unit, 1, 2e5), unit]);
+  // One short run finds the slowest few, which are then timed with care.
   speeds = speeds.sort(([a], [b]) => a - b).slice(0, 4);
   for (const speed of speeds) speed[0] = await speedOf(speed[1], 5);
   const [[worst, slowest]] = speeds.sort(([a], [b]) => a - b);
