@@ -98,14 +98,14 @@ Deno.test("an entry that was prepared ahead is not sent once its caller has give
   const sentTooLate: number[] = [];
   let delayMs = 0;
   await using log = new KvAuditLog({
-    deadlineMs: 900,
+    deadlineMs: 600,
     kv: intercepted(kv, (commit, lines) => {
       sentTooLate.push(...lines.map((line) => JSON.parse(line).args).filter((n) => givenUp.has(n)));
       return sleep(delayMs).then(commit);
     }),
   });
   await log.append(input());
-  delayMs = 250;
+  delayMs = 160;
   // Two callers join for each that is served, so that those in line grow old.
   let next = 0;
   const join = async (): Promise<void> => {

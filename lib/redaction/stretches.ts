@@ -8,18 +8,20 @@ export type Stretches = (text: string, mask: (stretch: string) => string) => str
 export function runsOf(character: RegExp, length: number): Stretches {
   const table = Uint8Array.from({ length: 128 }, (_, i) => +character.test(String.fromCharCode(i)));
   const fits = (code: number): boolean => code < 128 && table[code] === 1;
+  const rest = new RegExp(`${character.source}*`, "y");
   return (text, mask) => {
     let masked = "";
     let done = 0;
     for (let start = 0; start + length <= text.length;) {
-      let end = start + length;
-      let at = end;
+      let at = start + length;
       while (at > start && fits(text.charCodeAt(at - 1))) at--;
       if (at > start) {
         start = at;
         continue;
       }
-      while (end < text.length && fits(text.charCodeAt(end))) end++;
+      rest.lastIndex = start + length;
+      rest.test(text);
+      const end = rest.lastIndex;
       const stretch = text.slice(start, end);
       const result = mask(stretch);
       if (result !== stretch) [masked, done] = [masked + text.slice(done, start) + result, end];

@@ -12,6 +12,7 @@ export async function ratesApart<K extends string>(
   script: string,
   names: readonly K[],
   rounds: number,
+  warmUps?: number,
 ): Promise<Record<K, number>> {
   await using stack = new AsyncDisposableStack();
   const works = names.map((name) => {
@@ -29,7 +30,7 @@ export async function ratesApart<K extends string>(
       return Number(value);
     }];
   });
-  return await rates(Object.fromEntries(works), rounds);
+  return await rates(Object.fromEntries(works), rounds, warmUps);
 }
 
 /** The other end: runs the contender that the command line names, once for each byte of input. */

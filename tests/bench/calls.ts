@@ -6,16 +6,17 @@ import { bareCommits, record, replay } from "./bare.ts";
 import { app, KEYED, load, newPath, rates, row, table, target } from "./measure.ts";
 
 const SCRIPT = "tests/bench/calls.ts";
-const ROUNDS = 9;
+const ROUNDS = 11;
+const WARM_UPS = 3;
 
 type Call = "read" | "write" | "writeRandom";
 
-/** Enough for V8 to finish compiling a path, as it has in a process that has served for a while. */
-const WARM_UP = 8000;
+/** Calls ahead of the first run, so that V8 compiles a path as in a process that has served a while. */
+const FILL = 3200;
 
 const bare = (size: number, commits: number): Contender => async (stack) => {
   const commit = bareCommits(stack.use(await Deno.openKv(newPath())));
-  await commit(64, WARM_UP / 64);
+  await commit(64, FILL / 64);
   return () => commit(size, commits);
 };
 
@@ -23,18 +24,18 @@ const governed =
   (call: Call, callers: number, total: number, options = (): GovernOptions => ({})): Contender =>
   async (stack) => {
     const calls = stack.use(app(options()));
-    await load(64, WARM_UP, calls[call])();
+    await load(64, FILL, calls[call])();
     return load(callers, total, calls[call]);
   };
 
 /** The same commits as `governed` makes, with no Damper around them. */
 const replayed = (call: Call, callers: number, total: number): Contender => async (stack) => {
   const taped = app();
-  const warmUp = await record(1, load(64, WARM_UP, taped[call]));
-  const tapes = await record(ROUNDS + 1, load(callers, total, taped[call]));
+  const fill = await record(1, load(64, FILL, taped[call]));
+  const tapes = await record(WARM_UPS + ROUNDS, load(callers, total, taped[call]));
   await taped.gov.close();
   const kv = stack.use(await Deno.openKv(newPath()));
-  await replay(kv, warmUp)();
+  await replay(kv, fill)();
   return replay(kv, tapes);
 };
 
@@ -64,7 +65,7 @@ const namesOf = <T extends object>(all: T) => Object.keys(all) as (keyof T & str
 
 export async function calls(): Promise<void> {
   table("Calls", "Path", "Calls a second", "Floor a second", "Ratio", "Target");
-  const busy = await ratesApart(SCRIPT, namesOf(BUSY), ROUNDS);
+  const busy = await ratesApart(SCRIPT, namesOf(BUSY), ROUNDS, WARM_UPS);
   for (
     const [name, rate, bound] of [
       ["Reads, 64 callers", busy.read, 0.4],
@@ -81,7 +82,7 @@ export async function calls(): Promise<void> {
     row(name, rate, busy.floor, ratio, bound ? target(ratio, "≥", bound) : "");
   }
 
-  const alone = await ratesApart(SCRIPT, namesOf(ALONE), ROUNDS);
+  const alone = await ratesApart(SCRIPT, namesOf(ALONE), ROUNDS, WARM_UPS);
   for (
     const [name, rate, commits, bound] of [
       ["A read alone: its time, to one commit's", alone.loneRead, 1, 1.4],

@@ -16,17 +16,18 @@ export function median(values: number[]): number {
   return values.toSorted((a, b) => a - b)[values.length >> 1];
 }
 
-/** Each work's units a second: the median of runs that alternate, after one run to warm up. */
+/** Each work's units a second: the median of runs that alternate, after some to warm up. */
 export async function rates<K extends string>(
   works: Record<K, Work>,
   rounds = 5,
+  warmUps = 1,
 ): Promise<Record<K, number>> {
   const samples = new Map(Object.keys(works).map((name) => [name, [] as number[]]));
-  for (const round of range(rounds + 1)) {
+  for (const round of range(warmUps + rounds)) {
     for (const [name, work] of Object.entries<Work>(works)) {
       const start = performance.now();
       const units = await work();
-      if (round) samples.get(name)!.push(1000 * units / (performance.now() - start));
+      if (round >= warmUps) samples.get(name)!.push(1000 * units / (performance.now() - start));
     }
   }
   return Object.fromEntries([...samples].map(([name, all]) => [name, median(all)])) as Record<
