@@ -24,7 +24,9 @@ export async function rates<K extends string>(
 ): Promise<Record<K, number>> {
   const samples = new Map(Object.keys(works).map((name) => [name, [] as number[]]));
   for (const round of range(warmUps + rounds)) {
-    for (const [name, work] of Object.entries<Work>(works)) {
+    // Both ways round, so that no work always pays for what the same other one left running.
+    const all = Object.entries<Work>(works);
+    for (const [name, work] of round % 2 ? all.reverse() : all) {
       const start = performance.now();
       const units = await work();
       if (round >= warmUps) samples.get(name)!.push(1000 * units / (performance.now() - start));
