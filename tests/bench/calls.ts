@@ -6,7 +6,7 @@ import { bareCommits, record, replay } from "./bare.ts";
 import { app, KEYED, load, newPath, rates, row, table, target } from "./measure.ts";
 
 const SCRIPT = "tests/bench/calls.ts";
-const ROUNDS = 11;
+const ROUNDS = 9;
 const WARM_UPS = 3;
 
 type Call = "read" | "write" | "writeRandom";
@@ -42,6 +42,7 @@ const replayed = (call: Call, callers: number, total: number): Contender => asyn
 const BUSY = {
   floor: bare(64, 100),
   read: governed("read", 64, 3200),
+  readStore: replayed("read", 64, 3200),
   write: governed("write", 64, 1280),
   store: replayed("write", 64, 1280),
   random: governed("writeRandom", 64, 640),
@@ -69,6 +70,7 @@ export async function calls(): Promise<void> {
   for (
     const [name, rate, bound] of [
       ["Reads, 64 callers", busy.read, 0.4],
+      ["Their commits alone, replayed on bare KV", busy.readStore, 0],
       ["Side effects, 64 callers, keys in order", busy.write, 0.15],
       ["Their commits alone, replayed on bare KV", busy.store, 0],
       ["Side effects, 64 callers, random keys", busy.random, 0.15],

@@ -139,7 +139,7 @@ export function row(...cells: (string | number)[]): void {
 
 /** A target, and whether a value meets it. */
 export function target(value: number, sign: "≥" | "≤", bound: number): string {
-  return `${sign} ${figure(bound)}: ${
+  return `${sign} ${bound < 1 ? bound : figure(bound)}: ${
     (sign === "≥" ? value >= bound : value <= bound) ? "met" : "**missed**"
   }`;
 }
