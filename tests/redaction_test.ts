@@ -13,6 +13,7 @@ import { logText, logView } from "../lib/redaction/log_view.ts";
 import { publishRaw, wireView, withhold } from "../lib/redaction/wire.ts";
 import { toPlain } from "../lib/values/plain.ts";
 import { fc } from "./npm/fast_check.ts";
+import { program } from "./support/process.ts";
 import { mustKeep, mustMask } from "./support/redaction_cases.ts";
 
 const X = "[redacted]";
@@ -273,6 +274,11 @@ Deno.test("a megabyte of one character comes back whole or masked, never withhel
   }
   assertEquals(defaultRedactor(`pin=abcd${"\\".repeat(2 ** 20)}x y`), `pin=${X} y`);
   assertEquals(defaultRedactor("x " + "7".repeat(2 ** 23 - 9)), `x ${X}`);
+});
+
+Deno.test("a remembered name does not keep its text in memory", async () => {
+  const megabytes = await program("retained", {}, { flags: ["-A", "--v8-flags=--expose-gc"] });
+  assert(megabytes < 10, `${megabytes} MB`);
 });
 
 Deno.test("custom redactors add to the default", () => {

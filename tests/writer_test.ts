@@ -17,12 +17,18 @@ function intercepted(kv: Deno.Kv, onCommit: (commit: () => Answer, lines: string
       if (key[2] === "entry") lines.push(new TextDecoder().decode(value as Uint8Array));
       return set(key, value, options);
     };
-    operation.commit = () => onCommit(commit, lines);
+    // Never answered at once, as a busy machine's can be.
+    operation.commit = () => onCommit(() => sleep(0).then(commit), lines);
     return operation;
   }
   return new Proxy(kv, {
     get: (_, name) => name === "atomic" ? atomic : Reflect.get(kv, name)?.bind?.(kv),
   });
+}
+
+/** Shows the writer that the store is near, by commits that are quick on any machine. */
+async function warmUp(log: KvAuditLog) {
+  for (const _ of range(10)) await log.append(input({ tool: "other" }));
 }
 
 const counter = (name: string) => addressOf<{ count: number }>("test", name);
@@ -46,6 +52,7 @@ Deno.test("work is prepared while the store is busy, and is then sent as it is",
       return result;
     }),
   });
+  await warmUp(log);
   const onRun = () => (planned++, isSending && plannedAhead++);
   await Promise.all(range(5000).map((n) => log.commit(input(), countUp(`${n}`, onRun))));
   // A load that turns out to be full has tried one plan too many.
@@ -60,8 +67,8 @@ Deno.test("work that is prepared ahead is stored once, whatever becomes of the c
     () => Promise.reject(new Error("lost on the way there")),
     (commit) => commit().then(() => fail("lost on the way back")),
     (commit) => commit().then(() => ({ ok: false })),
-    (commit) => rival.append(input({ tool: "rival" })).then(commit),
-    (commit) => commit().finally(() => rival.append(input({ tool: "rival" }))),
+    (commit) => rival.append(input({ tool: "other" })).then(commit),
+    (commit) => commit().finally(() => rival.append(input({ tool: "other" }))),
   ];
   const random = seeded(3);
   let isSending = false, preparedAhead = 0, faulted = 0;
@@ -73,6 +80,7 @@ Deno.test("work that is prepared ahead is stored once, whatever becomes of the c
       return answer.finally(() => isSending = false);
     }),
   });
+  await warmUp(log);
   const onRun = () => isSending && preparedAhead++;
   // Four callers share a counter, so some plans read what the commit on its way writes.
   const nameOf = (caller: number) => caller % 100 ? `${caller}` : "shared";
@@ -83,7 +91,7 @@ Deno.test("work that is prepared ahead is stored once, whatever becomes of the c
       }
     }),
   );
-  const own = (await log.entries()).filter(({ tool }) => tool !== "rival");
+  const own = (await log.entries()).filter(({ tool }) => tool !== "other");
   assertEquals([own.length, new Set(own.map(({ args }) => args)).size], [8000, 8000]);
   for (const name of range(400).map(nameOf)) {
     assertEquals(await log.records.read(counter(name)), { count: name === "shared" ? 80 : 20 });
@@ -104,7 +112,7 @@ Deno.test("an entry that was prepared ahead is not sent once its caller has give
       return sleep(delayMs).then(commit);
     }),
   });
-  await log.append(input());
+  await warmUp(log);
   delayMs = 160;
   // Two callers join for each that is served, so that those in line grow old.
   let next = 0;
