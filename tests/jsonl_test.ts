@@ -112,11 +112,19 @@ Deno.test("a file that cannot be written, or stays locked, stops the handler", a
   using dir = tempDir();
   using held = Deno.openSync(logOf(dir, clean).path);
   held.lockSync(true);
+  // A wait for a lock cannot be called off, so the test outlasts each that the log gives up on.
+  const { lock } = Deno.FsFile.prototype;
+  await using waits = new AsyncDisposableStack();
+  waits.defer(() => void (Deno.FsFile.prototype.lock = lock));
+  Deno.FsFile.prototype.lock = function (exclusive) {
+    return waits.adopt(lock.call(this, exclusive), (wait) => wait.catch(() => {}));
+  };
   for (const audit of [`${dir.path}/no/such/folder.jsonl`, `${dir.path}/a.jsonl`]) {
     await using gov = govern({ kv: ":memory:", audit, deadlineMs: 100 });
     const { call, effects } = refundTool(gov);
-    await refused(call(), "audit_unavailable");
+    await refused(call(), "audit_unavailable").finally(() => {
+      if (audit.endsWith("a.jsonl")) held.unlockSync();
+    });
     assert(!effects.length);
-    if (audit.endsWith("a.jsonl")) held.unlockSync();
   }
 });
