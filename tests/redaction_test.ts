@@ -41,6 +41,7 @@ const moreToMask: [unknown, string][] = [
     "phones",
     "birthDate",
     "OPENAI_KEY",
+    "secBypassRet",
   ].map((key): [unknown, string] => [{ [key]: ["opensesame"] }, "opensesame"]),
   ...[
     "password=opensesame",

@@ -98,7 +98,7 @@ export function nameTest(lists: readonly FieldNames[]): NameTest {
     if (phrases.some((phrase) => squashed === phrase || hasPhrase(words, phrase))) return "all";
     const last = words.findLast((word) => !FILLER.test(word)) ?? "";
     if (plural.test(last) || alone.test(squashed)) return "all";
-    if (!parts.test(squashed) || !parts.test(squashed.replace(HARMLESS, ""))) return;
+    if (!parts.test(squashed.replace(HARMLESS, ""))) return;
     // The last word is part of the secret's own name in `taxId` and `birthDate`.
     if (ABOUT.test(words.at(-1) ?? "") && !endsWithPart.test(squashed)) return;
     return squashed.includes("tokens") && !parts.test(squashed.replace("tokens", ""))
