@@ -88,15 +88,14 @@ export class KvLayout {
     });
     const mac = key.id && key.digest(this.#headText(count, hash));
     const head = Buffer.from(JSON.stringify({ count, hash, mac }));
-    const keyAt = (seq: number): Deno.KvKey => ["damper", this.chain, "entry", seq];
     const first = links[0].seq;
     return (atomic, stamps) => {
       atomic.check(
-        { key: keyAt(first), versionstamp: null },
-        { key: keyAt(first - 1), versionstamp: stamps.last },
+        { key: this.key("entry", first), versionstamp: null },
+        { key: this.key("entry", first - 1), versionstamp: stamps.last },
         { key: this.#head, versionstamp: stamps.head },
       );
-      values.forEach((value, i) => atomic.set(keyAt(first + i), value));
+      values.forEach((value, i) => atomic.set(this.key("entry", first + i), value));
       atomic.set(this.#head, head);
     };
   }

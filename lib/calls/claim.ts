@@ -1,4 +1,4 @@
-import { type Address, addressAt, addressOf, inTable, isHashed, partsOf } from "../kv/address.ts";
+import { type Address, addressAt, addressOf, isHashed, partsOf } from "../kv/address.ts";
 import type { Transaction } from "../kv/batch.ts";
 import type { Records } from "../kv/records.ts";
 import { clip, type Json } from "../values/json.ts";
@@ -78,7 +78,7 @@ export interface ClaimAddresses {
 
 /** The addresses that go with an open claim's. */
 export function claimAddresses(open: Address<OpenClaim>): ClaimAddresses {
-  return { open, done: inTable("done", open) };
+  return { open, done: addressAt(["done", ...partsOf(open)]) };
 }
 
 /** The claim that stands once an effect is known to have happened. */

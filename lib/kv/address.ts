@@ -39,11 +39,6 @@ export function partsOf({ id }: Address): string[] {
   return id.split("\n").slice(1);
 }
 
-/** The address with the same parts in another table. */
-export function inTable<T extends Stored>(table: string, { id }: Address): Address<T> {
-  return addressAt([table, id.slice(id.indexOf("\n") + 1)]);
-}
-
 /** Whether any part had to be hashed. */
 export function isHashed({ id }: Address): boolean {
   return id.includes("\n#");

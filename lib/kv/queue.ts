@@ -91,14 +91,9 @@ export class Queue<Work> {
   }
 
   async #run(): Promise<void> {
-    let watchdog;
+    const watchdog = setInterval(() => this.#expire(), Math.min(100, this.#deadlineMs / 10));
     do {
-      const step = this.#step();
-      // One turn later, so that the timer is set while the store works, and not before it is asked.
-      watchdog ??= await Promise.resolve().then(() =>
-        setInterval(() => this.#expire(), Math.min(100, this.#deadlineMs / 10))
-      );
-      await step;
+      await this.#step();
       this.jobs = this.jobs.filter((job) => !job.done);
     } while ((this.jobs.length || this.#hasWork()) && !this.#closed);
     for (const job of this.jobs.splice(0)) {

@@ -17,11 +17,6 @@ const WORD_END =
 const BLOCK = /[|>][+-]?\r?\n/y;
 const BLOCK_END = /\n(?![ \t])/g;
 const LINE_END = /[\r\n]|\\(?=[rn])/g;
-/** Any start but that of a bare word. One look spares a look for each. */
-const NOT_A_WORD = new RegExp(
-  [NOTHING, OPENING_QUOTE, BLOCK, SCHEME, /[[{]/].map(({ source }) => source).join("|"),
-  "iy",
-);
 
 function lengthAt(sticky: RegExp, text: string, at: number): number {
   sticky.lastIndex = at;
@@ -59,11 +54,10 @@ function closingBracket(text: string, from: number): number {
 function valueAt(text: string, start: number, fillsLine = false): Span | undefined {
   const bare = fillsLine ? 0 : lengthAt(SIMPLE, text, start);
   if (bare) return [start, start + bare];
-  let end, quote;
-  if (!fillsLine && !lengthAt(NOT_A_WORD, text, start)) end = next(WORD_END, text, start);
-  else if ((quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start)))) {
-    end = closingQuote(text, start += quote.length, quote);
-  } else if (lengthAt(NOTHING, text, start)) return;
+  if (lengthAt(NOTHING, text, start)) return;
+  const quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start));
+  let end;
+  if (quote) end = closingQuote(text, start += quote.length, quote);
   else if (lengthAt(BLOCK, text, start)) end = next(BLOCK_END, text, start);
   else if (fillsLine) end = next(LINE_END, text, start);
   else if (text[start] === "{" || text[start] === "[") {

@@ -5,6 +5,7 @@ import { assignmentDetectors } from "./assignments.ts";
 import { isCard } from "./checksums.ts";
 import { type Detector, PLACEHOLDER, textMasker } from "./detector.ts";
 import { type FieldNames, nameTest, type Sensitivity } from "./field_names.ts";
+import { UUID } from "./personal.ts";
 
 /** What a masker looks for. */
 export interface MaskRules {
@@ -29,9 +30,9 @@ const LABELLED = /^(?:values?|val|content|(?:old|new|default|parameter)_?value)$
 const HEADER = /^(?:Authorization|Cookie|[A-Z]\w*-[\w-]+)$/;
 /** A long run of digits is masked in text, but is the log's own id under a name such as `orderId`. */
 const ORDER_ID = /(?:order|invoice|tracking|shipment|ticket)[_-]?(?:id|no|number)$/i;
+const ISO_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{3})?Z/;
 /** No detector masks a UUID or an ISO 8601 time, but their digits keep many busy, and they abound. */
-const ID_OR_TIME =
-  /^(?:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{3})?Z)$/;
+const ID_OR_TIME = new RegExp(`^(?:${UUID.source}|${ISO_TIME.source})$`);
 const COUNT = /^\d{1,7}$/;
 const LOOKS_LIKE_A_NAME = /^[\w.-]{2,64}(?: \w{1,20}){0,2}$/;
 

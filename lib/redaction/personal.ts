@@ -1,7 +1,8 @@
 import { IBAN_LENGTHS, ibanEnd, isCard, isEpoch, passesLuhn } from "./checksums.ts";
 import { type Detector, type Span, whole } from "./detector.ts";
 
-const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/gi;
+/** A UUID, which is an id and is never masked. */
+export const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/gi;
 const ORDER_PREFIX = /\b(?:ord|order|inv|invoice|po|ref|sku|ticket|txn|req|job|run)[_-]$/i;
 const HEX = /^[0-9a-f]{20,}$/i;
 /** `logo@2x.png` and `left-pad@1.3.0-rc.two` are not addresses. */
