@@ -143,5 +143,6 @@ Deno.test("a memoized function answers rightly when its keys share slots", () =>
   const keys = Array.from({ length: 20_000 }, (_, i) => "k".repeat(i % 70) + i);
   for (const key of [...keys, "", ...keys]) assertEquals(twice(key), key + key);
   computed = 0;
-  assertEquals([twice("name"), twice("name"), computed], ["namename", "namename", 1]);
+  for (const key of "abababab") assertEquals(twice(key), key + key);
+  assertEquals(computed, 4);
 });

@@ -1,4 +1,4 @@
-// Redacts 30 MB of texts, each with a new field name, and prints how many megabytes stay in memory.
+// Redacts 30 MB of texts, each with a new field name twice, and prints how many megabytes stay in memory.
 import { defaultRedactor } from "../../../lib/adapters.ts";
 
 function heap(): number {
@@ -7,5 +7,7 @@ function heap(): number {
 }
 
 const before = heap();
-for (let i = 0; i < 100; i++) defaultRedactor(`${"x ".repeat(150_000)}a_long_field_name_${i}=1`);
+for (let i = 0; i < 100; i++) {
+  defaultRedactor("x ".repeat(150_000) + `a_long_field_name_${i}=1 `.repeat(2));
+}
 console.log(heap() - before);
