@@ -42,6 +42,12 @@ const moreToMask: [unknown, string][] = [
     "birthDate",
     "OPENAI_KEY",
     "secBypassRet",
+    "SSNs",
+    "userJWTs",
+    "taxIds",
+    "nationalIDs",
+    "größePIN",
+    "ｐｉｎ_ｎｏ",
   ].map((key): [unknown, string] => [{ [key]: ["opensesame"] }, "opensesame"]),
   ...[
     "password=opensesame",
@@ -274,7 +280,18 @@ Deno.test("a megabyte of one character comes back whole or masked, never withhel
     assert(defaultRedactor(text) === text, unit);
   }
   assertEquals(defaultRedactor(`pin=abcd${"\\".repeat(2 ** 20)}x y`), `pin=${X} y`);
+  assertEquals(defaultRedactor(`pin=${"a".repeat(2 ** 23 - 9)} y`), `pin=${X} y`);
   assertEquals(defaultRedactor("x " + "7".repeat(2 ** 23 - 9)), `x ${X}`);
+});
+
+Deno.test("a name is judged by its words, however long it is", () => {
+  const redact = redactFields(["line1", "straße"]);
+  const isMasked = (name: string) => Object.values(redact({ [name]: 1 }) as object)[0] === X;
+  const long = (unit: string) => unit.repeat(2 ** 19);
+  const masked = ["XMLPin", "pin2No", "addressLine_1b", "alteStraße", `pin${long("_no")}`];
+  const kept = ["spin", "SPIN", "pinNote", "line12", "äpin", "tokenCOUNT", "größeTokenAt"];
+  const longKept = ["_", "1", "_no", "_pin", "_l"].map((unit) => `pin${long(unit)}_x`);
+  assertEquals([...masked, ...kept, ...longKept].filter(isMasked), masked);
 });
 
 Deno.test("a remembered name does not keep its text in memory", async () => {

@@ -1,4 +1,4 @@
-import type { Detector, Span } from "./detector.ts";
+import { type Detector, lengthAt, type Span } from "./detector.ts";
 import type { NameTest } from "./field_names.ts";
 
 /** Harmless as field names, but credentials in a query string. */
@@ -6,22 +6,21 @@ const QUERY_NAMES = /^(?:key|sig|code|sid|session(?:_?id)?|(?:[\w-]+[_-])?signat
 /** Headers whose value has spaces in it, wherever on a line they stand. */
 const LONG_HEADERS = /[Cc]ookie$|Authorization$/;
 const NOTHING = /(?:true|false|null|undefined)(?![^\s,;}\]])/y;
-/** Groups of digits, or a word too short to be a keyword. Text can hold these most densely. */
-const SIMPLE = /(?:\d{2,6}(?: \d{2,8}){1,5}|\w{1,3})(?=[\s&]|$)/y;
 const COUNT = /[\d{]/y;
 const OPENING_QUOTE = /\\{0,15}["'`]/y;
-const SCHEME = /(?:bearer|basic|token|apikey|negotiate) +/iy;
+const SCHEME = /(?:bearer|basic|token|apikey|negotiate) +/;
+const DIGIT_GROUPS = /\d{2,6}(?: \d{2,8}){1,5}(?=[\s&]|$)/;
 const WORD_END =
   /[\s&]|%(?=26)|\\(?=\\{0,14}["'`](?!\w))|["'`](?!\w)|[,;](?=\s|\\{0,15}["']|[\w-]{1,40}[=:]|$)|[)}](?![^\s,;)}\]"])/g;
+/** A value without quotes or brackets. */
+const BARE = new RegExp(
+  `${DIGIT_GROUPS.source}|(?:${SCHEME.source})?[^]*?(?=${WORD_END.source}|$)`,
+  "iy",
+);
 /** YAML's block scalar, which goes on for as long as lines are indented. */
 const BLOCK = /[|>][+-]?\r?\n/y;
 const BLOCK_END = /\n(?![ \t])/g;
 const LINE_END = /[\r\n]|\\(?=[rn])/g;
-
-function lengthAt(sticky: RegExp, text: string, at: number): number {
-  sticky.lastIndex = at;
-  return sticky.test(text) ? sticky.lastIndex - at : 0;
-}
 
 /** Where a pattern of one character next matches, or else the end. */
 function next(pattern: RegExp, text: string, from: number): number {
@@ -52,17 +51,16 @@ function closingBracket(text: string, from: number): number {
 
 /** The value that starts at `start`. One that is never closed runs to the end of the text. */
 function valueAt(text: string, start: number, fillsLine = false): Span | undefined {
-  const bare = fillsLine ? 0 : lengthAt(SIMPLE, text, start);
-  if (bare) return [start, start + bare];
-  if (lengthAt(NOTHING, text, start)) return;
-  const quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start));
+  const first = text[start];
+  if ("tfnu".includes(first) && lengthAt(NOTHING, text, start)) return;
+  const quote = "\\\"'`".includes(first) &&
+    text.substr(start, lengthAt(OPENING_QUOTE, text, start));
   let end;
   if (quote) end = closingQuote(text, start += quote.length, quote);
-  else if (lengthAt(BLOCK, text, start)) end = next(BLOCK_END, text, start);
+  else if ("|>".includes(first) && lengthAt(BLOCK, text, start)) end = next(BLOCK_END, text, start);
   else if (fillsLine) end = next(LINE_END, text, start);
-  else if (text[start] === "{" || text[start] === "[") {
-    end = next(WORD_END, text, closingBracket(text, start));
-  } else end = next(WORD_END, text, start + lengthAt(SCHEME, text, start));
+  else if (first === "{" || first === "[") end = next(WORD_END, text, closingBracket(text, start));
+  else end = start + lengthAt(BARE, text, start);
   return end > start ? [start, end] : undefined;
 }
 

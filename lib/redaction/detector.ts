@@ -34,6 +34,7 @@ const MAX_PASSES = 4;
  */
 export function textMasker(detectors: readonly Detector[]): (text: string) => string {
   const sieve = sieveOf(detectors.map(({ needs }) => needs));
+  const searches = detectors.map(searchOf);
   const count = detectors.length;
   return (text) => {
     let awake = text.length < MIN_LENGTH ? 0 : sieve(text);
@@ -41,7 +42,7 @@ export function textMasker(detectors: readonly Detector[]): (text: string) => st
     let unchanged = 0;
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       for (let i = 0; i < count; i++) {
-        const masked = awake & 1 << i ? apply(detectors[i], text) : text;
+        const masked = awake & 1 << i ? searches[i](text) : text;
         if (masked !== text) {
           awake = sieve(text = masked);
           unchanged = detectors[i].settles ? 1 : 0;
@@ -52,26 +53,35 @@ export function textMasker(detectors: readonly Detector[]): (text: string) => st
   };
 }
 
-function apply(detector: Detector, text: string): string {
-  const { within } = detector;
-  return within ? within(text, (stretch) => search(detector, stretch)) : search(detector, text);
+/** Builds the function that masks, once, what one detector finds. */
+function searchOf(
+  { pattern, within, locate = whole, overlaps }: Detector,
+): (text: string) => string {
+  const search = (text: string): string => {
+    pattern.lastIndex = 0;
+    let match = pattern.exec(text);
+    if (!match) return text;
+    const kept: string[] = [];
+    let done = 0;
+    do {
+      const after = overlaps ? match.index + 1 : pattern.lastIndex;
+      const span = locate(match, text);
+      if (span) {
+        kept.push(text.slice(done, Math.max(done, span[0])));
+        done = span[1];
+      }
+      pattern.lastIndex = span ? Math.max(done, match.index + 1) : after;
+    } while ((match = pattern.exec(text)));
+    kept.push(text.slice(done));
+    return kept.join(PLACEHOLDER);
+  };
+  return within ? (text) => within(text, search) : search;
 }
 
-function search({ pattern, locate, overlaps }: Detector, text: string): string {
-  let kept: string[] | undefined;
-  let done = 0;
-  pattern.lastIndex = 0;
-  for (let match; (match = pattern.exec(text));) {
-    const after = pattern.lastIndex;
-    const span = locate ? locate(match, text) : whole(match);
-    if (span) {
-      (kept ??= []).push(text.slice(done, Math.max(done, span[0])));
-      done = span[1];
-    }
-    pattern.lastIndex = span ? Math.max(done, match.index + 1) : overlaps ? match.index + 1 : after;
-  }
-  kept?.push(text.slice(done));
-  return kept?.join(PLACEHOLDER) ?? text;
+/** How much a sticky pattern matches at a place. */
+export function lengthAt(sticky: RegExp, text: string, at: number): number {
+  sticky.lastIndex = at;
+  return sticky.test(text) ? sticky.lastIndex - at : 0;
 }
 
 /** The span of the whole match. */

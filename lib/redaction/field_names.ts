@@ -1,4 +1,5 @@
 import { memoize } from "../values/memoize.ts";
+import { squash, wordTest } from "./spelling.ts";
 
 /**
  * What a field's name says of its value. `"text"` is for names such as `tokens`, which hold either
@@ -20,10 +21,6 @@ export interface FieldNames {
 }
 
 const list = (text: string): string[] => text.trim().split(/\s+/);
-
-/** Matches a whole word of the list. A `Set` would first have to hash each new string. */
-const oneOf = (words: string[], ending = ""): RegExp =>
-  new RegExp(`^(?:${words.join("|")})${ending}$`, "i");
 
 /** Names of things that grant access. */
 export const CREDENTIAL_NAMES: FieldNames = {
@@ -49,61 +46,37 @@ export const PERSONAL_NAMES: FieldNames = {
 };
 
 /** Last words that describe a secret without being one: `tokenCount`, `passwordChangedAt`. */
-const ABOUT = oneOf(list(`
+const ABOUT = list(`
   at count type name length expires expiry expiration in ttl policy status usage limit budget used
   remaining arn id ids symbol brand on date time ms size version amount price cost fee balance total
-  rate address endpoint`));
+  rate address endpoint`);
 /** Last words that add nothing to the one before: `ssnNumber`, `authHeader`, `pwdHash`. */
-const FILLER = /^(?:\d+|number|num|no|code|value|hash|header)$/i;
-/** Names are nearly always ASCII, for which the Unicode steps are slow and change nothing. */
-const ASCII = /^[ -~]*$/;
-const ONE_PIECE = /^[A-Za-z0-9]*$/;
+const FILLER = list("\\d+ number num no code value hash header");
 const HARMLESS = /secretar|tokeni[sz]|syntax|bypass/g;
-
-/** A name without its spelling: `X-Api-Key` and `xApiKey` give the same. */
-export function squash(name: string): string {
-  if (ONE_PIECE.test(name)) return name.toLowerCase();
-  if (ASCII.test(name)) return name.toLowerCase().replace(/[^a-z0-9]+/g, "");
-  return name.normalize("NFKC").toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "");
-}
-
-function wordsOf(name: string): string[] {
-  const words = ASCII.test(name)
-    ? name.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+/g)
-    : name.normalize("NFKC").match(/\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}]+|\d+/gu);
-  return words ?? [];
-}
-
-function hasPhrase(words: string[], phrase: string): boolean {
-  return words.some((_, start) => {
-    let run = "";
-    while (start < words.length && run.length < phrase.length) run += words[start++].toLowerCase();
-    return run === phrase;
-  });
-}
+const endsWithAbout = wordTest(({ words, gap }) => `${words(ABOUT)}${gap}$`);
 
 /** Builds the test for some lists of names. */
 export function nameTest(lists: readonly FieldNames[]): NameTest {
   const parts = new RegExp(lists.flatMap((names) => names.parts).join("|"));
-  const endsWithPart = new RegExp(`(?:${parts.source}|secretid)$`);
+  const endsWithPart = new RegExp(`(?:${parts.source}|secretid)s?$`);
   const lastWords = lists.flatMap((names) => names.words);
-  const [alone, plural] = [oneOf(lastWords), oneOf(lastWords, "s?")];
   const phrases = lists.flatMap((names) => names.phrases ?? []);
-  const anything = new RegExp([parts.source, ...lastWords, ...phrases].join("|"));
+  const exactly = new RegExp(`^(?:${[...lastWords, ...phrases].join("|") || "[]"})$`);
+  const hasWords = wordTest(({ words, gap }) => {
+    const last = words(lastWords.map((word) => `${word}s?`));
+    const phrase = words(phrases.map((phrase) => [...phrase].join(gap)));
+    return `${last}${gap}(?:${words(FILLER)}${gap})*$|${phrase}`;
+  });
 
-  const judge: NameTest = (name) => {
+  return memoize((name) => {
+    if (hasWords(name)) return "all";
     const squashed = squash(name);
-    if (!anything.test(squashed)) return;
-    const words = wordsOf(name);
-    if (phrases.some((phrase) => squashed === phrase || hasPhrase(words, phrase))) return "all";
-    const last = words.findLast((word) => !FILLER.test(word)) ?? "";
-    if (plural.test(last) || alone.test(squashed)) return "all";
+    if (exactly.test(squashed)) return "all";
     if (!parts.test(squashed.replace(HARMLESS, ""))) return;
     // The last word is part of the secret's own name in `taxId` and `birthDate`.
-    if (ABOUT.test(words.at(-1) ?? "") && !endsWithPart.test(squashed)) return;
+    if (endsWithAbout(name) && !endsWithPart.test(squashed)) return;
     return squashed.includes("tokens") && !parts.test(squashed.replace("tokens", ""))
       ? "text"
       : "all";
-  };
-  return memoize(judge);
+  });
 }

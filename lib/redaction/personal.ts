@@ -1,9 +1,15 @@
 import { IBAN_LENGTHS, ibanEnd, isCard, isEpoch, passesLuhn } from "./checksums.ts";
-import { type Detector, type Span, whole } from "./detector.ts";
+import { type Detector, lengthAt, type Span, whole } from "./detector.ts";
 
+/** A UUID from its first hyphen on, which is far quicker to find than its start. */
+const UUID_TAIL = /-(?<=[0-9a-f]{8}-)(?:[0-9a-f]{4}-){3}[0-9a-f]{12}/gi;
 /** A UUID, which is an id and is never masked. */
-export const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/gi;
-const ORDER_PREFIX = /\b(?:ord|order|inv|invoice|po|ref|sku|ticket|txn|req|job|run)[_-]$/i;
+export const UUID: RegExp = new RegExp(`[0-9a-f]{8}${UUID_TAIL.source}`);
+// These three are tried where a run of digits starts.
+const FRACTION = /(?<=(?<![\d.])\d{1,12}\.)\d/y;
+const IN_ID =
+  /(?<=(?<!\\)[a-z]|\b(?:ord|order|inv|invoice|po|ref|sku|ticket|txn|req|job|run)[_-])\d|\d+[a-z]/iy;
+const WORD = /(?<=([a-z0-9]{0,20}))\d+[a-z0-9]{0,20}/iy;
 const HEX = /^[0-9a-f]{20,}$/i;
 /** `logo@2x.png` and `left-pad@1.3.0-rc.two` are not addresses. */
 const NOT_A_DOMAIN = /^\d+(?:\.\d+)?x\.[a-z]+$|^v?\d+\.\d+\.\d+/;
@@ -14,27 +20,24 @@ const digitsOf = (text: string): string => text.replace(/\D/g, "");
 function outsideUuid(text: string, span: Span): Span | undefined {
   if (text[span[0] - 1] !== "-" && !text.slice(span[0], span[1] + 1).includes("-")) return span;
   const from = Math.max(0, span[0] - 35);
-  UUID.lastIndex = 0;
-  for (let found; (found = UUID.exec(text.slice(from, span[0] + 36)));) {
-    if (from + found.index <= span[0] && span[0] < from + UUID.lastIndex) return;
+  const around = text.slice(from, span[0] + 36);
+  UUID_TAIL.lastIndex = 0;
+  while (UUID_TAIL.test(around)) {
+    const end = from + UUID_TAIL.lastIndex;
+    if (end - 36 <= span[0] && span[0] < end) return;
   }
   return span;
 }
 
 function locateDigitRun(match: RegExpExecArray, text: string): Span | undefined {
-  const digits = match[0];
-  if (isEpoch(digits)) return;
-  const span = whole(match);
-  const before = text.slice(Math.max(0, span[0] - 20), span[0]);
-  const after = text.slice(span[1], span[1] + 20);
-  // The digits after a decimal point.
-  if (/(?<![\d.])\d{1,12}\.$/.test(before)) return;
+  const { 0: digits, index } = match;
+  if (isEpoch(digits) || lengthAt(FRACTION, text, index)) return;
   if (isCard(digits)) {
-    const word = /[a-z0-9]*$/i.exec(before)![0] + digits + /^[a-z0-9]*/i.exec(after)![0];
-    return HEX.test(word) ? undefined : outsideUuid(text, span);
-  }
-  const inId = /(?<!\\)[a-z]$/i.test(before) || /^[a-z]/i.test(after) || ORDER_PREFIX.test(before);
-  return inId ? undefined : outsideUuid(text, span);
+    WORD.lastIndex = index;
+    const [rest, before] = WORD.exec(text)!;
+    if (HEX.test(before + rest)) return;
+  } else if (lengthAt(IN_ID, text, index)) return;
+  return outsideUuid(text, whole(match));
 }
 
 /** Tries each number of groups, since an expiry date or an amount often follows a card. */

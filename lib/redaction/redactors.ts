@@ -3,9 +3,10 @@ import type { Json } from "../values/json.ts";
 import { toPlain } from "../values/plain.ts";
 import { CREDENTIAL_DETECTORS } from "./credentials.ts";
 import { PLACEHOLDER } from "./detector.ts";
-import { CREDENTIAL_NAMES, PERSONAL_NAMES, squash } from "./field_names.ts";
+import { CREDENTIAL_NAMES, PERSONAL_NAMES } from "./field_names.ts";
 import { createMasker, type Masker, type MaskRules } from "./masker.ts";
 import { PERSONAL_DETECTORS } from "./personal.ts";
+import { squash } from "./spelling.ts";
 
 /**
  * Turns arguments, a result or an error's text into what the log stores. It is given its own copy,

@@ -51,8 +51,13 @@ const HOSTILE: (string | (() => string))[] = [
   () => `k${Math.floor(random() * 1e6)}=`,
   () => `${newName()}=&`,
   () => `${newName()}pw=`,
+  () => `${letter()}${letter()}Pw=1 `,
+  "|4111111111111111-4111111111111111",
+  "1://<DE89中ab://\\DE89{No1234567890123basic value+No123",
   "a".repeat(15) + " ",
 ];
+/** Secrets that uncover each other, so that all the text after them is searched four times. */
+const CASCADE = "123-45-6789+14155552671+14155552671pin 123 ";
 
 /** Values that are built to be slow by their shape. */
 const HOSTILE_VALUES: Record<string, () => unknown> = {
@@ -63,9 +68,9 @@ const HOSTILE_VALUES: Record<string, () => unknown> = {
     Object.fromEntries(range(80_000).map(() => [`${newName()}@b.cc`, 0])),
 };
 
-function speedOf(unit: string | (() => string), rounds: number, size = 1e6) {
+function speedOf(unit: string | (() => string), rounds: number, size = 1e6, start = "") {
   const next = typeof unit === "string" ? () => unit : unit;
-  const text = range(Math.ceil(size / next().length)).map(next).join("");
+  const text = start + range(Math.ceil(size / next().length)).map(next).join("");
   return rates({ text: () => (defaultRedactor(text), text.length / 1e6) }, rounds).then((
     { text },
   ) => text);
@@ -76,18 +81,17 @@ export async function redaction(): Promise<void> {
   const prose = await speedOf(PROSE, 5);
   row("Prose", prose, target(prose, "≥", 50));
   for (const [name, unit] of Object.entries(USUAL)) row(name, await speedOf(unit, 3), "");
-  let speeds: [number, typeof HOSTILE[0]][] = [];
-  for (const unit of HOSTILE) speeds.push([await speedOf(unit, 1, 2e5), unit]);
-  // One short run finds the slowest few, which are then timed with care.
-  speeds = speeds.sort(([a], [b]) => a - b).slice(0, 4);
-  for (const speed of speeds) speed[0] = await speedOf(speed[1], 5);
-  const [[worst, slowest]] = speeds.sort(([a], [b]) => a - b);
-  const unit = typeof slowest === "string" ? slowest : slowest();
-  row(
-    `The worst of ${HOSTILE.length} hostile texts, \`${unit.slice(0, 20).trim()}\` repeated`,
-    worst,
-    target(worst, "≥", 10),
-  );
+  for (const [start, how] of [["", ""], [CASCADE, ", searched four times"]]) {
+    let speeds: [number, typeof HOSTILE[0]][] = [];
+    for (const unit of HOSTILE) speeds.push([await speedOf(unit, 1, 5e4, start), unit]);
+    // One short run finds the slowest few, which are then timed with care.
+    speeds = speeds.sort(([a], [b]) => a - b).slice(0, 3);
+    for (const speed of speeds) speed[0] = await speedOf(speed[1], 3, 1e6, start);
+    const [[worst, slowest]] = speeds.sort(([a], [b]) => a - b);
+    const unit = (typeof slowest === "string" ? slowest : slowest()).slice(0, 12).trim();
+    const name = `The worst of ${HOSTILE.length} hostile texts${how}: \`${unit}\``;
+    row(name, worst, target(worst, "≥", 10));
+  }
 
   const values: [speed: number, copying: number, name: string][] = [];
   for (const [name, make] of Object.entries(HOSTILE_VALUES)) {

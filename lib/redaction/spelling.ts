@@ -1,0 +1,42 @@
+/** Names are nearly always ASCII, for which the Unicode steps are slow and change nothing. */
+const ASCII = /^[ -~]*$/;
+const ONE_PIECE = /^[A-Za-z0-9]*$/;
+
+/** A name without its spelling: `X-Api-Key` and `xApiKey` give the same. */
+export function squash(name: string): string {
+  if (ONE_PIECE.test(name)) return name.toLowerCase();
+  if (ASCII.test(name)) return name.toLowerCase().replace(/[^a-z0-9]+/g, "");
+  return name.normalize("NFKC").toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "");
+}
+
+/** The pieces of a pattern for the words of a name. `XMLHttp_id2` has XML, Http, id and 2. */
+export interface Spelling {
+  /** One of `patterns`, in any case, from the start of a word to the end of one. */
+  words(patterns: readonly string[]): string;
+  /** What may stand between two words. */
+  gap: string;
+}
+
+function spellingOf(upper: string, lower: string, caseless: string): Spelling {
+  const insideWord = [
+    `(?<=[${lower}${caseless}])[${lower}${caseless}]`,
+    `(?<=[${upper}])(?:[${lower}]|[${upper}](?![${lower}]))`,
+    "(?<=\\d)\\d",
+  ];
+  const edge = `(?!${insideWord.join("|")})`;
+  return {
+    words: (patterns) => patterns.length ? `${edge}(?i:${patterns.join("|")})${edge}` : "[]",
+    gap: `[^${upper}${lower}${caseless}\\d]*`,
+  };
+}
+
+/** Builds a test of a name's words. Its Unicode form is slow to compile, so that waits for a need. */
+export function wordTest(pattern: (spelling: Spelling) => string): (name: string) => boolean {
+  const ascii = new RegExp(pattern(spellingOf("A-Z", "a-z", "")));
+  let unicode: RegExp | undefined;
+  return (name) => {
+    if (ASCII.test(name)) return ascii.test(name);
+    unicode ??= new RegExp(pattern(spellingOf("\\p{Lu}", "\\p{Ll}", "\\p{Lo}")), "u");
+    return unicode.test(name.normalize("NFKC"));
+  };
+}
