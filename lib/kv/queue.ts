@@ -1,3 +1,4 @@
+import { nextTick } from "node:process";
 import { AuditUnavailableError } from "../errors.ts";
 import { unavailable } from "./time.ts";
 
@@ -39,6 +40,7 @@ export class Queue<Work> {
   readonly #step: () => Promise<void>;
   readonly #hasWork: () => boolean;
   #running?: Promise<void>;
+  #watchdog?: ReturnType<typeof setInterval>;
   #closed = false;
 
   /** `step` must not throw, and must yield. It is called while jobs wait, or `hasWork` says so. */
@@ -91,7 +93,7 @@ export class Queue<Work> {
   }
 
   async #run(): Promise<void> {
-    const watchdog = setInterval(() => this.#expire(), Math.min(100, this.#deadlineMs / 10));
+    if (!this.#watchdog) nextTick(this.#watch);
     do {
       await this.#step();
       this.jobs = this.jobs.filter((job) => !job.done);
@@ -99,9 +101,16 @@ export class Queue<Work> {
     for (const job of this.jobs.splice(0)) {
       this.fail(job, unavailable(this.fault ?? "it was closed"));
     }
-    clearInterval(watchdog);
     this.#running = undefined;
+    nextTick(this.#watch);
   }
+
+  /** Runs the watchdog while jobs wait. Timers are slow to set, so no caller waits for this. */
+  #watch = (): void => {
+    if (this.#running) {
+      this.#watchdog ??= setInterval(() => this.#expire(), Math.min(100, this.#deadlineMs / 10));
+    } else this.#watchdog = void clearInterval(this.#watchdog);
+  };
 
   #expire(): void {
     const now = performance.now();
