@@ -125,3 +125,34 @@ Deno.test("an entry that was prepared ahead is not sent once its caller has give
   assert(givenUp.size > 0);
   assertEquals(sentTooLate, []);
 });
+
+Deno.test("work that was prepared ahead is planned anew if what it read has expired since", async () => {
+  using kv = await Deno.openKv(":memory:");
+  let now = 0, isSending = false, hasRunAhead = false;
+  await using log = new KvAuditLog({
+    kv: intercepted(kv, async (commit) => {
+      isSending = true;
+      const result = await commit();
+      isSending = false;
+      if (hasRunAhead) now = 1000;
+      return result;
+    }),
+  });
+  log.records.clock = () => now;
+  const permit = addressOf<{ expiresAt: number }>("test", "permit");
+  await log.commit(undefined, (tx) => tx.set(permit, { expiresAt: 1000 }));
+  await warmUp(log);
+  const plannedAt = new Map<number, number>();
+  const ranAhead = new Set<number>();
+  await Promise.all(
+    range(5000).map((n) =>
+      log.commit(input(), (tx) => {
+        tx.get(permit);
+        plannedAt.set(n, now);
+        hasRunAhead ||= isSending;
+        if (isSending) ranAhead.add(n);
+      })
+    ),
+  );
+  assertEquals(new Set([...ranAhead].map((n) => plannedAt.get(n))), new Set([1000]));
+});

@@ -29,6 +29,13 @@ export interface Load<Item> {
   items: Item[];
 }
 
+/** Whether a load that has waited may still be sent: nobody has given up, and nothing has expired. */
+export function isCurrent({ members, batch }: Load<unknown>): boolean {
+  const now = batch.records.clock();
+  return !members.some(([job]) => job.done) &&
+    !batch.reads.values().some(([, { value }]) => now >= (value?.expiresAt ?? Infinity));
+}
+
 /** What the writer knows of the store. */
 export interface Outlook {
   headIsStale: boolean;

@@ -3,8 +3,9 @@ import { isFinal, withFormat } from "./database.ts";
 import { Guesses } from "./guesses.ts";
 import { isLocked } from "./open.ts";
 import { Pace, stragglers } from "./pace.ts";
-import { type Load, needsHead, Planner, type Work } from "./planner.ts";
+import { isCurrent, type Load, needsHead, Planner, type Work } from "./planner.ts";
 import { type LateOptions, Queue } from "./queue.ts";
+import { Receipt, type Try } from "./receipt.ts";
 import type { Records } from "./records.ts";
 import { backOff, unavailable } from "./time.ts";
 import { Turns } from "./turns.ts";
@@ -29,23 +30,21 @@ export interface Extension<Head> {
   landed(versionstamp: string): Head;
 }
 
-/** One try at a commit. */
-interface Attempt<Head, Item> extends Load<Item> {
+interface Attempt<Head, Item> extends Try, Load<Item> {
   extension?: Extension<Head>;
-  /** The store has answered that its checks failed. */
-  refused?: boolean;
 }
 
-const RECEIPT_TTL_MS = 24 * 3_600_000;
+/** An attempt that is on its way. */
+interface Flight<Head, Item> {
+  attempt: Attempt<Head, Item>;
+  start: number;
+  answer: Promise<Deno.KvCommitResult | Deno.KvCommitError>;
+}
+
 /** How long a writer that nobody waits for goes on trying to learn the fate of a commit. */
 const DOUBT_MS = 5 * 60_000;
 
-/**
- * Puts everything that waits into one atomic commit, and answers only when that is stored.
- *
- * A remote commit can land while reporting failure, or land late. So each commit checks and sets
- * this writer's receipt: at most one unanswered attempt can land, and the receipt says which.
- */
+/** Puts everything that waits into one atomic commit, and answers only when that is stored. */
 export class Writer<Head, Item extends { bytes: number }> {
   readonly #records: Records;
   readonly #sequence: Sequence<Head, Item>;
@@ -54,28 +53,25 @@ export class Writer<Head, Item extends { bytes: number }> {
   readonly #guesses: Guesses;
   readonly #planner: Planner<Item>;
   readonly #pace = new Pace();
-  readonly #receipt: Deno.AtomicCheck;
+  readonly #receipt: Receipt<Attempt<Head, Item>>;
   #head?: Head;
   #headIsStale = true;
-  /** Attempts that may have landed, or may yet. */
-  #doubts: Attempt<Head, Item>[] = [];
   #doubtUntil = 0;
   /** The last batch, if it is to be read again before the next. */
   #failed?: Batch;
   #failures = 0;
   /** The store has thrown, and has taken no commit since. */
   #isDown = false;
-  /** The next attempt, which was prepared while the last was on its way, and saw it land. */
-  #ahead?: Attempt<Head, Item>;
+  /** The attempt that was prepared while the last was on its way, and was sent when that landed. */
+  #ahead?: Flight<Head, Item>;
 
   constructor(records: Records, sequence: Sequence<Head, Item>) {
     this.#records = records;
     this.#sequence = sequence;
     this.#turns = new Turns([...sequence.prefix, "turn"]);
-    const key = [...sequence.prefix, "receipt", crypto.randomUUID()];
-    this.#receipt = { key, versionstamp: null };
+    this.#receipt = new Receipt(sequence.prefix);
     this.#guesses = new Guesses(records);
-    const inDoubt = (): boolean => this.#doubts.length > 0 && performance.now() < this.#doubtUntil;
+    const inDoubt = (): boolean => this.#receipt.inDoubt && performance.now() < this.#doubtUntil;
     this.#queue = new Queue(records.database.deadlineMs, () => this.#step(), inDoubt);
     this.#planner = new Planner(records, this.#queue, this.#guesses);
   }
@@ -97,21 +93,14 @@ export class Writer<Head, Item extends { bytes: number }> {
   }
 
   async #step(): Promise<void> {
-    let attempt = this.#ahead;
+    const ahead = this.#ahead;
     this.#ahead = undefined;
     try {
-      // A job whose caller has given up is never sent.
-      if (!attempt || attempt.members.some(([job]) => job.done)) {
-        const share = await this.#pace.next(() => this.#queue.jobs.length);
-        if (this.#failed || (this.#headIsStale && this.#needsHead())) await this.#catchUp();
-        attempt = this.#prepare(share);
-      }
-      for (const [job] of attempt.members) job.work.triedIn = attempt.id;
-      const writes = attempt.items.length + attempt.batch.writes.size;
-      // With doubts, even an empty commit is of use: it moves the receipt, which settles them.
-      if (writes || this.#doubts.length || (this.#isDown && attempt.members.length)) {
-        await this.#commit(attempt);
-      } else if (attempt.members.length) this.#failed = attempt.batch;
+      if (ahead) return await this.#follow(ahead);
+      const share = await this.#pace.next(() => this.#queue.jobs.length);
+      if (this.#failed || (this.#headIsStale && this.#needsHead())) await this.#catchUp();
+      const flight = this.#send(this.#prepare(share));
+      if (flight) await this.#follow(flight);
     } catch (error) {
       this.#queue.fault = error;
       this.#isDown ||= !isLocked(error);
@@ -142,12 +131,8 @@ export class Writer<Head, Item extends { bytes: number }> {
       ])
     );
     this.#failed = undefined;
-    this.#receipt.versionstamp = receipt.versionstamp;
-    const landed = this.#doubts.find(({ id }) =>
-      BigInt(id) === (receipt.value as Deno.KvU64 | null)?.value
-    );
+    const landed = this.#receipt.read(receipt);
     if (landed) return this.#settle(landed, receipt.versionstamp!);
-    this.#doubts = this.#doubts.filter(({ refused }) => !refused);
     if (!head) return;
     if ("error" in head) {
       for (const job of this.#queue.jobs) {
@@ -161,7 +146,7 @@ export class Writer<Head, Item extends { bytes: number }> {
   }
 
   #prepare(share: number, follows?: Attempt<Head, Item>): Attempt<Head, Item> {
-    const inDoubt = this.#doubts.length > 0;
+    const { inDoubt } = this.#receipt;
     const outlook = { headIsStale: this.#headIsStale, isDown: this.#isDown, inDoubt };
     const load = this.#planner.plan(share, outlook, follows);
     const head = follows?.extension?.expected ?? this.#head!;
@@ -177,12 +162,26 @@ export class Writer<Head, Item extends { bytes: number }> {
     return next.members.length > current.members.length / 2 ? next : undefined;
   }
 
-  async #commit(attempt: Attempt<Head, Item>): Promise<void> {
+  /** Sends an attempt, if it has anything to store. If not, its guesses are to be read. */
+  #send(attempt: Attempt<Head, Item>): Flight<Head, Item> | undefined {
+    const { id, members, items, batch } = attempt;
+    for (const [job] of members) job.work.triedIn = id;
+    const writes = items.length + batch.writes.size;
+    // With doubts, even an empty commit is of use: it moves the receipt, which settles them.
+    const isDue = writes || this.#receipt.inDoubt || (this.#isDown && members.length);
+    if (isDue || members.length) this.#failed = batch;
+    if (!isDue) return;
     const start = performance.now();
-    this.#failed = attempt.batch;
-    this.#doubts.push(attempt);
-    if (attempt.members.length) this.#doubtUntil = start + DOUBT_MS;
-    const answer = this.#records.database.attempt((kv) => this.#send(kv, attempt));
+    this.#receipt.expect(attempt);
+    if (members.length) this.#doubtUntil = start + DOUBT_MS;
+    const answer = this.#records.database.attempt((kv) => this.#commit(kv, attempt));
+    // A writer that has been closed no longer waits for it.
+    answer.catch(() => {});
+    return { attempt, start, answer };
+  }
+
+  /** Waits for the answer to a commit, and acts on it. */
+  async #follow({ attempt, start, answer }: Flight<Head, Item>): Promise<void> {
     const next = this.#pace.isHalf(attempt.members.length) && this.#prepareNext(attempt);
     let result, ahead;
     try {
@@ -197,20 +196,17 @@ export class Writer<Head, Item extends { bytes: number }> {
     this.#turns.committed(result.ok, ms);
     if (result.ok) {
       this.#pace.landed(attempt.members.length, ms);
-      this.#ahead = ahead;
-      return this.#settle(attempt, result.versionstamp);
+      if (ahead && !isCurrent(ahead)) ahead = undefined;
+      return this.#settle(attempt, result.versionstamp, ahead);
     }
     attempt.refused = true;
     // The first failure is usually a wrong guess, which needs no pause.
     if (this.#failures++) await backOff(this.#failures, 20);
   }
 
-  #send(
-    kv: Deno.Kv,
-    { id, batch, extension }: Attempt<Head, Item>,
-  ): Promise<Deno.KvCommitResult | Deno.KvCommitError> {
-    const atomic = kv.atomic().check(this.#receipt)
-      .set(this.#receipt.key, new Deno.KvU64(BigInt(id)), { expireIn: RECEIPT_TTL_MS });
+  #commit(kv: Deno.Kv, attempt: Attempt<Head, Item>): Flight<Head, Item>["answer"] {
+    const { batch, extension } = attempt;
+    const atomic = this.#receipt.sign(kv.atomic(), attempt);
     if (!this.#records.database.hasFormat) withFormat(atomic);
     if (extension) {
       atomic.check({ key: this.#turns.key, versionstamp: this.#turns.versionstamp ?? null });
@@ -220,14 +216,15 @@ export class Writer<Head, Item extends { bytes: number }> {
     return atomic.commit();
   }
 
-  #settle(attempt: Attempt<Head, Item>, versionstamp: string): void {
+  #settle(attempt: Attempt<Head, Item>, versionstamp: string, next?: Attempt<Head, Item>): void {
     this.#records.database.hasFormat = true;
-    this.#receipt.versionstamp = versionstamp;
+    this.#receipt.settle(versionstamp);
     if (attempt.extension) this.#head = attempt.extension.landed(versionstamp);
-    this.#doubts = [];
     this.#failed = this.#queue.fault = undefined;
     this.#failures = 0;
     this.#isDown = false;
+    // Sent first, so that the store works while the callers are answered.
+    this.#ahead = next && this.#send(next);
     this.#planner.landed(attempt, versionstamp);
   }
 }
