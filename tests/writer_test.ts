@@ -156,3 +156,22 @@ Deno.test("work that was prepared ahead is planned anew if what it read has expi
   );
   assertEquals(new Set([...ranAhead].map((n) => plannedAt.get(n))), new Set([1000]));
 });
+
+Deno.test("a record that a call still holds is guessed rightly, however much is written meanwhile", async () => {
+  using kv = await Deno.openKv(":memory:");
+  let refused = 0;
+  await using log = new KvAuditLog({
+    kv: intercepted(kv, async (commit) => {
+      const result = await commit();
+      if (!result.ok) refused++;
+      return result;
+    }),
+  });
+  const held = counter("held");
+  await log.commit(undefined, (tx) => tx.set(held, { count: 1 }));
+  await Promise.all(
+    range(5000).map((n) => log.commit(undefined, (tx) => tx.set(counter(`${n}`), { count: n }))),
+  );
+  await log.commit(undefined, (tx) => tx.set(held, { count: (tx.get(held)?.count ?? 0) + 1 }));
+  assertEquals([refused, await log.records.read(held)], [0, { count: 2 }]);
+});

@@ -121,9 +121,7 @@ export class Claim {
 
   /** Finds out ahead of the intent what {@linkcode take} would throw, and notices a recovery. */
   async lookAhead(records: Records, running: ReadonlySet<string>): Promise<void> {
-    // In this order, so that a claim which is completed in between is still seen.
-    const open = await records.read(this.#at.open);
-    const done = open ? undefined : await records.read(this.#at.done);
+    const [open, done] = await records.readTogether(this.#at.open, this.#at.done);
     const isOwn = open?.state === "running" && open.attempt !== undefined &&
       open.attempt === this.#attempt && open.fingerprint === this.#fingerprint;
     if (isOwn && !running.has(open.callId)) {

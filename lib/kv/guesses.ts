@@ -1,11 +1,10 @@
 import type { Address } from "./address.ts";
 import type { Batch, Trial } from "./batch.ts";
+import { KEYS_PER_READ } from "./reads.ts";
 import type { Cell, Records } from "./records.ts";
 
 const GENERATION = 2048;
 const ABSENT: Cell = { versionstamp: null };
-/** KV's limit for `getMany`. */
-const KEYS_PER_READ = 10;
 
 /**
  * What a writer believes that records hold: what it last saw, or else that they are absent. A guess
@@ -15,13 +14,16 @@ export class Guesses {
   readonly #records: Records;
   #young = new Map<string, Cell>();
   #old = new Map<string, Cell>();
+  /** What was written to an address that a call still holds, however long its handler takes. */
+  readonly #held = new WeakMap<Address, Cell>();
   readonly #readAt = new WeakMap<Cell, number>();
 
   constructor(records: Records) {
     this.#records = records;
   }
 
-  of = ({ id }: Address): Cell => this.#young.get(id) ?? this.#old.get(id) ?? ABSENT;
+  of = (address: Address): Cell =>
+    this.#young.get(address.id) ?? this.#old.get(address.id) ?? this.#held.get(address) ?? ABSENT;
 
   /** Whether all that `trial` saw was read from the store after the time `since`. */
   confirm(trial: Trial, since: number): boolean {
@@ -31,12 +33,15 @@ export class Guesses {
 
   /** Notes what a batch wrote. */
   learn(batch: Batch, versionstamp: string): void {
-    for (const [id, { value, chunks, isStaged }] of batch.writes) {
+    for (const [id, { address, value, chunks, isStaged }] of batch.writes) {
       if (value && (!isStaged || batch.reads.has(id))) {
-        this.#set(id, { versionstamp, value, chunks });
+        const cell = { versionstamp, value, chunks };
+        this.#set(id, cell);
+        this.#held.set(address, cell);
       } else {
         this.#young.delete(id);
         this.#old.delete(id);
+        this.#held.delete(address);
       }
     }
   }

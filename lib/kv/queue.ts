@@ -21,8 +21,6 @@ export interface Job<Work> extends LateOptions {
   since: number;
   /** The caller has had its answer. */
   answered: boolean;
-  /** The job has left the queue. */
-  done: boolean;
   resolve(value: unknown): void;
   reject(error: unknown): void;
 }
@@ -33,7 +31,7 @@ export interface Job<Work> extends LateOptions {
  */
 export class Queue<Work> {
   /** In order of arrival. A job stays here until it is settled. */
-  jobs: Job<Work>[] = [];
+  readonly jobs: Set<Job<Work>> = new Set();
   /** The consumer's last fault, which is the reason given to callers who time out. */
   fault: unknown;
   readonly #deadlineMs: number;
@@ -53,15 +51,14 @@ export class Queue<Work> {
   push<T>(work: Work, { persist, onLate }: LateOptions = {}): Promise<T> {
     return new Promise((resolve, reject) => {
       if (this.#closed) throw new AuditUnavailableError("The audit log is closed.");
-      if (this.jobs.length >= MAX_WAITING && !persist) {
+      if (this.jobs.size >= MAX_WAITING && !persist) {
         throw new AuditUnavailableError(`${MAX_WAITING} writes already wait for the audit store.`);
       }
       const since = performance.now();
-      this.jobs.push({
+      this.jobs.add({
         work,
         since,
         answered: false,
-        done: false,
         resolve,
         reject,
         persist,
@@ -75,13 +72,15 @@ export class Queue<Work> {
   succeed(job: Job<Work>, value?: unknown): void {
     if (job.answered) job.onLate?.();
     else job.resolve(value);
-    job.answered = job.done = true;
+    job.answered = true;
+    this.jobs.delete(job);
   }
 
   /** Answers a job that was not stored. */
   fail(job: Job<Work>, error: unknown): void {
     job.reject(error);
-    job.answered = job.done = true;
+    job.answered = true;
+    this.jobs.delete(job);
   }
 
   /** Finishes what waits, for at most the deadline, and takes nothing new. */
@@ -94,13 +93,8 @@ export class Queue<Work> {
 
   async #run(): Promise<void> {
     if (!this.#watchdog) nextTick(this.#watch);
-    do {
-      await this.#step();
-      this.jobs = this.jobs.filter((job) => !job.done);
-    } while ((this.jobs.length || this.#hasWork()) && !this.#closed);
-    for (const job of this.jobs.splice(0)) {
-      this.fail(job, unavailable(this.fault ?? "it was closed"));
-    }
+    do await this.#step(); while ((this.jobs.size || this.#hasWork()) && !this.#closed);
+    for (const job of this.jobs) this.fail(job, unavailable(this.fault ?? "it was closed"));
     this.#running = undefined;
     nextTick(this.#watch);
   }
@@ -116,10 +110,10 @@ export class Queue<Work> {
     const now = performance.now();
     let error;
     for (const job of this.jobs) {
-      if (job.done || now - job.since < this.#deadlineMs) continue;
+      if (now - job.since < this.#deadlineMs) continue;
       job.reject(error ??= unavailable(this.fault ?? `no answer in ${this.#deadlineMs} ms`));
       job.answered = true;
-      job.done = !job.persist || now - job.since > PERSIST_MS;
+      if (!job.persist || now - job.since > PERSIST_MS) this.jobs.delete(job);
     }
   }
 }

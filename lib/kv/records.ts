@@ -11,6 +11,7 @@ import {
   writeChunks,
 } from "./chunks.ts";
 import type { Database } from "./database.ts";
+import { Reads } from "./reads.ts";
 import { isSealed, Seal } from "./seal.ts";
 
 const PAGE = 200;
@@ -46,9 +47,11 @@ export class Records {
   /** The clock that every `expiresAt` is on. */
   clock: () => number = Date.now;
   readonly #seal: Seal;
+  readonly #reads: Reads;
 
   constructor(database: Database, secrets: readonly string[]) {
     this.database = database;
+    this.#reads = new Reads(database);
     this.#seal = new Seal(secrets);
   }
 
@@ -88,9 +91,21 @@ export class Records {
 
   /** Reads one record from the store. */
   async read<T extends Stored>(address: Address<T>): Promise<T | undefined> {
-    const cell = await this.decode(address, await this.database.use((kv) => kv.get(address.key)));
-    if (cell.error) throw cell.error;
-    return cell.value as T | undefined;
+    return (await this.readTogether<[T]>(address))[0];
+  }
+
+  /** Reads a few records, as they were at one moment. */
+  async readTogether<T extends Stored[]>(
+    ...addresses: { [I in keyof T]: Address<T[I]> }
+  ): Promise<Partial<T>> {
+    const entries = await this.#reads.get(addresses.map(({ key }) => key));
+    const values = [];
+    for (const [i, address] of addresses.entries()) {
+      const { value, error } = await this.decode(address, entries[i]);
+      if (error) throw error;
+      values.push(value);
+    }
+    return values as Partial<T>;
   }
 
   /** The records under `prefix`. One that cannot be read is left out, and so is never acted on. */

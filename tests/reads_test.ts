@@ -1,0 +1,63 @@
+// Reads of state that share their requests.
+import { assert, assertEquals, assertRejects } from "@std/assert";
+import { KvAuditLog } from "../lib/audit.ts";
+import { addressOf } from "../lib/kv/address.ts";
+import { GovernanceError } from "../mod.ts";
+import { range } from "./support/basics.ts";
+
+const at = (n: number) => addressOf<{ n: number }>("test", `${n}`);
+
+/** A real database, whose answers to `getMany` pass through `onRead`. */
+function watched(kv: Deno.Kv, onRead: (keys: Deno.KvKey[]) => unknown): Deno.Kv {
+  const getMany = async (keys: Deno.KvKey[]) => {
+    const entries = await kv.getMany(keys);
+    await onRead(keys);
+    return entries;
+  };
+  return new Proxy(kv, {
+    get: (_, name) => name === "getMany" ? getMany : Reflect.get(kv, name)?.bind?.(kv),
+  });
+}
+
+Deno.test("reads that are asked for together share requests, and each gets its own record", async () => {
+  using kv = await Deno.openKv(":memory:");
+  let requests: string[][] = [];
+  await using log = new KvAuditLog({ kv: watched(kv, (keys) => requests.push(keys.map(String))) });
+  await log.commit(undefined, (tx) => range(300).forEach((n) => n % 7 && tx.set(at(n), { n })));
+  const expected = (n: number) => n % 7 ? { n } : undefined;
+  requests = [];
+  const groups = range(100).map((n) => n % 3 ? [3 * n, 3 * n + 1] : [3 * n]);
+  assertEquals(
+    await Promise.all(groups.map((group) => log.records.readTogether(...group.map(at)))),
+    groups.map((group) => group.map(expected)),
+  );
+  assert(requests.length <= 20, `${requests.length} requests`);
+  const isOfOneMoment = (group: number[]) =>
+    requests.some((keys) => group.every((n) => keys.includes(String(at(n).key))));
+  assert(groups.every(isOfOneMoment));
+});
+
+Deno.test("a read sees what was committed while an earlier read was on its way", async () => {
+  using kv = await Deno.openKv(":memory:");
+  const [isRead, mayAnswer] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  await using writer = new KvAuditLog({ kv });
+  await using reader = new KvAuditLog({
+    kv: watched(kv, () => (isRead.resolve(), mayAnswer.promise)),
+  });
+  const early = reader.records.read(at(1));
+  await isRead.promise;
+  await writer.commit(undefined, (tx) => tx.set(at(1), { n: 1 }));
+  const late = reader.records.read(at(1));
+  mayAnswer.resolve();
+  assertEquals([await early, await late], [undefined, { n: 1 }]);
+});
+
+Deno.test("a damaged record fails only the read that asked for it", async () => {
+  using kv = await Deno.openKv(":memory:");
+  await using log = new KvAuditLog({ kv });
+  await log.commit(undefined, (tx) => tx.set(at(1), { n: 1 }));
+  await kv.set(at(2).key, new TextEncoder().encode("{"));
+  const [sound, damaged] = [log.records.read(at(1)), log.records.read(at(2))];
+  await assertRejects(() => damaged, GovernanceError, "damaged");
+  assertEquals(await sound, { n: 1 });
+});
