@@ -3,16 +3,13 @@ import { InMemoryAuditLog } from "../../lib/audit.ts";
 import type { GovernOptions } from "../../mod.ts";
 import { contend, type Contender, ratesApart } from "./apart.ts";
 import { bareCommits, record, replay } from "./bare.ts";
-import { app, KEYED, load, newPath, rates, row, table, target } from "./measure.ts";
+import { app, DIAGNOSE, FILL, KEYED, load, newPath, rates, row, table, target } from "./measure.ts";
 
 const SCRIPT = "tests/bench/calls.ts";
 const ROUNDS = 9;
 const WARM_UPS = 3;
 
 type Call = "read" | "write" | "writeRandom";
-
-/** Calls ahead of the first run, so that V8 compiles a path as in a process that has served a while. */
-const FILL = 3200;
 
 const bare = (size: number, commits: number): Contender => async (stack) => {
   const commit = bareCommits(stack.use(await Deno.openKv(newPath())));
@@ -44,7 +41,7 @@ const BUSY = {
   read: governed("read", 64, 3200),
   readStore: replayed("read", 64, 3200),
   write: governed("write", 64, 1280),
-  store: replayed("write", 64, 1280),
+  writeStore: replayed("write", 64, 1280),
   random: governed("writeRandom", 64, 640),
   randomStore: replayed("writeRandom", 64, 640),
   keyedRead: governed("read", 64, 3200, () => KEYED),
@@ -62,7 +59,8 @@ const ALONE = {
   loneKeyedWrite: governed("write", 1, 100, () => KEYED),
 };
 
-const namesOf = <T extends object>(all: T) => Object.keys(all) as (keyof T & string)[];
+const namesOf = <T extends object>(all: T) =>
+  Object.keys(all).filter((name) => DIAGNOSE || !name.endsWith("Store")) as (keyof T & string)[];
 
 export async function calls(): Promise<void> {
   table("Calls", "Path", "Calls a second", "Floor a second", "Ratio", "Target");
@@ -72,7 +70,7 @@ export async function calls(): Promise<void> {
       ["Reads, 64 callers", busy.read, 0.4],
       ["Their commits alone, replayed on bare KV", busy.readStore, 0],
       ["Side effects, 64 callers, keys in order", busy.write, 0.15],
-      ["Their commits alone, replayed on bare KV", busy.store, 0],
+      ["Their commits alone, replayed on bare KV", busy.writeStore, 0],
       ["Side effects, 64 callers, random keys", busy.random, 0.15],
       ["Their commits alone, replayed on bare KV", busy.randomStore, 0],
       ["Reads, 64 callers, `hmacKey`", busy.keyedRead, 0.28],
@@ -81,7 +79,7 @@ export async function calls(): Promise<void> {
     ] as const
   ) {
     const ratio = rate / busy.floor;
-    row(name, rate, busy.floor, ratio, bound ? target(ratio, "≥", bound) : "");
+    if (rate) row(name, rate, busy.floor, ratio, bound ? target(ratio, "≥", bound) : "");
   }
 
   const alone = await ratesApart(SCRIPT, namesOf(ALONE), ROUNDS, WARM_UPS);
@@ -96,7 +94,7 @@ export async function calls(): Promise<void> {
     ] as const
   ) {
     const floor = alone.loneFloor / commits;
-    row(name, rate, floor, floor / rate, bound ? target(floor / rate, "≤", bound) : "");
+    if (rate) row(name, rate, floor, floor / rate, bound ? target(floor / rate, "≤", bound) : "");
   }
 
   await using memory = app({ audit: new InMemoryAuditLog() });

@@ -1,4 +1,4 @@
-// deno task bench [section…] [--million]. It prints Markdown tables.
+// deno task bench [section…] [--million] [--diagnose]. It prints Markdown tables.
 import { cpus } from "node:os";
 import { calls } from "./calls.ts";
 import { features, flue } from "./features.ts";
@@ -7,10 +7,12 @@ import { million } from "./million.ts";
 import { redaction } from "./redaction.ts";
 import { remote } from "./remote.ts";
 import { commands, pages, startup } from "./surfaces.ts";
+import { traffic } from "./traffic.ts";
 import { verification } from "./verification.ts";
 
 const SECTIONS = {
   calls,
+  traffic,
   verification,
   remote,
   redaction,

@@ -5,6 +5,9 @@ import { range } from "../support/basics.ts";
 /** Does some work, and gives how many units of it were done. */
 export type Work = () => number | Promise<number>;
 
+/** Adds the rows that have no target, and say why another row is as it is. */
+export const DIAGNOSE = Deno.args.includes("--diagnose");
+
 export const scratch = Deno.makeTempDirSync({ prefix: "damper-bench-" });
 let files = 0;
 
@@ -65,6 +68,9 @@ export function load(callers: number, total: number, call: () => Promise<unknown
     return total;
   };
 }
+
+/** Calls ahead of the first run, so that V8 compiles a path as in a process that has served a while. */
+export const FILL = 3200;
 
 export const KEYED = { hmacKey: "a key for the benchmark" };
 

@@ -1,7 +1,7 @@
 import { range } from "../support/basics.ts";
 import { run, serve } from "../support/process.ts";
 import { promptRelay } from "../support/relay.ts";
-import { app, row, scratch, table, target } from "./measure.ts";
+import { app, DIAGNOSE, row, scratch, table, target } from "./measure.ts";
 
 const SECONDS = 2;
 
@@ -14,7 +14,7 @@ export async function remote(): Promise<void> {
     "Slowest call, ms",
     "Target",
   );
-  for (const [isolates, bound] of [[1, 3000], [4, 2000], [1, 0], [4, 0]]) {
+  for (const [isolates, bound] of [[1, 3000], [4, 2000], ...DIAGNOSE ? [[1, 0], [4, 0]] : []]) {
     await using server = await serve("tests/support/kv_server.ts", ["10"]);
     using relay = promptRelay(server.url);
     const start = `${Date.now() + 400 + 150 * isolates}`;
