@@ -109,7 +109,7 @@ export class HashChainAuditLog extends AuditLog {
 
   /** The file is opened anew each time, so that one which was moved away is not written to. */
   async #step(): Promise<void> {
-    let jobs;
+    let jobs = this.#queue.jobs;
     try {
       if (this.#written === EMPTY) refuseFileOnDeploy(this.#path);
       const mode = { read: true, append: true, create: true, mode: 0o600 };
@@ -124,18 +124,17 @@ export class HashChainAuditLog extends AuditLog {
       for (const job of jobs) this.#queue.succeed(job, job.work?.line);
     } catch (error) {
       this.#isSound = false;
-      for (const job of jobs ?? this.#queue.jobs) this.#queue.fail(job, unavailable(error));
+      for (const job of jobs) this.#queue.fail(job, unavailable(error));
     }
   }
 
   #nextBatch(): Job<Draft | undefined>[] {
     let room = MAX_BATCH_BYTES;
-    const jobs = [];
-    for (const job of this.#queue.jobs) {
-      jobs.push(job);
-      if ((room -= job.work?.bytes ?? 0) <= 0) break;
-    }
-    return jobs;
+    return this.#queue.jobs.filter((job) => {
+      if (job.done || room <= 0) return false;
+      room -= job.work?.bytes ?? 0;
+      return true;
+    });
   }
 
   async #appendTo(file: Deno.FsFile, drafts: Draft[]): Promise<void> {

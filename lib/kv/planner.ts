@@ -29,6 +29,13 @@ export interface Load<Item> {
   items: Item[];
 }
 
+/** Whether a load that has waited may still be sent: nobody has given up, and nothing has expired. */
+export function isCurrent({ members, batch }: Load<unknown>): boolean {
+  const now = batch.records.clock();
+  return !members.some(([job]) => job.done) &&
+    !batch.reads.values().some(([, { value }]) => now >= (value?.expiresAt ?? Infinity));
+}
+
 /** What the writer knows of the store. */
 export interface Outlook {
   headIsStale: boolean;
@@ -64,7 +71,7 @@ export class Planner<Item extends { bytes: number }> {
     const maxJobs = Math.min(share, this.#maxJobs);
     for (const job of this.#queue.jobs) {
       const { item, plan, probe, triedIn, suspect } = job.work;
-      if (follows && triedIn === follows.id) continue;
+      if (job.done || (follows && triedIn === follows.id)) continue;
       if (needsHead(job.work) && outlook.headIsStale) continue;
       if (probe && !outlook.isDown) {
         this.#queue.succeed(job);
@@ -89,13 +96,6 @@ export class Planner<Item extends { bytes: number }> {
     return load;
   }
 
-  /** Whether a load that has waited may be sent: nobody has given up, and nothing has expired. */
-  isCurrent({ members, batch }: Load<Item>): boolean {
-    const now = this.#records.clock();
-    return members.every(([job]) => this.#queue.jobs.has(job)) &&
-      batch.reads.values().every(([, { value }]) => now < (value?.expiresAt ?? Infinity));
-  }
-
   /** Learns from a load that is stored, and answers its jobs. */
   landed({ batch, members }: Load<Item>, versionstamp: string): void {
     this.#guesses.learn(batch, versionstamp);
@@ -110,7 +110,7 @@ export class Planner<Item extends { bytes: number }> {
     if (members.length !== 1) return;
     const [[job]] = members;
     job.work.suspect = true;
-    if (this.#queue.jobs.delete(job)) this.#queue.jobs.add(job);
+    this.#queue.jobs = [...this.#queue.jobs.filter((other) => other !== job), job];
   }
 
   #answer(job: Job<Work<Item>>, trial: Trial | undefined): void {

@@ -21,6 +21,8 @@ export interface Job<Work> extends LateOptions {
   since: number;
   /** The caller has had its answer. */
   answered: boolean;
+  /** The job has left the queue. */
+  done: boolean;
   resolve(value: unknown): void;
   reject(error: unknown): void;
 }
@@ -30,8 +32,8 @@ export interface Job<Work> extends LateOptions {
  * deadline, even while the consumer hangs.
  */
 export class Queue<Work> {
-  /** In order of arrival. A job stays here until it is settled. */
-  readonly jobs: Set<Job<Work>> = new Set();
+  /** In order of arrival. Not a `Set`, whose old tables keep finished calls from the collector. */
+  jobs: Job<Work>[] = [];
   /** The consumer's last fault, which is the reason given to callers who time out. */
   fault: unknown;
   readonly #deadlineMs: number;
@@ -40,6 +42,8 @@ export class Queue<Work> {
   #running?: Promise<void>;
   #watchdog?: ReturnType<typeof setInterval>;
   #closed = false;
+  /** How many of `jobs` are done. */
+  #finished = 0;
 
   /** `step` must not throw, and must yield. It is called while jobs wait, or `hasWork` says so. */
   constructor(deadlineMs: number, step: () => Promise<void>, hasWork = (): boolean => false) {
@@ -51,14 +55,15 @@ export class Queue<Work> {
   push<T>(work: Work, { persist, onLate }: LateOptions = {}): Promise<T> {
     return new Promise((resolve, reject) => {
       if (this.#closed) throw new AuditUnavailableError("The audit log is closed.");
-      if (this.jobs.size >= MAX_WAITING && !persist) {
+      if (this.jobs.length >= MAX_WAITING && !persist) {
         throw new AuditUnavailableError(`${MAX_WAITING} writes already wait for the audit store.`);
       }
       const since = performance.now();
-      this.jobs.add({
+      this.jobs.push({
         work,
         since,
         answered: false,
+        done: false,
         resolve,
         reject,
         persist,
@@ -72,15 +77,13 @@ export class Queue<Work> {
   succeed(job: Job<Work>, value?: unknown): void {
     if (job.answered) job.onLate?.();
     else job.resolve(value);
-    job.answered = true;
-    this.jobs.delete(job);
+    this.#finish(job);
   }
 
   /** Answers a job that was not stored. */
   fail(job: Job<Work>, error: unknown): void {
     job.reject(error);
-    job.answered = true;
-    this.jobs.delete(job);
+    this.#finish(job);
   }
 
   /** Finishes what waits, for at most the deadline, and takes nothing new. */
@@ -91,10 +94,27 @@ export class Queue<Work> {
     this.#closed = true;
   }
 
+  #finish(job: Job<Work>): void {
+    if (!job.done) this.#finished++;
+    job.answered = job.done = true;
+  }
+
+  /** Drops the jobs that are done. They are nearly always the first, and then the rest go unread. */
+  #sweep(): void {
+    const { jobs } = this;
+    const first = jobs.findIndex((job) => !job.done);
+    this.jobs = first === this.#finished ? jobs.slice(first) : jobs.filter((job) => !job.done);
+    this.#finished = 0;
+  }
+
   async #run(): Promise<void> {
     if (!this.#watchdog) nextTick(this.#watch);
-    do await this.#step(); while ((this.jobs.size || this.#hasWork()) && !this.#closed);
+    do {
+      await this.#step();
+      this.#sweep();
+    } while ((this.jobs.length || this.#hasWork()) && !this.#closed);
     for (const job of this.jobs) this.fail(job, unavailable(this.fault ?? "it was closed"));
+    this.#sweep();
     this.#running = undefined;
     nextTick(this.#watch);
   }
@@ -110,10 +130,10 @@ export class Queue<Work> {
     const now = performance.now();
     let error;
     for (const job of this.jobs) {
-      if (now - job.since < this.#deadlineMs) continue;
+      if (job.done || now - job.since < this.#deadlineMs) continue;
       job.reject(error ??= unavailable(this.fault ?? `no answer in ${this.#deadlineMs} ms`));
       job.answered = true;
-      if (!job.persist || now - job.since > PERSIST_MS) this.jobs.delete(job);
+      if (!job.persist || now - job.since > PERSIST_MS) this.#finish(job);
     }
   }
 }

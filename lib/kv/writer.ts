@@ -3,7 +3,7 @@ import { isFinal, withFormat } from "./database.ts";
 import { Guesses } from "./guesses.ts";
 import { isLocked } from "./open.ts";
 import { Pace, stragglers } from "./pace.ts";
-import { type Load, needsHead, Planner, type Work } from "./planner.ts";
+import { isCurrent, type Load, needsHead, Planner, type Work } from "./planner.ts";
 import { type LateOptions, Queue } from "./queue.ts";
 import { Receipt, type Try } from "./receipt.ts";
 import type { Records } from "./records.ts";
@@ -97,7 +97,7 @@ export class Writer<Head, Item extends { bytes: number }> {
     this.#ahead = undefined;
     try {
       if (ahead) return await this.#follow(ahead);
-      const share = await this.#pace.next(() => this.#queue.jobs.size);
+      const share = await this.#pace.next(() => this.#queue.jobs.length);
       if (this.#failed || (this.#headIsStale && this.#needsHead())) await this.#catchUp();
       const flight = this.#send(this.#prepare(share));
       if (flight) await this.#follow(flight);
@@ -112,7 +112,7 @@ export class Writer<Head, Item extends { bytes: number }> {
   }
 
   #needsHead(): boolean {
-    return this.#queue.jobs.values().some(({ work }) => needsHead(work));
+    return this.#queue.jobs.some(({ work }) => needsHead(work));
   }
 
   /** Learns, in one round trip, whether a commit landed and what the writer had guessed wrongly. */
@@ -157,7 +157,7 @@ export class Writer<Head, Item extends { bytes: number }> {
   /** Under load, prepares the next attempt while the store is busy with this one. */
   async #prepareNext(current: Attempt<Head, Item>): Promise<Attempt<Head, Item> | undefined> {
     await stragglers();
-    const next = this.#prepare(Math.ceil(this.#queue.jobs.size / 2), current);
+    const next = this.#prepare(Math.ceil(this.#queue.jobs.length / 2), current);
     // If few are ready, or most had to stay behind, it is better to plan a larger one later.
     return next.members.length > current.members.length / 2 ? next : undefined;
   }
@@ -196,7 +196,7 @@ export class Writer<Head, Item extends { bytes: number }> {
     this.#turns.committed(result.ok, ms);
     if (result.ok) {
       this.#pace.landed(attempt.members.length, ms);
-      if (ahead && !this.#planner.isCurrent(ahead)) ahead = undefined;
+      if (ahead && !isCurrent(ahead)) ahead = undefined;
       return this.#settle(attempt, result.versionstamp, ahead);
     }
     attempt.refused = true;
