@@ -46,6 +46,7 @@ const moreToMask: [unknown, string][] = [
     "userJWTs",
     "taxIds",
     "nationalIDs",
+    "credentialIDs",
     "größePIN",
     "ｐｉｎ_ｎｏ",
   ].map((key): [unknown, string] => [{ [key]: ["opensesame"] }, "opensesame"]),

@@ -51,9 +51,11 @@ const ABOUT = list(`
   remaining arn id ids symbol brand on date time ms size version amount price cost fee balance total
   rate address endpoint`);
 /** Last words that add nothing to the one before: `ssnNumber`, `authHeader`, `pwdHash`. */
-const FILLER = list("\\d+ number num no code value hash header");
+const FILLER = list("number num no code value hash header");
 const HARMLESS = /secretar|tokeni[sz]|syntax|bypass/g;
-const endsWithAbout = wordTest(({ words, gap }) => `${words(ABOUT)}${gap}$`);
+const endsWithAbout = wordTest(({ words, word, gap }) =>
+  `(?=${words(ABOUT)}${gap}$)${word}${gap}$`
+);
 
 /** Builds the test for some lists of names. */
 export function nameTest(lists: readonly FieldNames[]): NameTest {
@@ -63,9 +65,9 @@ export function nameTest(lists: readonly FieldNames[]): NameTest {
   const phrases = lists.flatMap((names) => names.phrases ?? []);
   const exactly = new RegExp(`^(?:${[...lastWords, ...phrases].join("|") || "[]"})$`);
   const hasWords = wordTest(({ words, gap }) => {
-    const last = words(lastWords.map((word) => `${word}s?`));
-    const phrase = words(phrases.map((phrase) => [...phrase].join(gap)));
-    return `${last}${gap}(?:${words(FILLER)}${gap})*$|${phrase}`;
+    const last = words(lastWords.flatMap((word) => [word, `${word}s`]));
+    const filler = `(?:${words(FILLER)}|\\d+(?!\\d))`;
+    return `${last}${gap}(?:${filler}${gap})*$|${words(phrases, gap)}`;
   });
 
   return memoize((name) => {

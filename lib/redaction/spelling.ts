@@ -11,10 +11,18 @@ export function squash(name: string): string {
 
 /** The pieces of a pattern for the words of a name. `XMLHttp_id2` has XML, Http, id and 2. */
 export interface Spelling {
-  /** One of `patterns`, in any case, from the start of a word to the end of one. */
-  words(patterns: readonly string[]): string;
+  /** One of `squashed`, in any case, from the start of a word to the end of one. */
+  words(squashed: readonly string[], betweenLetters?: string): string;
   /** What may stand between two words. */
   gap: string;
+  /** The letters of any one word. */
+  word: string;
+}
+
+/** Not `(?i:…)`, which misses some capitals on Deno 2.5. */
+function inAnyCase(letter: string): string {
+  const capital = letter.toUpperCase();
+  return `[${letter}${capital.length === letter.length ? capital : ""}]`;
 }
 
 function spellingOf(upper: string, lower: string, caseless: string): Spelling {
@@ -25,8 +33,12 @@ function spellingOf(upper: string, lower: string, caseless: string): Spelling {
   ];
   const edge = `(?!${insideWord.join("|")})`;
   return {
-    words: (patterns) => patterns.length ? `${edge}(?i:${patterns.join("|")})${edge}` : "[]",
+    words(squashed, betweenLetters = "") {
+      const spelt = squashed.map((word) => Array.from(word, inAnyCase).join(betweenLetters));
+      return `${edge}(?:${spelt.join("|") || "[]"})${edge}`;
+    },
     gap: `[^${upper}${lower}${caseless}\\d]*`,
+    word: `(?:[${upper}]+|[${upper}]?[${lower}]+)`,
   };
 }
 
