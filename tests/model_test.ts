@@ -1,6 +1,16 @@
 import { assert, assertEquals } from "@std/assert";
 import { govern, isApprovalPending, isGovernanceError } from "../mod.ts";
-import { alice, bob, boss, fail, fakeClock, range, refundTool, seeded } from "./support/basics.ts";
+import {
+  alice,
+  bob,
+  boss,
+  fail,
+  fakeClock,
+  overriding,
+  range,
+  refundTool,
+  seeded,
+} from "./support/basics.ts";
 
 const BUDGET = 900;
 
@@ -17,9 +27,7 @@ function faulty(kv: Deno.Kv, random: () => number): Deno.Kv {
     };
     return operation;
   };
-  return new Proxy(kv, {
-    get: (_, name) => name === "atomic" ? atomic : Reflect.get(kv, name)?.bind(kv),
-  });
+  return overriding(kv, { atomic });
 }
 
 async function simulate(seed: number) {

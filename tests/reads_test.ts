@@ -3,7 +3,7 @@ import { assert, assertEquals, assertRejects } from "@std/assert";
 import { KvAuditLog } from "../lib/audit.ts";
 import { addressOf } from "../lib/kv/address.ts";
 import { GovernanceError } from "../mod.ts";
-import { range } from "./support/basics.ts";
+import { overriding, range } from "./support/basics.ts";
 
 const at = (n: number) => addressOf<{ n: number }>("test", `${n}`);
 
@@ -14,9 +14,7 @@ function watched(kv: Deno.Kv, onRead: (keys: Deno.KvKey[]) => unknown): Deno.Kv 
     await onRead(keys);
     return entries;
   };
-  return new Proxy(kv, {
-    get: (_, name) => name === "getMany" ? getMany : Reflect.get(kv, name)?.bind?.(kv),
-  });
+  return overriding(kv, { getMany });
 }
 
 Deno.test("reads that are asked for together share requests, and each gets its own record", async () => {

@@ -3,7 +3,7 @@ import { assert, assertEquals } from "@std/assert";
 import { KvAuditLog } from "../lib/audit.ts";
 import { addressOf } from "../lib/kv/address.ts";
 import type { Plan } from "../lib/kv/batch.ts";
-import { fail, input, range, seeded, sleep } from "./support/basics.ts";
+import { fail, input, overriding, range, seeded, sleep } from "./support/basics.ts";
 
 type Answer = Promise<Deno.KvCommitResult | Deno.KvCommitError>;
 
@@ -21,9 +21,7 @@ function intercepted(kv: Deno.Kv, onCommit: (commit: () => Answer, lines: string
     operation.commit = () => onCommit(() => sleep(0).then(commit), lines);
     return operation;
   }
-  return new Proxy(kv, {
-    get: (_, name) => name === "atomic" ? atomic : Reflect.get(kv, name)?.bind?.(kv),
-  });
+  return overriding(kv, { atomic });
 }
 
 /** Shows the writer that the store is near, by commits that are quick on any machine. */

@@ -51,16 +51,15 @@ function closingBracket(text: string, from: number): number {
 
 /** The value that starts at `start`. One that is never closed runs to the end of the text. */
 function valueAt(text: string, start: number, fillsLine = false): Span | undefined {
-  const first = text[start];
-  if ("tfnu".includes(first) && lengthAt(NOTHING, text, start)) return;
-  const quote = "\\\"'`".includes(first) &&
-    text.substr(start, lengthAt(OPENING_QUOTE, text, start));
+  if (lengthAt(NOTHING, text, start)) return;
+  const quote = text.substr(start, lengthAt(OPENING_QUOTE, text, start));
   let end;
   if (quote) end = closingQuote(text, start += quote.length, quote);
-  else if ("|>".includes(first) && lengthAt(BLOCK, text, start)) end = next(BLOCK_END, text, start);
+  else if (lengthAt(BLOCK, text, start)) end = next(BLOCK_END, text, start);
   else if (fillsLine) end = next(LINE_END, text, start);
-  else if (first === "{" || first === "[") end = next(WORD_END, text, closingBracket(text, start));
-  else end = start + lengthAt(BARE, text, start);
+  else if (text[start] === "{" || text[start] === "[") {
+    end = next(WORD_END, text, closingBracket(text, start));
+  } else end = start + lengthAt(BARE, text, start);
   return end > start ? [start, end] : undefined;
 }
 

@@ -1,3 +1,5 @@
+import { lengthAt } from "./detector.ts";
+
 /** Gives a text with `mask` applied to some stretches of it. */
 export type Stretches = (text: string, mask: (stretch: string) => string) => string;
 
@@ -19,9 +21,7 @@ export function runsOf(character: RegExp, length: number): Stretches {
         start = at;
         continue;
       }
-      rest.lastIndex = start + length;
-      rest.test(text);
-      const end = rest.lastIndex;
+      const end = start + length + lengthAt(rest, text, start + length);
       const stretch = text.slice(start, end);
       const result = mask(stretch);
       if (result !== stretch) [masked, done] = [masked + text.slice(done, start) + result, end];

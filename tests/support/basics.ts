@@ -113,3 +113,10 @@ export async function assertPortable(source: string) {
     assert(value instanceof Uint8Array || value instanceof Deno.KvU64, key.join("/"));
   }
 }
+
+/** A real database, with some of its methods replaced. */
+export function overriding(kv: Deno.Kv, methods: Record<string, unknown>): Deno.Kv {
+  return new Proxy(kv, {
+    get: (_, name: string) => methods[name] ?? Reflect.get(kv, name)?.bind?.(kv),
+  });
+}
