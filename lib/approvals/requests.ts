@@ -199,7 +199,7 @@ export class Requests {
       enqueue(this.announcements);
     }
     if (state === "approved" && !running && (before?.state !== "approved" || before.running)) {
-      enqueue(this.runs);
+      enqueue(this.runs, next.runAfter);
     }
     if (running && !before?.running) enqueue(this.timers, running.staleAt);
     if (next.ended && !next.ended.was && tx.snapshot(payloadAt(ref)).version) {
@@ -215,6 +215,9 @@ export class Requests {
 
   #index(tx: Transaction, before: RequestRecord | undefined, next: RequestRecord): void {
     const { ref, tool, tenantId, actorId, deadline, ended } = next;
+    for (const slot of before?.slots.filter((slot) => !next.slots.includes(slot)) ?? []) {
+      if (tx.peek(this.slotAt(slot))?.ref === ref) tx.delete(this.slotAt(slot));
+    }
     for (const slot of next.slots) {
       const present = tx.peek(this.slotAt(slot));
       const isNew = !before?.slots.includes(slot) && (!before || !present?.isOpen);

@@ -257,3 +257,14 @@ Deno.test("an edit that comes to need the user's confirmation tells them, and th
   await gov.approvals.decide(ref, { by: alice, approve: false });
   assert(await pending(call({ ...order, cents: 50 })) !== ref);
 });
+
+Deno.test("arguments that an edit has since replaced no longer lead to its request", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { call, effects } = refundTool(gov, { approval: (a: typeof order) => a.cents > 100 });
+  const { ref } = await refused(call(), "approval_pending");
+  for (const cents of [10, 300]) {
+    await gov.approvals.decide(ref, { by: boss, args: { ...order, cents } });
+  }
+  await call({ ...order, cents: 10 });
+  assertEquals([effects.length, (await gov.approvals.get(ref))!.state], [1, "waiting"]);
+});
