@@ -26,9 +26,10 @@ export {
   MissingContextError,
   OutcomeUnknownError,
   ScopeViolationError,
+  ToolDisabledError,
 } from "./lib/errors.ts";
 
-export type { AuditEntry, AuditInput, AuditSink } from "./lib/audit/entry.ts";
+export type { AuditEntry, AuditInput, AuditSink, Observed } from "./lib/audit/entry.ts";
 export type { AuditLog } from "./lib/audit/log.ts";
 export type { Approvals, PollOptions } from "./lib/approvals/approvals.ts";
 export type { ClaimFilter, Claims, HeldClaim, Settlement } from "./lib/idempotency/claims.ts";
@@ -66,7 +67,7 @@ export type { Gate, TrustedSource, TrustedSources } from "./lib/core/authorize.t
 export type { Conversation, TrustedContext } from "./lib/identity/context.ts";
 export type { RbacAdapter } from "./lib/core/roles.ts";
 export type { ArgsOf, InputOf, Issue, StandardSchema, Validation } from "./lib/core/schema.ts";
-export type { Gates, Idempotency, Values } from "./lib/core/tool.ts";
+export type { Gates, Idempotency, ObservedGates, Values } from "./lib/core/tool.ts";
 export type { Limit } from "./lib/limits/budget.ts";
 export type { Redactor } from "./lib/redaction/redactors.ts";
 export type { CallContext } from "./lib/core/call.ts";
@@ -76,3 +77,5 @@ export type { JsonOf } from "./lib/values/plain.ts";
 export type { EraseReport, RemovalOptions } from "./lib/retention/erase.ts";
 export type { PruneOptions, PruneReport } from "./lib/retention/prune.ts";
 export type { EraseSelector } from "./lib/retention/selection.ts";
+export type { Switch, SwitchAct, SwitchSelector } from "./lib/limits/switches.ts";
+export type { CheckResult } from "./lib/core/check.ts";

@@ -17,12 +17,18 @@ const { name, version, license, exports, unstable, publish } = readJson("deno.js
 const { imports } = readJson("tests/npm/imports.json");
 
 /** The application brings its own frameworks, and needs only those that it uses. */
-const PEERS = { "@flue/runtime": "^2.1.0", hono: "^4.10.0 || ^5" };
+const PEERS = {
+  "@flue/runtime": "^2.1.0",
+  "@modelcontextprotocol/server": "^2.6.0",
+  "@opentelemetry/api": "^1.9.0",
+  ai: "^7.1.0",
+  hono: "^4.10.0 || ^5",
+};
 const MANIFEST = {
   description: "Governs an AI agent's tool calls, and records every decision in a hash chain.",
   engines: { node: ">=22.13" },
   bin: { damper: "bin.js" },
-  dependencies: { "@deno/kv": "^0.14.0", valibot: "^1" },
+  dependencies: { "@deno/kv": "^0.14.0", "@valibot/to-json-schema": "^1.5.0", valibot: "^1" },
   peerDependencies: PEERS,
   peerDependenciesMeta: Object.fromEntries(
     Object.keys(PEERS).map((peer) => [peer, { optional: true }]),

@@ -14,6 +14,7 @@ const EXPLANATIONS: Record<GovernanceErrorCode, string> = {
   outcome_unknown:
     "An earlier try may have taken effect, so the key was held for a person to settle.",
   limit_exceeded: "The call would have passed one of the tool's limits.",
+  tool_disabled: "An admin had switched off the tool, the tenant or the actor.",
   audit_unavailable: "The store answered too late, so the call was not carried out.",
   governance_error: "A check threw, or the call was cancelled before it ran.",
   config_error: "The tool or its key is set up wrongly, or a stored record could not be trusted.",

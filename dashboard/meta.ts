@@ -1,4 +1,4 @@
-import type { AuditEntry } from "../mod.ts";
+import type { AuditEntry, Observed } from "../mod.ts";
 import { explain } from "./explanations.ts";
 
 /** Who, what and when: always shown, and all that filters can see. */
@@ -39,9 +39,13 @@ export interface Meta extends Partial<Record<typeof TEXT_FIELDS[number], string>
   action?: string;
   /** Whether that gave the request all its answers. */
   isApproved?: boolean;
+  /** What its observed gates would have done, if anything, and which they are. */
+  observed?: { verdict: "refuse" | "ask"; gates: string };
   /** Why the row is no entry. */
   unreadable?: string;
 }
+
+const OBSERVED = ["requireRoles", "scope", "authorize", "approval"] as const;
 
 const asText = (value: unknown): string | undefined =>
   typeof value === "string" || value === undefined ? value : JSON.stringify(value);
@@ -51,6 +55,16 @@ export function unreadableMeta(seq: number, problem: string): Meta {
   return { seq, requestedScopes: [], unreadable: problem };
 }
 
+function summarize(observed: Observed): Meta["observed"] {
+  const objections = OBSERVED.filter((gate) => (observed[gate] ?? "allow") !== "allow");
+  if (!objections.length) return undefined;
+  const verdict = objections.every((gate) => observed[gate] === "ask") ? "ask" : "refuse";
+  const name = (gate: keyof Observed): string =>
+    gate +
+    (observed[gate] === "error" ? " threw" : observed[gate] === "timeout" ? " was late" : "");
+  return { verdict, gates: objections.map(name).join(", ") };
+}
+
 /** An entry's metadata. Its place is `seq`, whatever it says of itself. */
 export function toMeta(seq: number, entry: AuditEntry): Meta {
   const scopes = Array.isArray(entry.requestedScopes) ? entry.requestedScopes : [];
@@ -58,6 +72,7 @@ export function toMeta(seq: number, entry: AuditEntry): Meta {
   for (const field of TEXT_FIELDS) meta[field] = asText(entry[field]);
   if (typeof entry.durationMs === "number") meta.durationMs = entry.durationMs;
   if (typeof entry.erased === "number") meta.erased = entry.erased;
+  if (entry.observed) meta.observed = summarize(entry.observed);
   const { action, state } = Object(entry.args);
   if (
     /^damper\.(?:approval|claim)$/.test(entry.tool) && /^[a-z-]{1,12}$/.test(asText(action) ?? "")

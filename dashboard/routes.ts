@@ -23,6 +23,7 @@ import { erase, erasePage } from "./pages/erase.ts";
 import { CONTENT_SECURITY_POLICY, pageVersion } from "./pages/layout.ts";
 import { loginPage, problemPage, returnPath } from "./pages/notices.ts";
 import { overviewPage } from "./pages/overview.ts";
+import { moveSwitch, toolsPage } from "./pages/tools.ts";
 import type { Env, Visit } from "./site.ts";
 import type { Source } from "./source.ts";
 
@@ -135,6 +136,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.get("/calls/:seq", as("viewer"), callPage);
   app.get("/entries", as("viewer"), entriesPage);
   app.get("/entries/:seq", as("viewer"), entryPage);
+  app.get("/tools", as("viewer"), toolsPage);
   app.get("/export", as("viewer"), exportReport);
   app.get("/api/status", as("viewer"), apiStatus);
   app.get("/api/entries", as("viewer"), apiEntries);
@@ -157,6 +159,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.post("/export/log", as("auditor"), writes, exportLog);
   app.post("/entries/:seq/proof", as("auditor"), writes, exportProof);
 
+  app.post("/tools/:action{disable|enable}", as("admin"), writes, moveSwitch);
   app.get("/entries/:seq/erase", as("admin"), writes, (c) => erasePage(c));
   app.post("/entries/:seq/erase", as("admin"), writes, erase);
 

@@ -2,7 +2,7 @@
 export interface DashboardUser {
   /** Recorded with what they do. It must be their `actor.id`, so that they cannot approve their own calls. */
   id: string;
-  /** `viewer` reads entries, `auditor` may also see and export stored values, `approver` decides, and `admin` erases. */
+  /** `viewer` reads entries, `auditor` may also see and export stored values, `approver` decides, and `admin` erases and switches off. */
   roles: readonly string[];
   /** Confines every page, count and export to one tenant. Left out, they see all. */
   tenantId?: string;

@@ -28,3 +28,10 @@ export { wireView } from "./redaction/wire.ts";
 export { clearDamaged, type DamagedRecord, listDamaged } from "./core/repair.ts";
 export { DatabaseReplacedError } from "./errors.ts";
 export { parseConversationLabel } from "./identity/context.ts";
+export {
+  type BudgetInUse,
+  budgetsInUse,
+  findGates,
+  type PublishedTools,
+  publishedTools,
+} from "./core/published.ts";

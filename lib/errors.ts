@@ -11,6 +11,7 @@ export type GovernanceErrorCode =
   | "idempotency_mismatch"
   | "outcome_unknown"
   | "limit_exceeded"
+  | "tool_disabled"
   | "audit_unavailable"
   | "governance_error"
   | "config_error";
@@ -126,6 +127,12 @@ export class LimitExceededError extends GovernanceError {
   override readonly code = "limit_exceeded";
 }
 
+/** An admin has switched the call off. */
+export class ToolDisabledError extends GovernanceError {
+  /** Always `tool_disabled`. */
+  override readonly code = "tool_disabled";
+}
+
 /** The log or the database cannot be used. */
 export class AuditUnavailableError extends GovernanceError {
   /** Always `audit_unavailable`. */
@@ -163,6 +170,7 @@ const CLASSES = {
   OutcomeUnknownError,
   ProofError,
   ScopeViolationError,
+  ToolDisabledError,
 };
 for (const [name, type] of Object.entries(CLASSES)) {
   brands.set(type, name);

@@ -2,11 +2,12 @@ import { setTimeout } from "node:timers";
 import { createApprovals } from "./approvals/approvals.ts";
 import { digest, fitText } from "./containment/conversations.ts";
 import { unwrap } from "./core/answer.ts";
+import type { CallRequest } from "./core/call.ts";
 import { Core } from "./core/core.ts";
-import { createManifest } from "./core/manifest.ts";
+import { publishTools } from "./core/published.ts";
 import { Rules } from "./core/rules.ts";
 import { createRunner } from "./core/runner.ts";
-import { Tools } from "./core/tools.ts";
+import { type DefinedTool, Tools } from "./core/tools.ts";
 import { GovernanceConfigError } from "./errors.ts";
 import type { BoundToolkit, CallOptions, Governor, Toolkit } from "./governor.ts";
 import { createClaims } from "./idempotency/claims.ts";
@@ -15,6 +16,7 @@ import { createInstrumentation } from "./integrations/flue/instrumentation.ts";
 import { mayBeInUnseenTurn, shared } from "./integrations/flue/process_state.ts";
 import type { GovernedTool } from "./integrations/flue/spec.ts";
 import { toFlueTool } from "./integrations/flue/tool.ts";
+import { moveSwitch } from "./limits/switches.ts";
 import { createServices, type GovernOptions } from "./options.ts";
 import { scheduleCheckpoints } from "./proof/signing.ts";
 import { noticeWords } from "./refusals.ts";
@@ -62,6 +64,7 @@ export function govern(options: GovernOptions = {}): Governor {
   const core = new Core(services, options.context);
   const { identity } = core;
   const tools = new Tools(core);
+  core.onMaintenance = () => publishTools(tools);
   const watchers = new Set<() => Promise<void>>();
   const stopCheckpoints = options.checkpoints &&
     scheduleCheckpoints(
@@ -76,19 +79,34 @@ export function govern(options: GovernOptions = {}): Governor {
       containment.conversations.vouch(conversation, { notices: [digest(message)] }));
   let closing: Promise<void> | undefined;
 
+  /** A direct call, as the tool and the request for it. */
+  function direct(
+    handle: { run: object },
+    input: unknown,
+    options: CallOptions | undefined,
+    context: TrustedContext | undefined,
+  ): [DefinedTool, Pick<CallRequest, "principal" | "input" | "signal">] {
+    const { signal, conversation } = options
+      ? is.parseOptions("gov.call", CALL_OPTIONS, options)
+      : NO_OPTIONS;
+    const defined = tools.find(handle);
+    const fixed = defined.context ?? context;
+    const caller = fixed ? identity.inTurn(fixed) : identity.current(mayBeInUnseenTurn);
+    const principal = conversation
+      ? identity.within(caller, checkConversation(conversation))
+      : caller;
+    return [defined, { principal, input, signal }];
+  }
+
   const toolkit = (context?: TrustedContext): Toolkit => ({
     tool: (spec: object) => tools.define(spec, context, toFlueTool) as GovernedTool<never, never>,
-    async call(tool, input, options) {
-      const { signal, conversation } = options
-        ? is.parseOptions("gov.call", CALL_OPTIONS, options)
-        : NO_OPTIONS;
-      const defined = tools.find(tool);
-      const fixed = defined.context ?? context;
-      const caller = fixed ? identity.inTurn(fixed) : identity.current(mayBeInUnseenTurn);
-      const principal = conversation
-        ? identity.within(caller, checkConversation(conversation))
-        : caller;
-      return unwrap(await defined.run({ principal, input, signal })) as never;
+    async call(handle, input, options) {
+      const [defined, request] = direct(handle, input, options, context);
+      return unwrap(await defined.run(request)) as never;
+    },
+    async check(handle, input, options) {
+      const [{ tool }, request] = direct(handle, input, options, context);
+      return await core.check({ tool, ...request });
     },
   });
 
@@ -114,6 +132,7 @@ export function govern(options: GovernOptions = {}): Governor {
 
   async function close(): Promise<void> {
     core.stopAdmitting();
+    core.stopTelemetry?.();
     await Promise.all([stopWatching(), core.drain()]);
     await stopCheckpoints?.();
     // A log that was passed in is its owner's to close.
@@ -144,15 +163,13 @@ export function govern(options: GovernOptions = {}): Governor {
     },
     instrumentation(options = {}) {
       const rules = new Rules(options, services.sources);
-      for (const name of tools.registry.latest.keys()) rules.refuseOverlap(name);
-      return createInstrumentation(core, tools, tools.rules = rules);
+      tools.useRules(rules);
+      return createInstrumentation(core, tools, rules);
     },
-    manifest: () =>
-      createManifest(
-        [...tools.registry.latest.values()].map(({ tool }) => tool),
-        tools.rules,
-        containment?.mode,
-      ),
+    manifest: () => tools.manifest(),
+    disable: (selector, act) => moveSwitch(core.operations, "disable", selector, act),
+    enable: (selector, act) => moveSwitch(core.operations, "enable", selector, act),
+    disabled: (filter) => services.switches.list(filter),
     onEntry(listener) {
       const stop = ledger.log.onEntry(listener);
       onReload(`listener ${options.chain}`, stop);
@@ -179,7 +196,7 @@ export function govern(options: GovernOptions = {}): Governor {
     close: () => closing ??= close(),
     [Symbol.asyncDispose]: () => governor.close(),
   };
-  core.attachTo(governor);
+  tools.attachTo(governor);
   for (const place of [options.kv, options.audit]) {
     if (typeof place === "string" && /\.\w+$/.test(place)) hideFile(place);
   }

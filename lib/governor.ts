@@ -2,12 +2,14 @@ import type { FlueInstrumentation } from "@flue/runtime";
 import type { Approvals } from "./approvals/approvals.ts";
 import type { EntryListener } from "./audit/listeners.ts";
 import type { AuditLog } from "./audit/log.ts";
+import type { CheckResult } from "./core/check.ts";
 import type { Manifest } from "./core/manifest.ts";
 import type { InstrumentationOptions } from "./core/rules.ts";
 import type { InputOf, StandardSchema } from "./core/schema.ts";
 import type { Claims } from "./idempotency/claims.ts";
 import type { Conversation, TrustedContext } from "./identity/context.ts";
 import type { GovernedTool, KeyedToolSpec, ToolSpec } from "./integrations/flue/spec.ts";
+import type { Switch, SwitchAct, SwitchSelector } from "./limits/switches.ts";
 import type { EraseReport, RemovalOptions } from "./retention/erase.ts";
 import type { PruneOptions, PruneReport } from "./retention/prune.ts";
 import type { EraseSelector } from "./retention/selection.ts";
@@ -60,6 +62,13 @@ export interface Toolkit {
     args: NoInfer<Input>,
     options?: CallOptions,
   ): Promise<Output>;
+
+  /** What the gates would say of a call. No handler runs, and nothing is spent or recorded. */
+  check<Input>(
+    tool: GovernedTool<Input, unknown>,
+    args: NoInfer<Input>,
+    options?: CallOptions,
+  ): Promise<CheckResult>;
 }
 
 /** A toolkit whose calls are all made for one context. */
@@ -100,6 +109,20 @@ export interface Governor extends Toolkit, AsyncDisposable {
    * @throws {GovernanceError} If they do not verify.
    */
   prune(selector: { before: Date }, options: PruneOptions): Promise<PruneReport>;
+  /**
+   * Switches off a tool, a tenant, an actor or a combination, from the next call on in every process.
+   * @returns `false` if it was off already.
+   * @throws {AccessDeniedError} Unless `by` is an admin of the tenant.
+   */
+  disable(selector: SwitchSelector, act: SwitchAct): Promise<boolean>;
+  /**
+   * Undoes the {@linkcode disable} that had the same selector. Other switches stay.
+   * @returns `false` if there is no such switch.
+   * @throws {AccessDeniedError} Unless `by` is an admin of the tenant, and may undo it.
+   */
+  enable(selector: SwitchSelector, act: SwitchAct): Promise<boolean>;
+  /** What is switched off, in all tenants or as it bears on one. */
+  disabled(filter?: { tenantId?: string }): Promise<Switch[]>;
   /** The log. */
   readonly audit: AuditLog;
   /** The approval inbox. */

@@ -19,6 +19,7 @@ import { GovernanceConfigError } from "./errors.ts";
 import type { TrustedContext } from "./identity/context.ts";
 import type { ContextResolver } from "./identity/identity.ts";
 import { Operations } from "./identity/operations.ts";
+import { Switches } from "./limits/switches.ts";
 import type { CheckpointSchedule } from "./proof/signing.ts";
 import { defaultRedactor, type Redactor } from "./redaction/redactors.ts";
 import type { KvSource } from "./runtime/kv.ts";
@@ -124,6 +125,7 @@ export function createServices(options: GovernOptions): Services {
       ttlMs,
       maxPerActor,
     },
+    switches: new Switches(ledger.records),
     outcomes: new Outcomes(ledger.database.connection),
     running: new Set(),
   };

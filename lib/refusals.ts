@@ -13,6 +13,7 @@ import {
   MissingContextError,
   OutcomeUnknownError,
   ScopeViolationError,
+  ToolDisabledError,
 } from "./errors.ts";
 import { credentialMasker, orWithheld } from "./redaction/redactors.ts";
 import { errorMessage } from "./values/thrown.ts";
@@ -63,6 +64,12 @@ export const refusals = {
     new AuthorizationDeniedError(`This user may not do that with these arguments. ${GIVE_UP}`, {
       detail,
     }),
+  disabled: (detail: string): GovernanceError =>
+    new ToolDisabledError(
+      "This tool has been switched off, so nothing was done. Do not retry it or work around it. " +
+        "Tell the user that it is unavailable for now.",
+      { detail },
+    ),
   checkFailed: (cause: unknown, detail: string): GovernanceError =>
     new GovernanceError(
       "A safety check could not be made, so nothing was done. Tell the user to try again later.",
@@ -77,6 +84,11 @@ export const refusals = {
   notApproved: (detail: string): GovernanceError =>
     new ApprovalDeniedError(
       "This call has no valid approval, and has not run. Do not retry it. Tell the user.",
+      { detail },
+    ),
+  approvalSpent: (detail: string): GovernanceError =>
+    new ApprovalDeniedError(
+      "This call's approval has already been used, so it was not run again. Do not retry it.",
       { detail },
     ),
   overLimit: (detail: string): GovernanceError =>

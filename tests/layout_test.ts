@@ -47,7 +47,8 @@ Deno.test("a folder imports only those above it in the architecture page, and on
     imports(path)
       .filter((target) =>
         level(path) < 0 || level(target) > level(path) ||
-        (/^@flue|^hono/.test(target) && !path.startsWith("lib/integrations/"))
+        (/^(?:@flue|@modelcontext|@opentelemetry|hono|ai$)/.test(target) &&
+          !path.startsWith("lib/integrations/"))
       )
       .map((target) => `${path} imports ${target}`)
   );

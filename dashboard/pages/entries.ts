@@ -11,10 +11,10 @@ import { firstSteps } from "./notices.ts";
 import {
   badge,
   checkMark,
-  containmentMark,
   entriesUrl,
   filterLink,
   type Html,
+  marks,
   resultBadge,
   text,
   time,
@@ -53,7 +53,7 @@ function row(c: Visit, meta: Meta, last: Meta, result: Html, check: Check): Html
       <td class="when soft">${time(meta.ts)}</td>
       <td class="actor">${actor} <span class="soft">${text(meta.tenantId, 60)}</span></td>
       <td class="tool">${filterLink(c, "tool", meta.tool, path)}</td>
-      <td class="outcome">${check === "failed" ? "" : result} ${checkMark(check)} ${containmentMark(
+      <td class="outcome">${check === "failed" ? "" : result} ${checkMark(check)} ${marks(
         meta,
         last,
       )}</td>

@@ -28,6 +28,7 @@ const MORE: Control[] = [
   ["scope", "Scope"],
   ["call", "Call id or approval ref"],
   ["containment", "Containment", ["held", "would_hold", "exposed"]],
+  ["observed", "Observed gates would", ["refuse", "ask"]],
 ];
 
 /** The URL's filters, without its place in the list. */

@@ -43,7 +43,7 @@ function navigation(c: Visit): Html {
   const { base, viewer, site } = c.var;
   const tabs = [
     ...can(viewer, "viewer")
-      ? [["", "Overview"], ["/calls", "Calls"], ["/entries", "Entries"]]
+      ? [["", "Overview"], ["/calls", "Calls"], ["/entries", "Entries"], ["/tools", "Tools"]]
       : [],
     ...hasInbox(c) ? [["/approvals", "Approvals"]] : [],
   ];

@@ -101,10 +101,20 @@ const CONTAINMENT = new Map<string | undefined, string>(Object.entries({
   would_hold: "Would be held",
 }));
 
-/** Marks what containment noted in any of a call's entries. */
-export function containmentMark(...entries: Meta[]): Html | string {
-  const words = entries.map(({ containment }) => CONTAINMENT.get(containment)).find(Boolean);
-  return words ? html`<span class="badge failed">${words}</span>` : "";
+/** Marks what containment and observed gates noted in any of a call's entries. */
+export function marks(...entries: Meta[]): Html {
+  const contained = entries.map(({ containment }) => CONTAINMENT.get(containment)).find(Boolean);
+  const observed = entries.find((meta) => meta.observed)?.observed;
+  const words = [contained, observed && `Would ${observed.verdict}: ${observed.gates}`];
+  return html`${
+    words.map((one) =>
+      one
+        ? html`
+          <span class="badge failed">${one}</span>
+        `
+        : ""
+    )
+  }`;
 }
 
 /** Marks what fails its check, or lies at or after a break. */

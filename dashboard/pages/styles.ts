@@ -116,6 +116,11 @@ tbody tr:hover { background: var(--sunk); }
 td.seq, td.when { white-space: nowrap; }
 td.seq a { font-weight: 560; }
 td:not(.seq) a { color: inherit; }
+.count { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap; }
+.tools thead td { background: var(--sunk); }
+.tools td a { color: var(--link); white-space: nowrap; }
+.tag { display: inline-block; margin-block: 2px; padding: 1px 8px; border: 1px solid var(--edge); border-radius: 6px; font-size: 12px; }
+.trial { border-style: dashed; color: var(--soft); }
 .timeline { gap: 0; }
 .timeline li { position: relative; padding: 0 0 18px 26px; }
 .timeline li::before { content: ""; position: absolute; left: 5px; top: 8px; bottom: -8px; width: 2px; background: var(--line); }
@@ -139,7 +144,7 @@ textarea { font: 12.5px/1.5 var(--mono); color: var(--ink); background: var(--ca
 @media (max-width: 760px) {
   .bar, main { padding-inline: 14px; }
   main { padding-top: 18px; }
-  nav { order: 3; width: 100%; height: 44px; }
+  nav { order: 3; gap: 16px; width: 100%; height: 44px; }
   .bar { gap: 0 12px; }
   .session { gap: 2px 10px; flex-wrap: wrap; justify-content: end; }
   .chain, thead, td:empty { display: none; }
@@ -155,6 +160,9 @@ textarea { font: 12.5px/1.5 var(--mono); color: var(--ink); background: var(--ca
   td.outcome { order: 2; }
   td.actor { order: 3; width: 100%; }
   td.why { order: 4; width: 100%; }
+  td.name, td.gates { width: 100%; }
+  td.count { margin-right: 8px; }
+  td.count::before { content: attr(data-label) " "; color: var(--soft); }
   td.when { order: 5; width: 100%; font-size: 12.5px; }
 }
 `;

@@ -3,7 +3,7 @@ import { html } from "hono/html";
 import { type Meta, resultOf } from "../meta.ts";
 import type { Checked } from "../reader.ts";
 import type { Visit } from "../site.ts";
-import { checkMark, containmentMark, type Html, number, text, time } from "./parts.ts";
+import { checkMark, type Html, marks, number, text, time } from "./parts.ts";
 
 const ACTIONS: Record<string, string> = {
   approve: "Approved by",
@@ -52,7 +52,7 @@ export function timeline(c: Visit, steps: Checked[], current?: number): Html {
       : html`<a href="${c.var.base}/entries/${meta.seq}">entry ${meta.seq}</a>`;
     return html`
       <li class="${tone ?? "neutral"}" aria-current="${meta.seq === current}" data-check="${check}">
-        <h3>${check === "failed" ? "" : describeStep(meta)} ${checkMark(check)} ${containmentMark(
+        <h3>${check === "failed" ? "" : describeStep(meta)} ${checkMark(check)} ${marks(
           meta,
         )}</h3>
         <p class="soft">${time(meta.ts)} · ${link}</p>

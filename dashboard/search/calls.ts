@@ -11,6 +11,8 @@ export interface Call {
   tenantId: string;
   tool: string;
   time?: number;
+  /** What its observed gates would have done. */
+  observed?: "refuse" | "ask";
 }
 
 /** How the unfinished calls have changed: each key's call, or `null` if it has none any more. */
@@ -63,7 +65,13 @@ export class CallGrouper {
     if (!result || (!call && (!tool || isOwnAct || (result === "running" && !callId)))) return;
 
     const mayGoOn = result === "waiting" || result === "running" || (result === "failed" && !!call);
-    call ??= { seq, tenantId, tool: tool!.trim(), time: Number.isNaN(time) ? undefined : time };
+    call ??= {
+      seq,
+      tenantId,
+      tool: tool!.trim(),
+      time: Number.isNaN(time) ? undefined : time,
+      observed: meta.observed?.verdict,
+    };
     for (const key of keys) this.#set(key, mayGoOn ? call : null);
     return [call, result];
   }

@@ -12,8 +12,16 @@ const MAX_HOURS = 31 * 24;
 /** Calls by how they ended. */
 export type Counts = Record<Result, number>;
 
+/** Calls by what their observed gates would have done. */
+export type Objections = Record<"refuse" | "ask", number>;
+
 /** A tally as JSON. */
-export type SavedTally = [entries: number, hours: [number, Counts][], tools: [string, Counts][]];
+export type SavedTally = [
+  entries: number,
+  hours: [number, Counts][],
+  tools: [string, Counts][],
+  objections?: [string, Objections][],
+];
 
 /** Counts of nothing. */
 export function noCounts(): Counts {
@@ -37,9 +45,11 @@ export class Tally {
   /** By hours since the epoch, for about the last month that has entries. */
   readonly hours: Map<number, Counts> = new Map();
   readonly tools: Map<string, Counts> = new Map();
+  readonly objections: Map<string, Objections> = new Map();
 
   /** Counts a call as `to`, and no longer as `from`. */
-  move({ tool, time }: Call, from: Result | undefined, to: Result): void {
+  move({ tool, time, observed }: Call, from: Result | undefined, to: Result): void {
+    if (observed && !from) this.#objections(tool)[observed]++;
     const all = [
       this.#tool(tool),
       ...time === undefined ? [] : [this.#hour(Math.floor(time / HOUR_MS))],
@@ -50,14 +60,23 @@ export class Tally {
     }
   }
 
-  merge([entries, hours, tools]: SavedTally): void {
+  merge([entries, hours, tools, objections = []]: SavedTally): void {
     this.entries += entries;
     for (const [hour, counts] of hours) addCounts(this.#hour(hour), counts);
     for (const [tool, counts] of tools) addCounts(this.#tool(tool), counts);
+    for (const [tool, { refuse, ask }] of objections) {
+      this.#objections(tool).refuse += refuse;
+      this.#objections(tool).ask += ask;
+    }
   }
 
   save(): SavedTally {
-    return [this.entries, [...this.hours], [...this.tools]];
+    return [this.entries, [...this.hours], [...this.tools], [...this.objections]];
+  }
+
+  #objections(name: string): Objections {
+    if (!this.objections.has(name) && this.objections.size >= MAX_TOOLS) name = OTHER_TOOLS;
+    return this.objections.get(name) ?? this.objections.set(name, { refuse: 0, ask: 0 }).get(name)!;
   }
 
   #tool(name: string): Counts {

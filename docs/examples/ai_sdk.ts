@@ -1,36 +1,32 @@
-// deno-lint-ignore-file no-import-prefix
-// A governed tool outside Flue: the Vercel AI SDK reaches it through `gov.call`.
-import { generateText, jsonSchema, type LanguageModel, stepCountIs, tool } from "npm:ai@7.1.21";
-import { z } from "npm:zod@4.6.7";
+// A chat on the Vercel AI SDK, in which the user confirms a refund.
+import { generateText, type LanguageModel, type ModelMessage, stepCountIs } from "ai";
 import type { Governor, TrustedContext } from "@damper/damper";
+import { findRequest, recordDeclines, toAiTools } from "@damper/damper/ai-sdk";
+import { shopTools } from "./shop.ts";
 
-const parameters = z.object({ orderId: z.string() });
+/** Gives the way to take a chat one turn on. It adds to `messages`. */
+export function createChat(gov: Governor, model: LanguageModel) {
+  const governed = shopTools(gov);
 
-/** Gives the way to answer a user's message. */
-export function supportAgent(gov: Governor, model: LanguageModel) {
-  const lookup = gov.tool({
-    name: "lookup_order",
-    description: "Look up an order.",
-    parameters,
-    scope: (a) => `order:${a.orderId}`,
-    execute: (a) => ({ id: a.orderId, status: "shipped" }),
-  });
+  return async (context: TrustedContext, chatId: string, messages: ModelMessage[]) => {
+    // With the user's id in its name, a conversation cannot be someone else's.
+    const conversation = { agent: "support", id: `${context.actor.id}:${chatId}` };
+    const tools = toAiTools(gov, governed, { context, conversation });
+    await recordDeclines(tools, messages);
+    const result = await generateText({ model, messages, tools, stopWhen: stepCountIs(10) });
+    messages.push(...result.responseMessages);
 
-  return (user: TrustedContext, prompt: string) =>
-    generateText({
-      model,
-      prompt,
-      stopWhen: stepCountIs(5),
-      tools: {
-        [lookup.name]: tool({
-          description: lookup.description,
-          // Only described, since `gov.call` parses. Parsing twice would apply a transform twice.
-          inputSchema: jsonSchema<z.input<typeof parameters>>(
-            z.toJSONSchema(parameters, { io: "input" }) as never,
-          ),
-          execute: (args, { abortSignal: signal }) =>
-            gov.withContext(user).call(lookup, args, { signal }),
-        }),
-      },
-    });
+    const prompts = [];
+    for (const part of result.content) {
+      if (part.type !== "tool-approval-request") continue;
+      const request = await findRequest(tools, part.toolCall);
+      prompts.push({ approvalId: part.approvalId, question: request?.reason });
+    }
+    return { text: result.text, prompts };
+  };
+}
+
+/** The message that carries a user's answer to a prompt. */
+export function answer(approvalId: string, approved: boolean): ModelMessage {
+  return { role: "tool", content: [{ type: "tool-approval-response", approvalId, approved }] };
 }

@@ -80,6 +80,8 @@ export interface RequestRecord {
   deadline: number;
   /** Sorts requests with one deadline. */
   order: string;
+  /** Once it is approved, no watcher runs it before this time. */
+  runAfter?: number;
   running?: { staleAt: number };
   ended?: { at: number; by?: string; reason?: string; was?: "waiting" | "approved" };
   /** When the record itself is deleted. */
@@ -188,6 +190,11 @@ export function vote(
 export function isSatisfied({ votes, actorId }: RequestRecord, need: Need): boolean {
   const others = votes.filter((vote) => vote.by !== actorId).length;
   return others >= need.approvers && (!need.requester || others < votes.length);
+}
+
+/** Whether it waits for the requester's confirmation, among others. */
+export function awaitsRequester({ state, need, votes, actorId }: RequestRecord): boolean {
+  return state === "waiting" && need.requester && !votes.some((vote) => vote.by === actorId);
 }
 
 /** Whether all that it still waits for is the requester's confirmation. */

@@ -19,6 +19,8 @@ export const ROUND = 100;
 export interface Runner {
   /** Who can run one: a tool here, only the model by repeating the call, or another process. */
   where(request: RequestRecord): "here" | "model" | "elsewhere";
+  /** Gives the test of whether a request's call is switched off. */
+  readSwitches(): Promise<(request: RequestRecord) => boolean>;
   /** Gives the model's view of the result, or throws. */
   run(request: RequestRecord): Promise<Json | undefined>;
 }
@@ -106,6 +108,7 @@ export function startAnnouncements(
 /** Runs the approved requests that this process can. */
 export function startRuns(requests: Requests, runner: Runner): Promise<Promise<void>[]> {
   const { runs, ledger } = requests;
+  let switches: ReturnType<Runner["readSwitches"]> | undefined;
   return startDue(runs, ledger.now(), async (queued) => {
     const stored = await requests.read(queued.job).catch((error) =>
       error instanceof AuditUnavailableError ? Promise.reject(error) : undefined
@@ -117,7 +120,8 @@ export function startRuns(requests: Requests, runner: Runner): Promise<Promise<v
     }
     if (!isOpen(request!)) return ledger.now() >= stored.expiresAt ? [runs.finish(queued)] : [];
     const where = runner.where(request!);
-    if (where === "elsewhere") return [];
+    // One that is switched off waits, with its approval unspent.
+    if (where === "elsewhere" || (await (switches ??= runner.readSwitches()))(request!)) return [];
     return [
       where === "model"
         ? askToRepeat(requests, queued, request!)
@@ -154,7 +158,7 @@ async function run(
       const present = await requests.require(request.ref);
       if (present.state !== "approved" || present.running) break;
       const code = isGovernanceError(error) ? error.code : "";
-      if (code === "audit_unavailable") {
+      if (code === "audit_unavailable" || code === "tool_disabled") {
         return await runs.retry(leased, ledger.now() + 1000);
       }
       if (PASSING.includes(code) && leased.tries < MAX_TRIES) return await runs.retry(leased);

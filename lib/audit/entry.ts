@@ -9,6 +9,14 @@ export type Decision = "allow" | "deny" | "defer";
 /** What came of a call. `executing` is a side effect's intent, written before its handler runs. */
 export type Outcome = "executing" | "success" | "error" | "denied" | "pending" | "replayed";
 
+/** What each of a tool's observed gates said. `error` and `timeout` would have refused the call too. */
+export type Observed = Partial<
+  Record<
+    "requireRoles" | "scope" | "authorize" | "approval",
+    "allow" | "deny" | "ask" | "error" | "timeout"
+  >
+>;
+
 /** What a log is asked to append. The log adds the position, the links and the hash. */
 export interface AuditInput {
   /** ISO 8601. Now, if it is left out. */
@@ -55,6 +63,8 @@ export interface AuditInput {
   detail?: string;
   /** Its conversation first took in untrusted text here, or the call was held for that, or would have been. */
   containment?: "exposed" | "held" | "would_hold";
+  /** What the tool's `observe` gates said. It changed nothing. */
+  observed?: Observed;
   /** The fields of a refusal that were too large, each with the size and SHA-256 of its JSON. */
   cut?: Record<string, { bytes: number; sha256: string }>;
 }

@@ -48,9 +48,13 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
     fields: AuditInput,
     plan: Plan<Veto> | undefined,
     options: LateOptions,
+    onLine?: (line: string) => void,
   ): Promise<Veto | undefined> {
-    const write = (item: StagedDraft): Promise<Veto | undefined> =>
-      this.database.writer.write({ chain: this.name, sequence: this, item, plan }, options);
+    const write = (item: StagedDraft): Promise<Veto | undefined> => {
+      const work = { chain: this.name, sequence: this, item, plan };
+      const written = this.database.writer.write(work, options);
+      return onLine ? written.then((veto) => (item.line && onLine(item.line), veto)) : written;
+    };
     const item = this.#stage(fields, options.persist);
     if (!(item instanceof Promise)) return write(item);
     return item.then(async (staged) => {

@@ -10,6 +10,8 @@ import { type AuditLog, internals } from "./log.ts";
 import { adoptRecords, ownedBy, type Ownership } from "./ownership.ts";
 import { fitRefusal } from "./refusal_size.ts";
 
+type OnLine = (line: string) => void;
+
 /** A change of state that goes with an entry. */
 export interface Change<Veto = never> {
   plan?: Plan<Veto>;
@@ -30,6 +32,8 @@ export class Ledger {
   readonly database: Database;
   readonly records: Records;
   readonly chain: string;
+  /** Set by telemetry. It is told of each entry that is stored in time, and how long that took. */
+  onStored?: (entry: AuditInput, line: string, ms: number) => void;
   readonly #driver: LogDriver;
   /** Set if the log is in the same database as the state. */
   readonly #atomic?: KvDriver;
@@ -106,14 +110,30 @@ export class Ledger {
       onLate: undo && (() => this.#retract(entry, LATE, undo)),
     };
     if (!entry) return this.database.writer.write({ chain: this.chain, plan }, options);
-    if (this.#atomic) return this.#atomic.commit(entry, plan, options);
+    const onLine = this.onStored && this.#timed(entry);
+    if (this.#atomic) return this.#atomic.commit(entry, plan, options, onLine);
     return undo || persist || !plan
-      ? this.#changeFirst(entry, change)
-      : this.#entryFirst(entry, plan);
+      ? this.#changeFirst(entry, change, onLine)
+      : this.#entryFirst(entry, plan, onLine);
+  }
+
+  #timed(entry: AuditInput): OnLine {
+    const start = performance.now();
+    return (line) => {
+      try {
+        this.onStored?.(entry, line, performance.now() - start);
+      } catch {
+        // The entry is stored, and telemetry must not make that look like a failure.
+      }
+    };
   }
 
   /** With another log: a reservation permits nothing to anyone else, so it can precede its entry. */
-  async #changeFirst<Veto>(entry: AuditInput, change: Change<Veto>): Promise<Veto | undefined> {
+  async #changeFirst<Veto>(
+    entry: AuditInput,
+    change: Change<Veto>,
+    onLine?: OnLine,
+  ): Promise<Veto | undefined> {
     const { plan, undo, persist } = change;
     const changed = plan && this.commit(undefined, change);
     // What has happened is recorded even if its state cannot be.
@@ -123,7 +143,7 @@ export class Ledger {
       await this.#driver.append(entry, {
         persist,
         onLate: undo && (() => this.#retract(entry, LATE)),
-      });
+      }).then(onLine);
     } catch (error) {
       if (plan && undo) await this.commit(undefined, { plan: undo, persist: true }).catch(() => {});
       throw error;
@@ -132,10 +152,14 @@ export class Ledger {
   }
 
   /** With another log: others may act on any other change, so it waits until its entry is stored. */
-  async #entryFirst<Veto>(entry: AuditInput, plan: Plan<Veto>): Promise<Veto | undefined> {
+  async #entryFirst<Veto>(
+    entry: AuditInput,
+    plan: Plan<Veto>,
+    onLine?: OnLine,
+  ): Promise<Veto | undefined> {
     const dryRun = await this.commit(undefined, { plan: (tx) => plan(tx) ?? WOULD_PASS });
     if (dryRun !== WOULD_PASS) return dryRun;
-    await this.#driver.append(entry, { onLate: () => this.#retract(entry, LATE) });
+    await this.#driver.append(entry, { onLate: () => this.#retract(entry, LATE) }).then(onLine);
     const veto = await this.commit(undefined, { plan, persist: true });
     if (veto !== undefined) this.#retract(entry, "Another change came first.");
     return veto;

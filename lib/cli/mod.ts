@@ -17,6 +17,7 @@ import { checkpoint, checkProof, prove } from "./proofs.ts";
 import { recover } from "./recover.ts";
 import { repair } from "./repair.ts";
 import { compact, erase, prune } from "./retention.ts";
+import { disable, disabled, enable } from "./switches.ts";
 import { tail } from "./tail.ts";
 import { isBrokenPipe, report, say, warn } from "./terminal.ts";
 import { exportCommand, importCommand } from "./transfer.ts";
@@ -32,6 +33,9 @@ const COMMANDS = new Map<string, Command>(Object.entries({
   checkpoint,
   prove,
   "check-proof": checkProof,
+  disable,
+  enable,
+  disabled,
   claims,
   erase,
   prune,

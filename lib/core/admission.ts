@@ -1,10 +1,12 @@
 import type { Claim, Replay } from "../idempotency/claim.ts";
 import { type Charge, noteWrongClock, refund, spend } from "../limits/budget.ts";
+import type { Switches } from "../limits/switches.ts";
 import type { Refused } from "../refusals.ts";
 import type { Plan } from "../store/transaction.ts";
 import type { Again, Grant } from "./approval_gate.ts";
 import type { Call } from "./call.ts";
 import { checkHost } from "./gates.ts";
+import { checkSwitchesIn } from "./switch_gate.ts";
 
 /** The verdict that lets a call run, with what it takes. */
 export interface Admission {
@@ -17,6 +19,7 @@ export interface Admission {
 /** Takes the claim, the approval and the budget, and records the intent: all of it, or none. */
 export async function admit(
   call: Call,
+  switches: Switches,
   admission: Admission,
 ): Promise<Admission | Refused | Replay> {
   const { claim, grant, charges } = admission;
@@ -24,7 +27,8 @@ export async function admit(
   const since = ledger.now();
   const plan: Plan<Refused | Replay | Again> = (tx) => {
     const now = ledger.now();
-    return claim?.take(tx, now, call) ?? grant?.spend(tx, now) ?? spend(tx, charges, now);
+    return checkSwitchesIn(tx, call, switches) ?? claim?.take(tx, now, call) ??
+      grant?.spend(tx, now) ?? spend(tx, charges, now);
   };
   const undo: Plan = (tx) => {
     claim?.release(tx);
@@ -41,8 +45,10 @@ export async function admit(
   const cancelled = checkHost(call);
   if (cancelled || (!sideEffect && !takes)) return cancelled ?? admission;
   const intent = sideEffect ? call.entry("allow", "executing") : undefined;
-  const veto = await ledger.commit(intent, { plan: takes ? plan : undefined, undo });
-  if (veto?.status === "again") return await veto.first().then(() => admit(call, admission));
+  const veto = await ledger.commit(intent, { plan, undo });
+  if (veto?.status === "again") {
+    return await veto.first().then(() => admit(call, switches, admission));
+  }
   if (veto?.status === "refused" && veto.gate === "limits") {
     call.retraction = { plan: (tx) => noteWrongClock(tx, charges, ledger.now()), persist: true };
   }

@@ -31,3 +31,8 @@ export function answerModel(result: CallResult): { output?: Json; terminate?: tr
   }
   throw new Error(wordsForModel(error));
 }
+
+/** An output as a model reads it, where a framework takes only text. */
+export function outputText(output: Json | undefined): string {
+  return typeof output === "string" ? output : JSON.stringify(output ?? null);
+}

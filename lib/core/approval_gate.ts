@@ -41,8 +41,44 @@ type Verdict = Grant | Pending | Refused | undefined;
 
 const notApproved = (detail: string): Refused => refuse("approval", refusals.notApproved(detail));
 
+/** The refusal of a call whose request has ended, has begun to run, or never was. */
+function tooLate(request: RequestRecord | undefined): Refused {
+  if (!request) return notApproved("There is no such request.");
+  const words = request.running || request.state === "done" ? "approvalSpent" : "notApproved";
+  return refuse("approval", refusals[words](transitions.tooLate(request).message));
+}
+
 const callSlot = ({ ctx, tool, exact, request }: Call): string =>
   slotFor(ctx.tenantId, tool.name, exact.fingerprint, request.principal.conversation);
+
+/** The request that a call resumes, or else the latest that the same call has made. */
+export async function findRequest(
+  call: Call,
+  requests: Requests,
+): Promise<{ ref?: string; found?: RequestRecord; stands: boolean }> {
+  const { ledger, request: { resumes } } = call;
+  const ref = resumes?.ref ?? (await ledger.records.read(requests.slotAt(callSlot(call))))?.ref;
+  const stored = await requests.read(ref);
+  const found = stored && transitions.asOf(stored, ledger.now());
+  // Someone who declined their own call may change their mind.
+  const isBarred = found?.state === "rejected" && found.ended!.by !== found.actorId &&
+    ledger.now() < found.deadline;
+  return { ref, found, stands: !!found && (transitions.isOpen(found) || isBarred) };
+}
+
+/** What {@linkcode checkApproval} would say. An adapter is not asked, since asking it is an act. */
+export async function foreseeApproval(
+  call: Call,
+  { need }: Demand,
+  { requests, adapter }: ApprovalSettings,
+): Promise<Refused | "pending" | undefined> {
+  const { found, stands } = await findRequest(call, requests);
+  if (!found || !stands || (adapter && need.approvers)) return "pending";
+  if (found.state === "rejected") return tooLate(found);
+  const isGranted = found.state === "approved" && found.fingerprint === call.exact.fingerprint &&
+    transitions.isSatisfied(found, need);
+  return isGranted ? undefined : "pending";
+}
 
 /** What the tool's policy demands of this call, if anything. */
 export async function askPolicy(
@@ -61,7 +97,7 @@ export async function checkApproval(
 ): Promise<Verdict> {
   const { adapter } = settings;
   call.gate = "approval";
-  if (!demand && !call.request.resumes) {
+  if (!demand && !call.request.resumes && !call.request.isAnswered) {
     return call.tool.sideEffect && !(adapter && call.tool.approval)
       ? waiver(call, settings)
       : undefined;
@@ -78,24 +114,25 @@ export async function checkApproval(
 function waiver(call: Call, { requests }: ApprovalSettings): Grant | undefined {
   if (!call.isComparable) return undefined;
   const at = requests.slotAt(callSlot(call));
+  /** Those that are found to be over, so that a slot which is out of step cannot hold the call for ever. */
+  const ended = new Set<string>();
   async function cancel(ref: string): Promise<void> {
     const request = await requests.require(ref);
-    if (request.state === "expired") return await requests.tick(ref, call.ledger.now());
+    if (request.state === "expired") await requests.tick(ref, call.ledger.now());
     const next = transitions.cancel(
       request,
       call.ctx,
       call.ledger.now(),
       "The call ran without it.",
     );
-    if (!(next instanceof Error)) {
-      await requests.apply({ next, by: call.ctx, action: "cancel" }, null);
-    }
+    if (next instanceof Error) ended.add(ref);
+    else await requests.apply({ next, by: call.ctx, action: "cancel" }, null);
   }
   return {
     status: "granted",
     spend(tx, now) {
       const slot = tx.peek(at);
-      return slot?.isOpen && now < slot.expiresAt
+      return slot?.isOpen && now < slot.expiresAt && !ended.has(slot.ref)
         ? { status: "again", first: () => cancel(slot.ref) }
         : undefined;
     },
@@ -112,10 +149,11 @@ async function askAdapter(
     reason,
     ...!isPlain && { approvers: need.approvers, role: need.roles[0] },
   };
-  const decision = await call.ask(
-    "approval",
-    (args, ctx) => adapter!.request({ ...question, args, ctx }),
-  );
+  const { adapterMemo: memo } = call.request;
+  const decision = memo?.fingerprint && memo.fingerprint === call.exact.fingerprint
+    ? memo.decision
+    : await call.ask("approval", (args, ctx) => adapter!.request({ ...question, args, ctx }));
+  if (memo) Object.assign(memo, { fingerprint: call.exact.fingerprint, decision });
   const text = (value: unknown): string | undefined =>
     typeof value === "string" ? clip(value, 512) : undefined;
   call.approvalRef = text(decision?.ref) ?? call.approvalRef;
@@ -132,22 +170,12 @@ async function askInbox(
   settings: ApprovalSettings,
 ): Promise<Verdict> {
   const { requests } = settings;
-  const { ledger, request: { resumes } } = call;
+  const { resumes, isAnswered } = call.request;
   await migrate(requests);
   while (true) {
-    const ref = resumes?.ref ?? (await ledger.records.read(requests.slotAt(callSlot(call))))?.ref;
-    const stored = await requests.read(ref);
-    const found = stored && transitions.asOf(stored, ledger.now());
-    // Someone who declined their own call may change their mind.
-    const isBarred = found?.state === "rejected" && found.ended!.by !== found.actorId &&
-      ledger.now() < found.deadline;
-    const stands = found && (transitions.isOpen(found) || isBarred);
-    if (!stands) {
-      if (resumes) {
-        return notApproved(
-          found ? transitions.tooLate(found).message : "There is no such request.",
-        );
-      }
+    const { ref, found, stands } = await findRequest(call, requests);
+    if (!found || !stands) {
+      if (resumes || isAnswered) return tooLate(found);
       const verdict = await open(call, demand!, settings, ref);
       if (verdict !== "changed") return verdict;
       continue;
@@ -180,7 +208,7 @@ function grant(call: Call, { ref, need }: RequestRecord, requests: Requests): Gr
           call.exact.fingerprint,
           now + staleAfterMs(call.tool),
         );
-      if (!next) return notApproved("The approval has expired, or is spent.");
+      if (!next) return tooLate(stored && transitions.asOf(stored, now));
       requests.save(tx, stored, next);
     },
     restore(tx) {

@@ -1,11 +1,13 @@
 import { hash } from "node:crypto";
+import type { ApprovalDecision } from "../approvals/policy.ts";
 import type { RequestRecord } from "../approvals/request.ts";
-import type { AuditInput, Decision, Outcome } from "../audit/entry.ts";
+import type { AuditInput, Decision, Observed, Outcome } from "../audit/entry.ts";
 import type { Change, Ledger } from "../audit/ledger.ts";
 import type { ConversationState } from "../containment/conversations.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import { conversationLabel, type TrustedContext } from "../identity/context.ts";
 import type { Principal } from "../identity/identity.ts";
+import type { SwitchList } from "../limits/switches.ts";
 import { LARGE_BYTES, logText, logView, slicedLogView } from "../redaction/log_view.ts";
 import type { Redactor } from "../redaction/redactors.ts";
 import { refusals, type Refused } from "../refusals.ts";
@@ -43,6 +45,12 @@ export interface CallRequest {
   facilities?: object;
   /** The request whose approval this call must spend. */
   resumes?: RequestRecord & { edited?: Json };
+  /** It comes back with its user's answer to a request, so it runs only by spending that. */
+  isAnswered?: boolean;
+  /** Opens a request if the call must wait. Otherwise it stops short, and leaves no entry. */
+  onlyAsks?: boolean;
+  /** Carries an approval adapter's decision from the pass that only asks to the one that runs. */
+  adapterMemo?: { fingerprint?: string; decision?: ApprovalDecision };
   /** The host has already refused the call, and it is only to be recorded. */
   refusal?: Refused;
   /** Gives the same token when a durable call is run again after a crash. */
@@ -84,6 +92,9 @@ export class Call {
   spends?: string;
   /** Its conversation as the call found it, where containment is on. */
   conversationState?: Promise<ConversationState>;
+  /** The switches, once it has asked for them. */
+  switches?: Promise<SwitchList>;
+  observed?: Observed;
   /** What its entries say of containment. */
   containment?: { mark: AuditInput["containment"]; detail?: string };
   /** The targets that its requester has confirmed. */
@@ -245,6 +256,7 @@ export class Call {
       gate: more.gate,
       idempotencyKey: this.key,
       kind: this.tool.kind === "primitive" ? "primitive" : undefined,
+      observed: this.observed,
       origin: this.origin,
       outcome,
       requestId: ctx?.requestId,

@@ -6,6 +6,7 @@ import type { Operations } from "../identity/operations.ts";
 import { refuse } from "../refusals.ts";
 import { deadline } from "../runtime/time.ts";
 import type { CallRequest, CallResult } from "./call.ts";
+import { checkCall, type CheckResult } from "./check.ts";
 import { startMaintenance } from "./maintenance.ts";
 import { type Examination, examine, runCall, type Services } from "./pipeline.ts";
 
@@ -19,6 +20,10 @@ export class Core {
   readonly operations: Operations;
   /** A dev server has run the code that made this governor again. */
   isReplaced = false;
+  /** Set while telemetry is on. */
+  stopTelemetry?: () => void;
+  /** More to do with each round of maintenance. */
+  onMaintenance?: () => Promise<void>;
   #stopMaintenance?: () => Promise<void>;
   #open = 0;
   #isClosed = false;
@@ -41,7 +46,7 @@ export class Core {
     if (this.#isClosed && !this.identity.enclosingCall()?.isRunning) {
       return refuse("audit", new AuditUnavailableError("Damper is closed, so nothing was done."));
     }
-    this.#stopMaintenance ??= startMaintenance(this.services.approval.requests);
+    this.#stopMaintenance ??= startMaintenance(this.services.approval.requests, this.onMaintenance);
     const call = { isRunning: true };
     this.#open++;
     try {
@@ -60,6 +65,14 @@ export class Core {
     return this.identity.run(
       request.principal,
       () => examine(this.services, { ...request, execute() {} }),
+    );
+  }
+
+  /** What would become of a call. Nothing runs, and nothing is spent or recorded. */
+  check(request: Omit<CallRequest, "execute">): Promise<CheckResult> {
+    return this.identity.run(
+      request.principal,
+      () => checkCall(this.services, { ...request, execute() {} }),
     );
   }
 

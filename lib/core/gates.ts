@@ -10,6 +10,9 @@ import { scopeProblem } from "./scopes.ts";
 
 const MAX_ISSUES = 5;
 
+/** What a gate needs of a call. An observed gate is given a stand-in, so it cannot touch the call. */
+export type Question = Pick<Call, "tool" | "ctx" | "scopes" | "ask">;
+
 /** Refuses a call that its host has refused, or has given up on. */
 export function checkHost({ request: { refusal, signal } }: Call): Refused | undefined {
   return refusal ?? (signal?.aborted ? refuse("signal", refusals.aborted()) : undefined);
@@ -34,7 +37,7 @@ export async function checkArguments(call: Call): Promise<Refused | undefined> {
 }
 
 /** Refuses an actor who lacks the tool's roles. */
-export async function checkRoles(call: Call, rbac: RbacAdapter): Promise<Refused | undefined> {
+export async function checkRoles(call: Question, rbac: RbacAdapter): Promise<Refused | undefined> {
   const { name: tool, requireRoles: requiredRoles = [] } = call.tool;
   if (await call.ask("roles", (_, ctx) => rbac.can({ tool, requiredRoles, ctx })) === true) return;
   const has = call.ctx.actor.roles.join(", ") || "none";
@@ -45,7 +48,7 @@ export async function checkRoles(call: Call, rbac: RbacAdapter): Promise<Refused
 }
 
 /** Refuses a call that touches a resource outside the actor's scopes. */
-export async function checkScope(call: Call): Promise<Refused | undefined> {
+export async function checkScope(call: Question): Promise<Refused | undefined> {
   const answer: unknown = await call.ask("scope", call.tool.scope!);
   const scopes: unknown[] = Array.isArray(answer) ? Array.from(answer) : [answer];
   const texts = scopes.filter((scope) => typeof scope === "string");
@@ -58,7 +61,7 @@ export async function checkScope(call: Call): Promise<Refused | undefined> {
 
 /** Refuses a call unless its `authorize` answers `true`. */
 export async function checkAuthorize(
-  call: Call,
+  call: Question,
   sources: TrustedSources,
 ): Promise<Refused | undefined> {
   const gate = call.tool.authorize!;

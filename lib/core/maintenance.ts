@@ -24,11 +24,15 @@ export async function maintain(
   }
 }
 
-/** Does {@linkcode maintain} now and every minute, and gives the way to stop. It keeps no process alive. */
-export function startMaintenance(requests: Requests): () => Promise<void> {
+/** Does {@linkcode maintain}, and `also`, now and every minute, and gives the way to stop. It keeps no process alive. */
+export function startMaintenance(
+  requests: Requests,
+  also?: () => Promise<void>,
+): () => Promise<void> {
   let isStopped = false;
   // Calls report an outage themselves, and the next run makes up for this one.
-  const run = (): Promise<void> => maintain(requests, () => isStopped).catch(() => {});
+  const run = (): Promise<unknown> =>
+    Promise.allSettled([maintain(requests, () => isStopped), also?.()]);
   const timer = every(SWEEP_EVERY_MS, "sweeping", run, { keepsAlive: false });
   timer.wake();
   return () => {

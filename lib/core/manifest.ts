@@ -1,5 +1,5 @@
 import type { Rules } from "./rules.ts";
-import type { Tool } from "./tool.ts";
+import type { Checks, Tool } from "./tool.ts";
 
 /** A tool's gates, as data. A callback shows as `true`: its code is for the review to read. */
 export interface ManifestEntry {
@@ -23,8 +23,13 @@ export interface ManifestEntry {
   role?: string;
   /** Its key's lifetime, and whether an error can free it. */
   idempotency: { ttlMs: number | null; releaseOn: boolean } | null;
-  /** Its limits, and whether each has its own key and cost. */
-  limits: { max: number; windowMs: number; key: boolean; cost: boolean }[];
+  /** Its limits, with the name of a shared one, and whether each has its own key and cost. */
+  limits: { budget?: string; max: number; windowMs: number; key: boolean; cost: boolean }[];
+  /** Its gates on trial, if it has any. */
+  observe?: Pick<
+    ManifestEntry,
+    "requireRoles" | "scope" | "authorize" | "approval" | "approvers" | "role"
+  >;
   /** Whether its result can hold an outsider's text. Like the next two, it is there if it is declared. */
   source?: "trusted" | "untrusted";
   /** Whether it names what it reaches, or says that it reaches nothing. */
@@ -74,24 +79,33 @@ export function createManifest(
   };
 }
 
-function describe(tool: Tool): ManifestEntry {
-  const { authorize, approval, idempotency } = tool;
+function describeChecks(
+  { requireRoles, scope, authorize, approval }: Checks,
+): NonNullable<ManifestEntry["observe"]> {
   const anchor = authorize?.anchor;
+  return {
+    requireRoles: requireRoles?.toSorted() ?? [],
+    scope: !!scope,
+    authorize: typeof anchor === "object" ? `trusted:${anchor.source}` : anchor ?? null,
+    approval: approval ? approval.asks ?? "conditional" : "never",
+    ...JSON.parse(JSON.stringify(approval?.requires ?? {})),
+  };
+}
+
+function describe(tool: Tool): ManifestEntry {
+  const { idempotency } = tool;
   return {
     name: tool.name,
     sideEffect: !!tool.sideEffect,
     kind: tool.kind ?? "scoped",
-    requireRoles: tool.requireRoles?.toSorted() ?? [],
-    scope: !!tool.scope,
-    authorize: typeof anchor === "object" ? `trusted:${anchor.source}` : anchor ?? null,
-    approval: approval ? approval.asks ?? "conditional" : "never",
-    ...JSON.parse(JSON.stringify(approval?.requires ?? {})),
+    ...describeChecks(tool),
     idempotency: idempotency
       ? { ttlMs: idempotency.ttlMs ?? null, releaseOn: !!idempotency.releaseOn }
       : null,
-    limits: (tool.limits ?? []).map(({ max, windowMs, key, cost }) => (
-      { max, windowMs, key: !!key, cost: !!cost }
+    limits: (tool.limits ?? []).map(({ budget, max, windowMs, key, cost }) => (
+      { ...budget && { budget }, max, windowMs, key: !!key, cost: !!cost }
     )),
+    ...tool.observe && { observe: describeChecks(tool.observe) },
     ...tool.source && { source: tool.source },
     ...tool.targets && { targets: tool.targets === "none" ? "none" : true },
     ...tool.vouches && { vouches: true },

@@ -2,6 +2,7 @@ import type { Demand } from "../approvals/policy.ts";
 import type { Ledger } from "../audit/ledger.ts";
 import { AuditUnavailableError, GovernanceError, isGovernanceDenial } from "../errors.ts";
 import { Claim, type Replay } from "../idempotency/claim.ts";
+import type { Switches } from "../limits/switches.ts";
 import type { Redactor } from "../redaction/redactors.ts";
 import { AbortedError, refusals, refuse, type Refused } from "../refusals.ts";
 import { errorMessage } from "../values/thrown.ts";
@@ -19,8 +20,10 @@ import {
   checkRoles,
   checkScope,
 } from "./gates.ts";
+import { observe } from "./observed.ts";
 import type { Outcomes } from "./outcomes.ts";
 import type { RbacAdapter } from "./roles.ts";
+import { checkSwitches, needsEarlyCheck, readSwitches } from "./switch_gate.ts";
 
 /** What every call shares. */
 export interface Services {
@@ -31,21 +34,35 @@ export interface Services {
   approval: ApprovalSettings;
   outcomes: Outcomes;
   containment?: Containment;
+  switches: Switches;
+  /** Set by telemetry. It is given each call, and the way to run it. */
+  trace?: (call: Call, run: () => Promise<CallResult>) => Promise<CallResult>;
   /** The ids of the calls that are under way in this process. */
   running: Set<string>;
 }
 
+const NOTHING_TO_ASK: CallResult = { status: "completed", output: undefined };
+
 /** The one way that any call runs. It never rejects, and its result is on the record. */
-export async function runCall(services: Services, request: CallRequest): Promise<CallResult> {
-  const { ledger, running } = services;
-  const call = new Call(request, ledger, services.redaction);
+export function runCall(services: Services, request: CallRequest): Promise<CallResult> {
+  const call = new Call(request, services.ledger, services.redaction);
+  return services.trace && !request.onlyAsks
+    ? services.trace(call, () => run(call, services))
+    : run(call, services);
+}
+
+async function run(call: Call, services: Services): Promise<CallResult> {
+  const { running } = services;
+  const { onlyAsks } = call.request;
   running.add(call.id);
   try {
     let verdict;
     try {
       verdict = await decide(call, services);
+      if (onlyAsks) return verdict.status === "pending" ? verdict : NOTHING_TO_ASK;
       if (verdict.status === "replay") verdict = await replay(call, services, verdict);
     } catch (cause) {
+      if (onlyAsks) return NOTHING_TO_ASK;
       verdict = faultVerdict(call, cause);
     }
     if (verdict.status === "admitted") return await execute(call, services, verdict);
@@ -78,11 +95,19 @@ export async function examine(services: Services, request: CallRequest): Promise
   }
 }
 
-/** The gates that need no state, in order. The first refusal ends them. */
-async function checkGates(call: Call, services: Services): Promise<Refused | undefined> {
+/** Starts the reads of a call beside that of its binding, so that they share a request. */
+export function startReads(call: Call, services: Services, needsSwitches: boolean): void {
+  if (services.containment) readConversation(call, services.containment);
+  if (needsSwitches) readSwitches(call, services.switches);
+}
+
+/** The gates that take nothing, in order. The first refusal ends them. */
+export async function checkGates(call: Call, services: Services): Promise<Refused | undefined> {
   const { tool, request } = call;
+  const { switches } = services;
   call.ctx = await call.bounded(request.principal.identify(), request.signal);
   return checkHost(call) ??
+    (needsEarlyCheck(call, switches) ? await checkSwitches(call, switches) : undefined) ??
     await checkArguments(call) ??
     (tool.requireRoles && await checkRoles(call, services.rbac)) ??
     (tool.scope && await checkScope(call)) ??
@@ -95,48 +120,64 @@ async function decide(
   services: Services,
 ): Promise<Admission | Refused | Replay | Pending> {
   const { tool, request, ledger } = call;
-  const { containment, approval } = services;
-  // Beside the binding, so that the two share a request.
-  if (containment) readConversation(call, containment);
+  const { containment, approval, switches } = services;
+  const hasIntent = tool.sideEffect || tool.idempotency || tool.limits?.length;
+  // A resumed call spends its approval whatever the policy says by now, or it could run twice.
+  const spendsRequest = request.resumes || request.isAnswered;
+  startReads(call, services, !hasIntent);
   const refused = await checkGates(call, services);
   if (refused) return refused;
   if (call.isLarge) await call.prepareLog();
 
   const claim = tool.idempotency && await prepareClaim(call, services);
-  // A resumed call spends its approval whatever the policy says by now, or it could run twice.
-  let demand = tool.approval && !request.resumes ? await askPolicy(call, approval) : undefined;
-  if (containment && !request.resumes) {
-    demand = await contain(call, containment, demand, approval.role);
-  }
+  const demand = (tool.approval || containment) && !request.resumes
+    ? await findDemand(call, services)
+    : undefined;
+  if (request.onlyAsks && !demand) return { status: "admitted", charges: [] };
+  if (tool.observe) call.observed = await observe(call, services);
+  const mayEndEarly = demand || spendsRequest || request.attempt;
+  const off = mayEndEarly && await checkSwitches(call, switches);
+  if (off) return off;
   // The intent's commit finds out whether the key is taken. It must be known sooner only because a
   // replay is not sent for approval, and a durable call may be its own recovery.
-  if (claim && (demand || request.resumes || request.attempt)) {
+  if (claim && mayEndEarly) {
     const taken = await claim.lookAhead(ledger.records, services.running);
     if (taken) return taken;
   }
   if (claim?.recovered) {
     // It has had its approval, and has paid its limits.
     ({ callId: call.origin, approver: call.approver, spends: call.spends } = claim.recovered);
-    return await admit(call, { status: "admitted", claim, charges: [] });
+    return await admit(call, switches, { status: "admitted", claim, charges: [] });
   }
 
-  const grant = tool.approval || request.resumes || containment?.mode === "enforce"
+  const grant = tool.approval || spendsRequest || containment?.mode === "enforce"
     ? await checkApproval(call, demand, approval)
     : undefined;
   if (grant && grant.status !== "granted") return grant;
+  if (request.onlyAsks) return { status: "admitted", charges: [] };
   const charges = tool.limits ? await askForCharges(call) : [];
-  return await admit(call, { status: "admitted", claim, grant, charges });
+  return await admit(call, switches, { status: "admitted", claim, grant, charges });
+}
+
+/** Whose answers a call needs, by its tool's policy and by containment. */
+export async function findDemand(
+  call: Call,
+  { approval, containment }: Services,
+): Promise<Demand | undefined> {
+  const demand = call.tool.approval && await askPolicy(call, approval);
+  return containment ? await contain(call, containment, demand, approval.role) : demand;
 }
 
 /** A step that throws refuses the call. */
-function faultVerdict(call: Call, cause: unknown): Refused {
+export function faultVerdict(call: Call, cause: unknown): Refused {
   const error = cause instanceof GovernanceError
     ? cause
     : refusals.checkFailed(cause, errorMessage(cause));
   return refuse(error instanceof AbortedError ? "signal" : call.gate, error);
 }
 
-async function prepareClaim(call: Call, { approval: { role } }: Services): Promise<Claim> {
+/** A call's claim on its key, which it has yet to take. */
+export async function prepareClaim(call: Call, { approval: { role } }: Services): Promise<Claim> {
   const { id: callId, ctx: { tenantId, actor }, tool, request } = call;
   const key = call.key = await call.idempotencyKey();
   const attempt = request.attempt && await call.ask("idempotency", request.attempt);

@@ -3,10 +3,19 @@ import { GovernanceConfigError } from "../errors.ts";
 import { isPlainObject } from "../values/json.ts";
 import * as is from "../values/options.ts";
 import type { TrustedSources } from "./authorize.ts";
-import { compileTool, GATES, type Gates, type Tool, type Values } from "./tool.ts";
+import {
+  compileTool,
+  GATES,
+  type Gates,
+  type Idempotency,
+  type Tool,
+  type Values,
+} from "./tool.ts";
 
 /** The gates of a tool that the application did not define. It is a side effect unless it says not. */
 export interface Rule extends Gates<Record<string, unknown>> {
+  /** Makes a repeated call replay the first result, and not reach the tool again. */
+  idempotency?: Idempotency<Record<string, unknown>>;
   /** For containment: the values in its result that come from the application's own systems. */
   vouches?: (result: unknown) => Values | Promise<Values>;
 }
@@ -33,6 +42,11 @@ const OPTIONS = is.fields({
 
 const escapeRegExp = (text: string): string => text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
 
+/** The test of whether a tool's name fits a rule's pattern. */
+export function patternTest(pattern: string): RegExp {
+  return new RegExp(`^${pattern.split("*").map(escapeRegExp).join(".*")}$`, "s");
+}
+
 /** The policies of the tools that the application did not define. */
 export class Rules {
   readonly otherwise: "record" | "deny";
@@ -49,9 +63,7 @@ export class Rules {
       .map((
         [pattern, rule],
       ) => [pattern, rule === "deny" ? rule : compileRule(pattern, rule, sources)]);
-    this.#tests = this.all.map(([pattern]) =>
-      new RegExp(`^${pattern.split("*").map(escapeRegExp).join(".*")}$`, "s")
-    );
+    this.#tests = this.all.map(([pattern]) => patternTest(pattern));
   }
 
   /** Throws if a rule names a governed tool, to which it would seem to apply and would not. */

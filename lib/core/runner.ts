@@ -14,7 +14,7 @@ import type { Definition, Registry } from "./registry.ts";
 
 /** The way from the inbox back to a governor's tools. */
 export function createRunner(core: Core, registry: Registry): Runner & { checkEdit: CheckEdit } {
-  const { identity, services: { ledger } } = core;
+  const { identity, services: { ledger, switches } } = core;
   const find = (request: RequestRecord): ReturnType<Registry["find"]> =>
     request.needsTurn ? "model" : registry.find(request);
 
@@ -44,6 +44,8 @@ export function createRunner(core: Core, registry: Registry): Runner & { checkEd
   return {
     where: (request) =>
       typeof find(request) === "string" ? find(request) as "model" | "elsewhere" : "here",
+
+    readSwitches: () => switches.read().then((list) => (request) => !!list.find(request)),
 
     async run(request) {
       const definition = definitionFor(request, "The approval is not spent.");

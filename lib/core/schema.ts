@@ -33,3 +33,13 @@ export function issuePath({ path }: Issue): string {
   const keys = path?.map((part) => String(typeof part === "object" ? part.key : part));
   return keys?.join(".") || "the arguments";
 }
+
+/** The JSON Schema that a schema offers of its input, if any. Without one it still validates. */
+export function ownJsonSchema(schema: StandardSchema, target: string): Record<string, unknown> {
+  try {
+    return { ...Object(schema["~standard"]).jsonSchema?.input({ target }) };
+  } catch {
+    // Some types have none.
+    return {};
+  }
+}

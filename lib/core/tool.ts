@@ -18,10 +18,8 @@ export interface Idempotency<Args> {
   releaseOn?: (error: unknown) => boolean | Promise<boolean>;
 }
 
-/** What is checked before a call runs, and how it is recorded. */
-export interface Gates<Args> {
-  /** The call changes something. Its intent is recorded before it runs. */
-  sideEffect?: boolean;
+/** The gates that can also be tried out, under `observe`. */
+export interface ObservedGates<Args> {
   /** Roles, of which the actor needs one. */
   requireRoles?: readonly string[];
   /** The resources that the call touches. Each must match one of the context's `scopes`. */
@@ -33,6 +31,14 @@ export interface Gates<Args> {
   authorize?: Gate<Args>;
   /** Whether a person must approve first. */
   approval?: boolean | ApprovalPolicy<Args>;
+}
+
+/** What is checked before a call runs, and how it is recorded. */
+export interface Gates<Args> extends ObservedGates<Args> {
+  /** The call changes something. Its intent is recorded before it runs. */
+  sideEffect?: boolean;
+  /** Gates on trial. Their verdicts are recorded in `observed`, and are never enforced. */
+  observe?: ObservedGates<Args>;
   /** Ceilings, all of which must hold. */
   limits?: readonly Limit<Args>[];
   /** What the log stores of this tool's values, in place of the global `redaction`. */
@@ -56,15 +62,20 @@ export type Values =
   | null
   | readonly (string | number | undefined | null)[];
 
+/** {@linkcode ObservedGates}, once they have been checked. */
+export interface Checks extends Omit<ObservedGates<unknown>, "approval"> {
+  approval?: ApprovalPolicy<unknown>;
+}
+
 /** A tool's checked and frozen policy: all that the pipeline knows of it. */
-export interface Tool extends Omit<Gates<unknown>, "approval"> {
+export interface Tool extends Omit<Gates<unknown>, "approval" | "observe">, Checks {
   name: string;
+  observe?: Checks;
   description?: string;
   parameters?: StandardSchema;
   execute?: (args: unknown, ctx: unknown) => unknown;
   annotations?: object;
   harness?: boolean;
-  approval?: ApprovalPolicy<unknown>;
   idempotency?: Idempotency<unknown>;
   toModelOutput?: (result: unknown, ctx: never) => unknown;
   vouches?: (result: unknown) => unknown;
@@ -74,11 +85,11 @@ export interface Tool extends Omit<Gates<unknown>, "approval"> {
   unsafeAllowUnauthorized?: boolean;
   /** It can only run inside an agent's turn. */
   needsTurn?: boolean;
+  /** There is no such tool, so its name is the model's own text. */
+  isInvented?: boolean;
 }
 
-/** The schemas of {@linkcode Gates}. */
-export const GATES: Record<string, is.Schema> = {
-  sideEffect: is.flag,
+const CHECKS = {
   requireRoles: is.texts,
   scope: is.callback,
   authorize: is.when<Gate<unknown>>(
@@ -86,8 +97,19 @@ export const GATES: Record<string, is.Schema> = {
     (gate) => typeof gate === "function" && !!gate.anchor,
   ),
   approval: is.either(is.flag, is.callback),
+};
+
+/** The schemas of {@linkcode Gates}, and of what else a tool and a rule both take. */
+export const GATES: Record<string, is.Schema> = {
+  ...CHECKS,
+  sideEffect: is.flag,
+  observe: is.fields(CHECKS),
+  idempotency: is.fields({ ttlMs: is.positive, releaseOn: is.callback }, { key: is.callback }),
   limits: v.array(
-    is.fields({ key: is.callback, cost: is.callback }, { max: is.amount, windowMs: is.positive }),
+    is.fields({ budget: is.id, key: is.callback, cost: is.callback }, {
+      max: is.amount,
+      windowMs: is.positive,
+    }),
     "a list",
   ),
   redact: is.callback,
@@ -100,23 +122,45 @@ export const GATES: Record<string, is.Schema> = {
   kind: v.picklist(["scoped", "primitive"], '"scoped" or "primitive"'),
 };
 
+function compileChecks(
+  what: string,
+  { requireRoles, scope, authorize, approval }: ObservedGates<unknown>,
+  sources: TrustedSources,
+): Checks {
+  if (requireRoles?.length === 0) {
+    throw new GovernanceConfigError(
+      `${what}: "requireRoles" is empty. Name a role, or leave it out.`,
+    );
+  }
+  if (typeof authorize?.anchor === "object" && !Object.hasOwn(sources, authorize.anchor.source)) {
+    throw new GovernanceConfigError(
+      `${what}: unknown trusted source "${authorize.anchor.source}". Add it to trustedSources.`,
+    );
+  }
+  const policy = approval === true ? always() : approval || undefined;
+  return {
+    requireRoles: requireRoles && Object.freeze([...requireRoles]),
+    scope,
+    authorize,
+    approval: policy?.asks === "never" ? undefined : policy,
+  };
+}
+
 /** Freezes a parsed spec, and refuses one that would fail open. */
 export function compileTool(
   what: string,
-  spec: Omit<Tool, "approval"> & Gates<unknown>,
+  spec: Omit<Tool, "approval" | "observe"> & Gates<unknown>,
   sources: TrustedSources,
 ): Tool {
   const refuse = (problem: string): never => {
     throw new GovernanceConfigError(`${what}: ${problem}`);
   };
-  const { requireRoles, authorize, kind, sideEffect, idempotency } = spec;
-  const approval = spec.approval === true ? always() : spec.approval || undefined;
-  if (requireRoles?.length === 0) refuse('"requireRoles" is empty. Name a role, or leave it out.');
-  if (typeof authorize?.anchor === "object" && !Object.hasOwn(sources, authorize.anchor.source)) {
-    refuse(`unknown trusted source "${authorize.anchor.source}". Add it to trustedSources.`);
-  }
+  const { kind, sideEffect, idempotency } = spec;
+  const checks = compileChecks(what, spec, sources);
+  const observe = spec.observe && compileChecks(`${what}, observe`, spec.observe, sources);
 
-  const isGated = spec.scope || authorize || requireRoles || approval?.asks === "always";
+  const isGated = checks.scope || checks.authorize || checks.requireRoles ||
+    checks.approval?.asks === "always";
   if (sideEffect && !isGated && !spec.unsafeAllowUnauthorized) {
     refuse(
       "a side effect needs a gate: scope, authorize, requireRoles, or an approval that is always " +
@@ -132,9 +176,5 @@ export function compileTool(
   if (sideEffect && spec.durable && !idempotency) {
     refuse('a durable side effect is run again after a crash, so it needs an "idempotency" key.');
   }
-  return Object.freeze({
-    ...spec,
-    approval: approval?.asks === "never" ? undefined : approval,
-    requireRoles: requireRoles && Object.freeze([...requireRoles]),
-  });
+  return Object.freeze({ ...spec, ...checks, approval: checks.approval, observe });
 }

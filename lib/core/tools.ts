@@ -2,10 +2,12 @@ import * as v from "valibot";
 import { GovernanceConfigError } from "../errors.ts";
 import type { TrustedContext } from "../identity/context.ts";
 import { currentTurn } from "../identity/identity.ts";
+import { SharedBudgets } from "../limits/shared_budgets.ts";
 import { onReload, reloadCount } from "../runtime/dev_server.ts";
 import * as is from "../values/options.ts";
 import type { CallRequest, CallResult } from "./call.ts";
-import type { Core } from "./core.ts";
+import { Core } from "./core.ts";
+import { createManifest, type Manifest } from "./manifest.ts";
 import { type Definition, Registry } from "./registry.ts";
 import type { Rules } from "./rules.ts";
 import type { StandardSchema } from "./schema.ts";
@@ -26,7 +28,6 @@ const SPEC = is.fields({
     idempotentHint: is.flag,
     openWorldHint: is.flag,
   }),
-  idempotency: is.fields({ ttlMs: is.positive, releaseOn: is.callback }, { key: is.callback }),
 }, {
   name: is.when<string>(
     'up to 512 characters, and free of the prefix "damper.", which is Damper\'s own',
@@ -53,6 +54,8 @@ export interface DefinedTool extends Definition {
   invoke(request: HostRequest): Promise<CallResult>;
 }
 
+/** A registered symbol, so that another copy of Damper finds them too. */
+const TOOLS = Symbol.for("damper.tools");
 const SILENT = Object.freeze({ info() {}, warn() {}, error() {} });
 /** Outside a turn there is nothing to remember a step in, so it simply runs. */
 const STEP = Object.freeze({ do: async (_: string, work: () => unknown) => await work() });
@@ -61,12 +64,13 @@ const STEP = Object.freeze({ do: async (_: string, work: () => unknown) => await
 export class Tools {
   readonly registry: Registry = new Registry();
   /** The rules for other tools, once there are any. */
-  rules?: Rules;
+  #rules?: Rules;
+  readonly #budgets = new SharedBudgets();
   readonly #byHandle = new WeakMap<object, DefinedTool>();
-  readonly #core: Core;
+  readonly core: Core;
 
   constructor(core: Core) {
-    this.#core = core;
+    this.core = core;
   }
 
   /**
@@ -78,10 +82,10 @@ export class Tools {
     context: TrustedContext | undefined,
     shape: (defined: DefinedTool) => T,
   ): T {
-    const { identity, services } = this.#core;
+    const { identity, services } = this.core;
     const known = this.#byHandle.get((source as T)?.run);
     const tool = known?.tool ?? compile(source, services.sources);
-    this.rules?.refuseOverlap(tool.name);
+    this.#rules?.refuseOverlap(tool.name);
     const facilities = { log: SILENT, ...tool.durable && { step: STEP } };
     const defined: DefinedTool = {
       tool,
@@ -89,7 +93,7 @@ export class Tools {
       owner: { context: context ?? identity.surrounding(), conversation: currentTurn.getStore() },
       invoke: (request) => {
         const { principal = identity.inTurn(context) } = request;
-        const result = this.#core.run({
+        const result = this.core.run({
           tool,
           execute: tool.execute!,
           facilities,
@@ -109,9 +113,25 @@ export class Tools {
     if (!known) {
       const isTopLevel = onReload(`tool ${tool.name}`, () => this.registry.retire(defined));
       if (!isTopLevel) defined.reloads = reloadCount();
+      this.#budgets.add(`Tool "${tool.name}"`, tool.limits);
       this.registry.add(defined);
     }
     return handle;
+  }
+
+  /** Takes on the rules for the tools that the application did not define. */
+  useRules(rules: Rules): void {
+    for (const name of this.registry.latest.keys()) rules.refuseOverlap(name);
+    for (const [pattern, rule] of rules.all) {
+      if (rule !== "deny") this.#budgets.add(`Rule "${pattern}"`, rule.limits);
+    }
+    this.#rules = rules;
+  }
+
+  /** The policy of all that is defined so far. */
+  manifest(): Manifest {
+    const tools = [...this.registry.latest.values()].map(({ tool }) => tool);
+    return createManifest(tools, this.#rules, this.core.services.containment?.mode);
   }
 
   /** What stands behind a tool that runs outside Flue. */
@@ -123,6 +143,16 @@ export class Tools {
       throw new GovernanceConfigError(`"${name}" needs a harness, so only an agent can call it.`);
     }
     return defined;
+  }
+
+  /** Lets an integration find these tools from the governor that users hold. */
+  attachTo(governor: object): void {
+    this.core.attachTo(governor);
+    Object.defineProperty(governor, TOOLS, { value: this });
+  }
+
+  static of(governor: object): Tools {
+    return Core.of(governor) && Object(governor)[TOOLS];
   }
 }
 

@@ -27,6 +27,9 @@ export interface Conversation {
   readonly id: string;
 }
 
+/** The `tenantId` of an admin who acts for every tenant. */
+export const EVERY_TENANT = "*";
+
 const CONTEXT = is.fields({ scopes: is.texts, requestId: is.id, attributes: is.object }, {
   actor: is.fields({}, { id: is.id, roles: is.texts }),
   tenantId: is.id,

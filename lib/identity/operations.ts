@@ -4,12 +4,17 @@ import { AccessDeniedError, type GovernanceError, isGovernanceDenial } from "../
 import { logText } from "../redaction/log_view.ts";
 import type { Redactor } from "../redaction/redactors.ts";
 import type { Plan } from "../store/transaction.ts";
-import type { TrustedContext } from "./context.ts";
+import { EVERY_TENANT, type TrustedContext } from "./context.ts";
 
-/** Throws unless `by` has the role that erasing, pruning, clearing and switching off need. */
-export function requireAdmin(by: TrustedContext): void {
+/** Throws unless `by` has the role that erasing, pruning, clearing and switching off need, in `tenantId`. */
+export function requireAdmin(by: TrustedContext, tenantId: string = by.tenantId): void {
   if (!by.actor.roles.includes("admin")) {
     throw new AccessDeniedError('This needs the role "admin".');
+  }
+  if (by.tenantId !== EVERY_TENANT && by.tenantId !== tenantId) {
+    throw new AccessDeniedError(
+      `An admin acts only in their own tenant, unless that is "${EVERY_TENANT}".`,
+    );
   }
 }
 

@@ -6,11 +6,13 @@ import type { Transaction } from "../store/transaction.ts";
 
 /** A ceiling on calls, or on their summed cost, in any stretch of `windowMs`. */
 export interface Limit<Args> {
+  /** Shares the budget with every tool and rule that gives this name. */
+  budget?: string;
   /** The most that may be spent. */
   max: number;
   /** The length of the sliding window. */
   windowMs: number;
-  /** Whose budget it is, within the tenant and the tool. The actor's by default. */
+  /** Whose budget it is, within the tenant. The actor's by default. */
   key?: (args: Args, ctx: TrustedContext) => string | Promise<string>;
   /** What the call spends, 0 or more. 1 by default. */
   cost?: (args: Args) => number | Promise<number>;
@@ -28,7 +30,8 @@ const SKEW_MS = 5 * 60_000;
 /** The time of a slice's last spend, its sum, and for a time in the future, when that was first seen. */
 type Slice = [time: number, cost: number, seenAt?: number];
 
-interface Budget {
+/** What has been spent, as it is stored. */
+export interface Budget {
   spent: Slice[];
   expiresAt: number;
 }
@@ -40,6 +43,21 @@ export interface Charge {
   cost: number;
 }
 
+/** What tells one of a tool's limits from all others. */
+export function budgetName(
+  tool: string,
+  limits: readonly Pick<Limit<unknown>, "budget" | "windowMs">[],
+  index: number,
+): [owner: string, place: string] {
+  const { budget, windowMs } = limits[index];
+  // No tool's name can start so.
+  if (budget !== undefined) return [`damper.budget.${budget}`, `0/${windowMs}`];
+  // Counted among those with its window, so that adding another kind of limit resets nothing.
+  const earlier = limits.slice(0, index)
+    .filter((limit) => limit.windowMs === windowMs && limit.budget === undefined);
+  return [tool, `${earlier.length}/${windowMs}`];
+}
+
 /** The address of the budget of one of a tool's limits. */
 export function budgetAt(
   tenantId: string,
@@ -48,10 +66,7 @@ export function budgetAt(
   index: number,
   key: string,
 ): Address<Budget> {
-  const { windowMs } = limits[index];
-  // Counted among those with its window, so that adding another kind of limit resets nothing.
-  const place = limits.slice(0, index).filter((limit) => limit.windowMs === windowMs).length;
-  return address("limit", tenantId, tool, `${place}/${windowMs}`, key);
+  return address("limit", tenantId, ...budgetName(tool, limits, index), key);
 }
 
 const sliceNumber = (time: number, windowMs: number): number =>

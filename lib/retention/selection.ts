@@ -1,17 +1,16 @@
 // What an erasure selects, among entries and among records.
 import * as v from "valibot";
 import type { AuditEntry } from "../audit/entry.ts";
-import { AccessDeniedError, GovernanceConfigError } from "../errors.ts";
+import { GovernanceConfigError } from "../errors.ts";
 import {
   checkConversation,
   type Conversation,
   conversationLabel,
+  EVERY_TENANT,
   type TrustedContext,
 } from "../identity/context.ts";
+import { requireAdmin } from "../identity/operations.ts";
 import * as is from "../values/options.ts";
-
-/** The `tenantId` of an admin who acts for every tenant. */
-export const EVERY_TENANT = "*";
 
 /** What to erase. An entry must match every field that is given. */
 export interface EraseSelector {
@@ -82,7 +81,7 @@ export class Selection {
   readonly #seqs?: Set<number>;
   readonly #needles: string[];
 
-  /** @throws {AccessDeniedError} If it names another tenant than the admin's. */
+  /** @throws {AccessDeniedError} Unless `by` is an admin of its tenant. */
   constructor(selector: EraseSelector, by: TrustedContext) {
     const { tenantId = by.tenantId, ...rest } = is.parseOptions("erase", SELECTOR, selector);
     // A field that was meant to narrow it, and is unset by mistake, would erase far more.
@@ -93,11 +92,7 @@ export class Selection {
         `erase: ${problem}. Give actorId, conversation, contains, before or seqs.`,
       );
     }
-    if (by.tenantId !== EVERY_TENANT && by.tenantId !== tenantId) {
-      throw new AccessDeniedError(
-        `An admin erases only in their own tenant, unless that is "${EVERY_TENANT}".`,
-      );
-    }
+    requireAdmin(by, tenantId);
     const { actorId, conversation, contains, seqs } = this.selector = selector;
     this.tenantId = tenantId === EVERY_TENANT ? undefined : tenantId;
     this.#label = conversation && conversationLabel(checkConversation(conversation));

@@ -8,6 +8,7 @@ const REQUESTS_PER_BATCH = 10;
 interface ReadBatch {
   requests: Key[][];
   answers: Promise<Item[][]>;
+  shared: Map<Key, Promise<Item[]>>;
 }
 
 /**
@@ -32,6 +33,12 @@ export class ReadBatcher {
     return (await answers)[at].slice(end - keys.length, end);
   }
 
+  /** Reads a key that many ask for, once in a batch. They pass the same array. */
+  getShared(key: Key): Promise<Item[]> {
+    const { shared } = this.#batch ??= this.#start();
+    return shared.get(key) ?? shared.set(key, this.get([key])).get(key)!;
+  }
+
   #start(): ReadBatch {
     const requests: Key[][] = [[]];
     const answers = nextTick().then(() => {
@@ -40,6 +47,6 @@ export class ReadBatcher {
         Promise.all(requests.map((keys) => store.get(keys)))
       );
     });
-    return { requests, answers };
+    return { requests, answers, shared: new Map() };
   }
 }

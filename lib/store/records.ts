@@ -96,6 +96,13 @@ export class Records {
     return found;
   }
 
+  /** The present version of a record that every call asks about. */
+  async version(address: Address): Promise<string | null> {
+    const [item] = await this.#reads.getShared(address.key);
+    if (item.version !== this.cache.get(address).version) await this.load(address, item);
+    return item.version;
+  }
+
   /** Decodes and caches what the store returned. It throws only if the store fails. */
   async load(address: Address, item: Item, readAt?: number): Promise<Snapshot> {
     const chunks = item.value && fromPointer(item.value);

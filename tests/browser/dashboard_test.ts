@@ -35,9 +35,20 @@ Deno.test(
     await see("The chain is verified");
     await inspect(page, "overview");
 
+    await click("Tools", "link");
+    await page.getByRole("row", { name: "lookup_order" }).getByText("Switch off…").click();
+    await page.getByLabel("Reason").fill("Incident 212");
+    await click("Switch off");
+    await see("Incident 212");
+    await inspect(page, "tools");
+    assertEquals((await desk.call("ORD-1")).code, "tool_disabled");
+    await click("Switch on");
+    await see("Nothing is switched off.");
+
     await click("Entries", "link");
     await inspect(page, "entries");
     await page.getByLabel("Actor").fill("customer-199");
+    await page.getByLabel("Scope").evaluate((input) => Object(input).value = "order:INV-1");
     await click("Filter");
     await see("No entries match.");
     await page.mouse.move(0, 0);

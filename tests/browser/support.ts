@@ -70,6 +70,8 @@ export async function supportDesk(kv: string) {
     sideEffect: true,
     approval: (a) => a.cents! > 10_000 && "The refund is over $100.",
     idempotency: { key: (a) => `refund:${a.orderId}` },
+    limits: [{ budget: "payouts", max: 50_000, windowMs: 86_400_000, cost: (a) => a.cents! }],
+    observe: { requireRoles: ["billing"] },
     execute: (a) => a.cents === 13 ? fail() : (refunds.push(a.orderId), { status: "refunded" }),
   });
   const reads = [

@@ -14,6 +14,8 @@ const SUITES = [
   "containment/rule",
   "retention/model",
   "limits/limits",
+  "limits/switches",
+  "integrations/ai_sdk",
   "store/processes",
   "audit/jsonl",
 ];

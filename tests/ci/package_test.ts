@@ -87,7 +87,8 @@ Deno.test("every export has JSDoc", async () => {
     `deno doc --lint --import-map=tests/npm/imports.json ${entries} || true`,
   );
   assertEquals(report.match(/error\[missing-[^]*?-->.*/g), null);
-  const foreign = /Hono|Mcp|Flue|Agent|ToolStep|ToolDefinition|ToolInputSchema/;
+  const foreign =
+    /Hono|Mcp|ServerContext|ModelMessage|^Tool$|Tracer|Meter|Flue|Agent|ToolStep|ToolDefinition|ToolInputSchema/;
   const unexported = [...report.matchAll(/references private type '(.*)'/g)].map(([, name]) =>
     name
   );

@@ -251,3 +251,20 @@ Deno.test("claims lists 35,000 held keys", async () => {
   await importLog(source, target);
   assertEquals((await sh.damper(0, "claims --kv a.db")).match(/key-\d+/g)!.length, 35_000);
 });
+
+Deno.test("disable stops a running process's next call, and enable says what is still off", async () => {
+  using sh = shell();
+  await using gov = govern({ kv: `${sh.path}/a.db` });
+  const { call, effects } = refundTool(gov, { sideEffect: false });
+  await call();
+  assertStringIncludes(await sh.damper(2, "disable --kv a.db --actor alice --by ops"), "--tenant");
+  await sh.damper(0, "disable --kv a.db --tool refund --by ops");
+  await sh.damper(0, "disable --kv a.db --tenant globex --by ops --reason unpaid");
+  assertEquals([await call().catch((error) => error.code), effects.length], ["tool_disabled", 1]);
+  assertEquals(JSON.parse(await sh.damper(0, "disabled --kv a.db --tenant acme --json")).length, 1);
+  assertMatch(
+    await sh.damper(0, "enable --kv a.db --tool refund --by ops"),
+    /^Switched on: refund in every tenant.\nStill off:\n {2}every tool in globex, by ops .*: unpaid/,
+  );
+  await call();
+});

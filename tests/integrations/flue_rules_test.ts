@@ -256,3 +256,23 @@ test("a rule that names a governed tool is refused, and a pattern says which it 
   assertEquals(second.manifest().rules[1], { name: "look*", deny: true, except: ["lookup"] });
   await instrumentation.dispose();
 });
+
+test("a rule's key replays a repeated MCP call, and the off switch stops one with no rule", async () => {
+  await using mcp = serveMcp(["add_credit", "read"]);
+  await using gov = govern(single);
+  await using flue = await startFlue(gov, [crmAgent(mcp.url)], {
+    rules: { mcp__crm__add_credit: { idempotency: { key: (a) => `${a.id}` } } },
+  });
+  const credit = () => flue.turn("c", [["mcp__crm__add_credit", { id: "1" }]]);
+  assertEquals([await credit(), await credit()], [["found pat@example.com"], [
+    "found pat@example.com",
+  ]]);
+  await gov.disable({ tool: "mcp__crm__read" }, {
+    by: { ...boss, actor: { id: "root", roles: ["admin"] } },
+  });
+  assertStringIncludes(
+    (await flue.turn("c", [["mcp__crm__read", { id: "1" }]]))[0],
+    "switched off",
+  );
+  assertEquals(mcp.calls.length, 1);
+});

@@ -1,4 +1,4 @@
-import { assertEquals } from "@std/assert";
+import { assertEquals, assertThrows } from "@std/assert";
 import { govern } from "../../mod.ts";
 import {
   bob,
@@ -91,3 +91,40 @@ for (const [max, cost, calls] of [[0.3, 0.1, 3], [1, 0.01, 100], [0.7, 0.07, 10]
     assertEquals(effects.length, calls);
   });
 }
+
+const payouts = { budget: "payouts", max: 1000, windowMs: 1e6, cost: (a: typeof order) => a.cents };
+
+Deno.test("tools that name one budget cannot pass it together, from any handle", async () => {
+  using dir = tempDir();
+  await using one = govern({ kv: `${dir.path}/a.db` });
+  await using other = govern({ kv: `${dir.path}/a.db` });
+  const tools = [
+    refundTool(one, { limits: [payouts] }),
+    refundTool(one, { name: "credit", limits: [{ max: 99, windowMs: 1e6 }, payouts] }),
+    refundTool(other, { name: "coupon", limits: [payouts] }),
+  ];
+  await Promise.allSettled(range(30).map((i) => tools[i % 3].call({ id: "o-1", cents: 100 })));
+  assertEquals(tools.flatMap(({ effects }) => effects).length, 10);
+  await refundTool(one, { name: "payouts", limits: [{ max: 1, windowMs: 1e6 }] }).call();
+  await tools[0].call(order, user("alice", { tenantId: "globex" }));
+});
+
+Deno.test("two definitions of a budget that disagree are an error that names both", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  refundTool(gov, { limits: [payouts] });
+  for (const change of [{ max: 1 }, { windowMs: 1 }, { key: () => "all" }]) {
+    const limits = [{ ...payouts, ...change }] as never;
+    assertThrows(
+      () => refundTool(gov, { name: "credit", limits }),
+      Error,
+      'for each actor in Tool "refund"',
+    );
+    assertThrows(() => gov.instrumentation({ rules: { bash: { limits } } }), Error, 'Rule "bash"');
+  }
+  assertThrows(
+    () => refundTool(gov, { name: "credit", limits: [payouts, payouts] }),
+    Error,
+    "twice",
+  );
+  assertEquals(gov.manifest().tools.map(({ limits }) => limits[0].budget), ["payouts"]);
+});

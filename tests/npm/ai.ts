@@ -1,1 +1,1 @@
-export { MockLanguageModelV4 } from "npm:ai@7.1.21/test";
+export { MockLanguageModelV4, simulateReadableStream } from "npm:ai@^7.1.0/test";

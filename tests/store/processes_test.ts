@@ -72,7 +72,7 @@ for (const log of ["KV", "JSONL"]) {
 
   Deno.test(`kill -9 at any step causes no second effect, and none without an intent (${log})`, async () => {
     const seen = new Set();
-    for (const killAt of range(6)) {
+    for (const killAt of range(8)) {
       using dir = tempDir();
       const settings = { options: optionsIn(dir.path), effects: `${dir.path}/effects` };
       Deno.writeTextFileSync(settings.effects, "");

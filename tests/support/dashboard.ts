@@ -10,6 +10,7 @@ const LOGINS: Record<string, DashboardUser> = {
   boss: { id: "boss", roles: ["approver"], tenantId: "acme" },
   alice: { id: "alice", roles: ["approver"] },
   globex: { id: "globex-admin", roles: ["auditor", "approver"], tenantId: "globex" },
+  admin: { id: "acme-admin", roles: ["admin"], tenantId: "acme" },
   nobody: { id: "nobody", roles: [] },
 };
 

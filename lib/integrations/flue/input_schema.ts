@@ -1,12 +1,8 @@
 import type { ToolInputSchema } from "@flue/runtime/tool";
 import * as v from "valibot";
-import type { StandardSchema } from "../../core/schema.ts";
+import { ownJsonSchema, type StandardSchema } from "../../core/schema.ts";
 
 const OBJECT_TYPES = ["object", "strict_object", "loose_object", "object_with_rest"];
-
-interface WithJsonSchema {
-  jsonSchema?: { input(options: { target: string }): Record<string, unknown> };
-}
 
 /**
  * The schema that Flue is given, which must be a synchronous Valibot object. For any other, Flue
@@ -25,7 +21,7 @@ export function flueInputSchema(
   const isObject = schema["~standard"].vendor === "valibot" && OBJECT_TYPES.includes(type!);
   const shape = !isObject
     // Flue's converter copies metadata into the JSON Schema that the model sees.
-    ? v.pipe(v.looseObject({}), v.metadata(toJsonSchema(schema)))
+    ? v.pipe(v.looseObject({}), v.metadata(ownJsonSchema(schema, "draft-07")))
     : async
     ? { ...schema, async: false, "~run": v.unknown()["~run"] }
     : schema;
@@ -36,14 +32,4 @@ export function flueInputSchema(
     return args;
   });
   return { input: v.pipe(shape as ToolInputSchema, marked), isParsed: isObject && !async };
-}
-
-function toJsonSchema(schema: StandardSchema): Record<string, unknown> {
-  try {
-    const { jsonSchema } = schema["~standard"] as WithJsonSchema;
-    return { ...jsonSchema?.input({ target: "draft-07" }) };
-  } catch {
-    // Some types have no JSON Schema. They are still validated.
-    return {};
-  }
 }

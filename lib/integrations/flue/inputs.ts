@@ -1,8 +1,9 @@
 // What reaches a Flue agent other than through a tool: its user's messages, attachments and signals.
 import type { FlueObservation } from "@flue/runtime";
-import { digest, type Exposure, fitText } from "../../containment/conversations.ts";
+import { digest } from "../../containment/conversations.ts";
 import type { Containment } from "../../core/containment_gate.ts";
 import type { Core } from "../../core/core.ts";
+import { expose, takeInMessages } from "../../core/intake.ts";
 import { type Conversation, conversationLabel } from "../../identity/context.ts";
 
 type Messages = Extract<FlueObservation, { type: "turn_request" }>["request"]["input"]["messages"];
@@ -13,7 +14,6 @@ const SIGNAL = /^<(\S+) type="([^"]*)"[^>]*>\n([^]*)\n<\/\1>$/;
 const FLUE_SIGNALS =
   /^(?:resources|instructions|environment|stream_interrupted|stream_continued|submission_aborted|submission_interrupted|compaction|memory)$/;
 const ATTACHMENTS = "\n\n<attachments>\n";
-const UNKNOWN = { actor: { id: "unknown", roles: [] }, tenantId: "unknown" };
 
 const unescape = (text: string): string =>
   text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
@@ -23,7 +23,7 @@ function toParts(content: unknown): { type: string; text?: string }[] {
 }
 
 /** Sorts what the model is about to be shown into the user's new words and the first untrusted thing. */
-function sort(messages: Messages, notices: string[] = []): { texts: string[]; source?: string } {
+function sort(messages: Messages, notices: string[]): { texts: string[]; source?: string } {
   const found: ReturnType<typeof sort> = { texts: [] };
   for (const { role, content } of messages) {
     // Those before the last answer were taken in then.
@@ -64,22 +64,21 @@ export class Inputs {
       this.#prompted.add(conversationId);
     }
     if (!conversation) return;
-    if (event.type === "submission_queued" && this.#core.identity.enclosingCall()?.isRunning) {
-      this.#store(
-        conversation,
-        () =>
-          this.#expose(conversation, {
-            source: "a message that a tool sent",
-            hasToolMessages: true,
-          }),
-      );
+    const core = this.#core;
+    const principal = core.identity.ofConversation(conversation);
+    if (event.type === "submission_queued" && core.identity.enclosingCall()?.isRunning) {
+      const exposure = { source: "a message that a tool sent", hasToolMessages: true };
+      this.#store(conversation, () => expose(core, principal, exposure));
     } else if (event.type === "turn_request" && event.purpose === "agent") {
+      const { messages } = event.request.input;
       const isRoot = !event.taskId && !event.parentSession && event.session === "default";
       const mayVouch = isRoot && !this.#prompted.has(conversationId);
-      this.#store(
-        conversation,
-        () => this.#takeIn(conversation, event.request.input.messages, isRoot, mayVouch),
-      );
+      const hasResults = isRoot && messages.some(({ role }) => role === "toolResult");
+      this.#store(conversation, () =>
+        takeInMessages(core, principal, (notices) => {
+          const { texts, source } = sort(messages, notices);
+          return { texts: mayVouch ? texts : [], source, hasResults };
+        }));
     }
   }
 
@@ -103,38 +102,5 @@ export class Inputs {
       () => this.#storing.get(label) === storing && this.#storing.delete(label),
       () => {},
     );
-  }
-
-  async #takeIn(
-    conversation: Conversation,
-    messages: Messages,
-    isRoot: boolean,
-    mayVouch: boolean,
-  ): Promise<void> {
-    const { conversations } = this.#containment;
-    const { exposure, vouched } = await conversations.read(conversation);
-    const found = sort(messages, vouched?.notices);
-    const hasUnknownPast = isRoot && !vouched?.isWatched &&
-      messages.some(({ role }) => role === "toolResult");
-    const source = found.source ?? (hasUnknownPast ? "an earlier tool" : undefined);
-    if (source && !exposure) await this.#expose(conversation, { source });
-    const texts = mayVouch && !exposure?.hasToolMessages ? found.texts.map(fitText) : [];
-    if (!vouched?.isWatched || texts.some((text) => !vouched.texts.includes(text))) {
-      await conversations.vouch(conversation, { texts, isWatched: true });
-    }
-  }
-
-  async #expose(conversation: Conversation, exposure: Exposure): Promise<void> {
-    const { identity, operations } = this.#core;
-    const owner = await identity.lookUp(conversation).catch(() => undefined) ?? UNKNOWN;
-    const fields = {
-      conversation: conversationLabel(conversation),
-      containment: "exposed" as const,
-      args: { source: exposure.source },
-    };
-    await operations.ledger.commit(operations.entry("damper.input", owner, fields), {
-      plan: (tx) => this.#containment.conversations.expose(tx, conversation, exposure),
-      persist: true,
-    });
   }
 }

@@ -1,5 +1,5 @@
 import type { FlueInstrumentation } from "@flue/runtime";
-import { answerModel } from "../../core/answer.ts";
+import { answerModel, outputText } from "../../core/answer.ts";
 import type { Core } from "../../core/core.ts";
 import type { Rules } from "../../core/rules.ts";
 import type { Tool } from "../../core/tool.ts";
@@ -82,9 +82,10 @@ export function createInstrumentation(core: Core, tools: Tools, rules: Rules): F
       }),
     );
     if (ran) return ran.result;
-    // The call waits for approval. This is the form that Flue gives a tool's own answer.
-    const content = [{ type: "text", text: JSON.stringify(answer.output) }];
-    return { content, details: { output: answer.output }, terminate: true } as T;
+    // The call waits, or is replayed. This is the form that Flue gives a tool's own answer.
+    const { output, terminate } = answer;
+    const content = [{ type: "text", text: outputText(output) }];
+    return { content, details: { output }, ...terminate && { terminate } } as T;
   }
 
   async function record({ call, isKnownTool }: Rejection): Promise<void> {
@@ -96,7 +97,7 @@ export function createInstrumentation(core: Core, tools: Tools, rules: Rules): F
     const policy = tools.registry.latest.get(call.name)?.tool ?? rules.for(call.name);
     // The name of a tool that does not exist is the model's own text.
     const name = isKnownTool ? call.name : clip(logText(call.name, defaultRedactor), 100);
-    const tool: Tool = { ...policy === "deny" ? {} : policy, name };
+    const tool: Tool = { ...policy === "deny" ? {} : policy, name, isInvented: !isKnownTool };
     // Two governors have a tool by this name, and either one's redactor may be the one that counts.
     if (isShared) tool.redact = () => PLACEHOLDER;
     const refusal = isKnownTool

@@ -1,0 +1,67 @@
+// A requester's answer that comes through a framework's own way to ask. Such an answer can be sent
+// again, so each has an id that counts once.
+import { hash } from "node:crypto";
+import type { TrustedContext } from "../identity/context.ts";
+import { rawAddress } from "../store/address.ts";
+import { LEASE_MS } from "../store/job_queue.ts";
+import { RETENTION_MS } from "./notices.ts";
+import { asOf, awaitsRequester, cancel, type RequestRecord, vote } from "./request.ts";
+import type { Requests } from "./requests.ts";
+
+/** What a user said to their own call. */
+export interface OwnAnswer {
+  /** Is the same when the same answer comes again. */
+  id: string;
+  approve: boolean;
+  /** The `revision` of the arguments that they saw. */
+  revision: number;
+}
+
+function nextState(
+  request: RequestRecord,
+  by: TrustedContext,
+  { approve, revision }: OwnAnswer,
+  now: number,
+): [action: string, next: RequestRecord | Error] | undefined {
+  if (!awaitsRequester(request)) return approve ? undefined : ["cancel", cancel(request, by, now)];
+  if (approve && revision !== request.revision) return undefined;
+  // The call that brought the answer runs it. A watcher does so only if that call is lost.
+  const runAfter = revision ? undefined : now + LEASE_MS;
+  const next = vote(request, by, { approve, at: now });
+  return [
+    approve ? "confirm" : "reject",
+    next instanceof Error || next.state !== "approved" ? next : { ...next, runAfter },
+  ];
+}
+
+/** Records a confirmation, or ends the request on a "no". An answer that does not apply does nothing. */
+export async function answerOwn(
+  requests: Requests,
+  ref: string,
+  by: TrustedContext,
+  answer: OwnAnswer,
+): Promise<void> {
+  const { ledger } = requests;
+  const used = rawAddress(
+    "answer",
+    hash("sha256", JSON.stringify([by.tenantId, by.actor.id, answer.id])),
+  );
+  while (true) {
+    const [stored, { version }] = await Promise.all([
+      requests.read(ref),
+      ledger.records.snapshot(used),
+    ]);
+    const now = ledger.now();
+    const [action, next] = stored && nextState(asOf(stored, now), by, answer, now) || [];
+    if (version !== null || !action || !next || next instanceof Error) return;
+    const isStored = await requests.apply({
+      next,
+      by,
+      action,
+      fields: action === "cancel" ? {} : { approver: by.actor.id },
+      also: (tx) => tx.set(used, { expiresAt: now + RETENTION_MS }),
+      // The framework itself tells the model.
+    }, null);
+    if (isStored) return;
+  }
+}

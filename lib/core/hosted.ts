@@ -1,0 +1,58 @@
+// What an integration needs of a tool when its framework keeps no state between calls.
+import { answerOwn, type OwnAnswer } from "../approvals/own_answer.ts";
+import { awaitsRequester } from "../approvals/request.ts";
+import { type ApprovalRequest, show } from "../approvals/view.ts";
+import { GovernanceConfigError } from "../errors.ts";
+import { findRequest } from "./approval_gate.ts";
+import { Call, type CallRequest } from "./call.ts";
+import type { Core } from "./core.ts";
+import { checkArguments } from "./gates.ts";
+import { type DefinedTool, Tools } from "./tools.ts";
+
+/** A call as such a framework knows it. */
+export type HostedCall = Pick<CallRequest, "tool" | "principal" | "input">;
+
+/** The latest request that a call has made. */
+export interface OwnRequest {
+  request: ApprovalRequest;
+  /** Whether it waits for its requester's confirmation. */
+  needsConfirmation: boolean;
+  /** Records the requester's answer. */
+  answer(answer: OwnAnswer): Promise<void>;
+}
+
+/**
+ * What stands behind each of `handles`.
+ * @throws {GovernanceConfigError} If they cannot be offered together to the callers of `what`.
+ */
+export function findTools(what: string, gov: object, handles: readonly object[]): DefinedTool[] {
+  const tools = Tools.of(gov);
+  if (!Array.isArray(handles)) throw new GovernanceConfigError(`${what} takes a list of tools.`);
+  const names = new Set<string>();
+  return handles.map((handle) => {
+    const defined = tools.find(handle);
+    const { name } = defined.tool;
+    const problem = names.has(name)
+      ? "is in the list twice"
+      : defined.context && "was made by withContext, and would act for that one caller";
+    if (problem) throw new GovernanceConfigError(`${what}: "${name}" ${problem}.`);
+    names.add(name);
+    return defined;
+  });
+}
+
+/** The latest request that the same actor made with the same call, in the same conversation. */
+export function findOwnRequest(core: Core, hosted: HostedCall): Promise<OwnRequest | undefined> {
+  const { ledger, redaction, approval: { requests } } = core.services;
+  const call = new Call({ ...hosted, execute() {} }, ledger, redaction);
+  return core.identity.run(hosted.principal, async () => {
+    call.ctx = await hosted.principal.identify();
+    if (await checkArguments(call) || !call.isComparable) return undefined;
+    const { found } = await findRequest(call, requests);
+    return found && {
+      request: await show(requests, found),
+      needsConfirmation: awaitsRequester(found),
+      answer: (answer: OwnAnswer) => answerOwn(requests, found.ref, call.ctx, answer),
+    };
+  });
+}

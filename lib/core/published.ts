@@ -1,0 +1,130 @@
+// A governor leaves its manifest in the database, so that a dashboard in another process can show it.
+import { type Budget, budgetName, inUse } from "../limits/budget.ts";
+import { type Address, address, rangeUnder, splitAddress } from "../store/address.ts";
+import { canonical } from "../values/canonical.ts";
+import { memoize } from "../values/memoize.ts";
+import type { Manifest, ManifestEntry } from "./manifest.ts";
+import { patternTest } from "./rules.ts";
+import { Tools } from "./tools.ts";
+
+const DAY_MS = 24 * 3_600_000;
+/** A tool that no process has defined for this long is forgotten. */
+const LIFE_MS = 30 * DAY_MS;
+const MAX_ENTRIES = 500;
+/** How many budgets {@linkcode budgetsInUse} reads. */
+const MAX_BUDGETS = 5000;
+
+/** The tools and rules that a chain's processes have defined. */
+export type PublishedTools = Pick<Manifest, "tools" | "rules">;
+
+type Row = { kind: keyof PublishedTools; entry: Manifest["rules"][number]; seenAt: number };
+
+const publishedAt = ({ core }: Tools): Address<{ rows: Row[] }> =>
+  address("manifest", core.services.ledger.chain);
+
+/** This process's own definitions, and then the others' that are still in use. */
+function merge(tools: Tools, stored: Row[] = [], now: number): Row[] {
+  const manifest = tools.manifest();
+  const earlier = new Map(stored.map((row) => [`${row.kind} ${row.entry.name}`, row]));
+  const own = (["tools", "rules"] as const).flatMap((kind) =>
+    manifest[kind].map((entry): Row => {
+      const { seenAt = 0 } = earlier.get(`${kind} ${entry.name}`) ?? {};
+      earlier.delete(`${kind} ${entry.name}`);
+      return { kind, entry, seenAt: now < seenAt + DAY_MS ? seenAt : now };
+    })
+  );
+  return [...own, ...[...earlier.values()].filter(({ seenAt }) => now < seenAt + LIFE_MS)]
+    .slice(0, MAX_ENTRIES);
+}
+
+/** Stores the manifest, if it has changed or is a day old. */
+export async function publishTools(tools: Tools): Promise<void> {
+  const { ledger } = tools.core.services;
+  const at = publishedAt(tools);
+  const { value, version, problem } = await ledger.records.snapshot(at);
+  const rows = merge(tools, value?.rows, ledger.now());
+  const text = (all: Row[] = []): string => all.map((row) => canonical(row)).sort().join();
+  if (problem === "needs_key" || text(rows) === text(value?.rows)) return;
+  const write = await ledger.stage(at, { rows });
+  await ledger.commit(undefined, {
+    plan: (tx) => tx.snapshot(at).version === version ? tx.put(write) : undefined,
+  });
+}
+
+/** The tools and rules that `gov` defines, and those that other processes have defined of late. */
+export async function publishedTools(gov: object): Promise<PublishedTools> {
+  const tools = Tools.of(gov);
+  const { ledger } = tools.core.services;
+  const { value } = await ledger.records.snapshot(publishedAt(tools));
+  const rows = merge(tools, value?.rows, ledger.now());
+  const of = (kind: Row["kind"]): Row["entry"][] =>
+    rows.filter((row) => row.kind === kind).map(({ entry }) => entry);
+  return { tools: of("tools") as ManifestEntry[], rules: of("rules") };
+}
+
+/** The definition that governs the tool `name`: its own, or else the first rule that fits. */
+export function findGates(
+  { tools, rules }: PublishedTools,
+  name: string,
+): Manifest["rules"][number] | undefined {
+  return [...tools, ...rules].find((entry) => entry.name === name) ??
+    rules.find((rule) => patternTest(rule.name).test(name));
+}
+
+/** One budget that has something spent. */
+export interface BudgetInUse {
+  /** A shared budget's name, or else the tool's. */
+  name: string;
+  /** Whether it is a shared one. */
+  isShared: boolean;
+  /** Its tenant. */
+  tenantId: string;
+  /** Whose it is: an actor's id, or what the limit's `key` gave, which may be a payload. */
+  key: string;
+  /** Whether `key` is an actor's id. */
+  isActors: boolean;
+  /** What has been spent in the window. */
+  spent: number;
+  /** The most that may be. */
+  max: number;
+  /** The window. */
+  windowMs: number;
+}
+
+/**
+ * The budgets of one tenant or of all, the fullest first. It reads at most 5,000, and says if there
+ * are more.
+ */
+export async function budgetsInUse(
+  gov: object,
+  published: PublishedTools,
+  tenantId?: string,
+): Promise<{ budgets: BudgetInUse[]; isComplete: boolean }> {
+  const { ledger } = Tools.of(gov).core.services;
+  const limitsOf = memoize((owner: string) =>
+    (owner.startsWith("damper.")
+      ? [...published.tools, ...published.rules]
+      : [findGates(published, owner)])
+      .flatMap((entry) => entry && "limits" in entry ? [entry.limits] : [])
+      .flatMap((limits) =>
+        limits.map((limit, i) => ({ ...limit, id: budgetName(owner, limits, i) }))
+      )
+  );
+  const prefix = address("limit", ...tenantId === undefined ? [] : [tenantId]);
+  const budgets: BudgetInUse[] = [];
+  let left = MAX_BUDGETS;
+  for await (const [at, { value }] of ledger.records.scan<Budget>(rangeUnder(prefix), 500)) {
+    if (left-- === 0) break;
+    const [, tenant, owner, place, key] = splitAddress(at);
+    const limit = limitsOf(owner).find(({ id }) => id[0] === owner && id[1] === place);
+    const spent = limit && value ? inUse(value, limit.windowMs, ledger.now()) : 0;
+    if (!limit || !spent) continue;
+    const { budget: name = owner, max, windowMs } = limit;
+    const [isShared, isActors] = [name !== owner, !limit.key];
+    budgets.push({ name, isShared, tenantId: tenant, key, isActors, spent, max, windowMs });
+  }
+  return {
+    budgets: budgets.sort((a, b) => b.spent / b.max - a.spent / a.max),
+    isComplete: left >= 0,
+  };
+}

@@ -1,0 +1,37 @@
+import { toJsonSchema } from "@valibot/to-json-schema";
+import { ownJsonSchema, type StandardSchema } from "../core/schema.ts";
+
+/** A Standard Schema that also gives its JSON Schema. */
+interface DescribedSchema {
+  "~standard": StandardSchema["~standard"] & {
+    jsonSchema: Record<
+      "input" | "output",
+      (options: { target: string }) => Record<string, unknown>
+    >;
+  };
+}
+
+/**
+ * A schema that describes a tool's input to the model, and lets anything through. So the pipeline
+ * alone parses: a transform is applied once, and invalid arguments leave an entry.
+ */
+export function describeOnly(schema: StandardSchema): DescribedSchema {
+  function describe({ target }: { target: string }): Record<string, unknown> {
+    const { $schema: _, ...described } = schema["~standard"].vendor === "valibot"
+      ? toJsonSchema(schema as never, {
+        target: target as never,
+        typeMode: "input",
+        errorMode: "ignore",
+      }) as Record<string, unknown>
+      : ownJsonSchema(schema, target);
+    return { type: "object", ...described };
+  }
+  return {
+    "~standard": {
+      version: 1,
+      vendor: "damper",
+      validate: (value) => ({ value }),
+      jsonSchema: { input: describe, output: describe },
+    },
+  };
+}

@@ -1,0 +1,156 @@
+import {
+  type Attributes,
+  type BatchObservableCallback,
+  type Meter,
+  metrics,
+  type Span,
+  SpanStatusCode,
+  trace,
+  type Tracer,
+} from "@opentelemetry/api";
+import type { AuditInput } from "../../audit/entry.ts";
+import { parseLine } from "../../audit/line.ts";
+import type { Call, CallResult } from "../../core/call.ts";
+import { Core } from "../../core/core.ts";
+import { isGovernanceDenial } from "../../errors.ts";
+import type { Governor } from "../../governor.ts";
+import { AbortedError } from "../../refusals.ts";
+import * as is from "../../values/options.ts";
+
+/** Options of {@linkcode enableTelemetry}. */
+export interface TelemetryOptions {
+  /** By default the global provider's. */
+  tracer?: Tracer;
+  /** By default the global provider's, which must be set by then. */
+  meter?: Meter;
+}
+
+const SCOPE = "@damper/damper";
+const OPTIONS = is.fields({
+  tracer: is.withMethods("startActiveSpan"),
+  meter: is.withMethods("createHistogram"),
+});
+/** From a local commit to a slow handler. */
+const SECONDS = {
+  unit: "s",
+  advice: {
+    explicitBucketBoundaries: [
+      ...[0.001, 0.01, 0.1, 1].flatMap((time) => [time, 2.5 * time, 5 * time]),
+      10,
+      60,
+    ],
+  },
+};
+
+/** A call that is being traced. */
+interface Traced {
+  span: Span;
+  commitMs: number;
+  isReplay?: boolean;
+}
+
+/** The name of a tool that does not exist is the model's own text. */
+const toolName = ({ tool }: Call): string => tool.isInvented ? "(unknown)" : tool.name;
+
+/** What became of a call, in the log's words. Every value comes from a small, fixed set. */
+function describe(call: Call, result: CallResult, { isReplay }: Traced): Attributes {
+  const tool = { "damper.tool": toolName(call) };
+  const said = (decision: string, outcome: string, gate?: string, code?: string): Attributes => ({
+    ...tool,
+    "damper.decision": decision,
+    "damper.outcome": outcome,
+    ...gate && { "damper.gate": gate, "damper.code": code },
+  });
+  if (result.status === "completed") return said("allow", isReplay ? "replayed" : "success");
+  if (result.status === "failed") return said("allow", "error");
+  if (result.status === "pending") return said("defer", "pending", "approval", "approval_pending");
+  const { gate, error } = result;
+  const isDenial = isGovernanceDenial(error) || error instanceof AbortedError;
+  const { code, executed } = result.error as { code: string; executed?: boolean };
+  return said(executed ? "allow" : "deny", isDenial ? "denied" : "error", gate, code);
+}
+
+/**
+ * Gives each of a governor's calls a span, and reports its metrics. A second call replaces the first.
+ * @returns The way to stop.
+ */
+export function enableTelemetry(gov: Governor, options: TelemetryOptions = {}): () => void {
+  const core = Core.of(gov);
+  const { tracer = trace.getTracer(SCOPE), meter = metrics.getMeter(SCOPE) } = is.parseOptions(
+    "enableTelemetry",
+    OPTIONS,
+    options,
+  );
+  const calls = meter.createCounter("damper.calls", { unit: "{call}" });
+  const observed = meter.createCounter("damper.observed", { unit: "{verdict}" });
+  const callTime = meter.createHistogram("damper.call.duration", SECONDS);
+  const commitTime = meter.createHistogram("damper.commit.duration", SECONDS);
+  const requests = meter.createObservableGauge("damper.requests.waiting", { unit: "{request}" });
+  const keys = meter.createObservableGauge("damper.keys.held", { unit: "{key}" });
+  const traced = new Map<string | undefined, Traced>();
+
+  function onStored({ callId, outcome }: AuditInput, line: string, ms: number): void {
+    commitTime.record(ms / 1000);
+    const call = traced.get(callId);
+    if (!call) return;
+    call.commitMs += ms;
+    call.isReplay = outcome === "replayed";
+    const seq = call.span.isRecording() ? parseLine(line).header?.seq : undefined;
+    if (seq === undefined) return;
+    call.span.setAttribute(outcome === "executing" ? "damper.intent.seq" : "damper.seq", seq);
+  }
+
+  function finish(call: Call, result: CallResult, state: Traced, ms: number): void {
+    const { span, commitMs } = state;
+    const attributes = describe(call, result, state);
+    calls.add(1, attributes);
+    callTime.record(ms / 1000, attributes);
+    for (const [gate, verdict] of Object.entries(call.observed ?? {})) {
+      span.setAttribute(`damper.observed.${gate}`, verdict);
+      observed.add(1, {
+        "damper.tool": toolName(call),
+        "damper.gate": gate,
+        "damper.verdict": verdict,
+      });
+    }
+    span.setAttributes({
+      ...attributes,
+      "damper.call.id": call.id,
+      "damper.chain": call.ledger.chain,
+      "damper.commit.duration": commitMs / 1000,
+      "damper.containment": call.containment?.mark,
+    });
+    if (attributes["damper.outcome"] === "error") span.setStatus({ code: SpanStatusCode.ERROR });
+    span.end();
+  }
+
+  function traceCall(call: Call, run: () => Promise<CallResult>): Promise<CallResult> {
+    return tracer.startActiveSpan(`govern ${toolName(call)}`, async (span) => {
+      const [state, start] = [{ span, commitMs: 0 }, performance.now()];
+      traced.set(call.id, state);
+      const result = await run();
+      traced.delete(call.id);
+      try {
+        finish(call, result, state, performance.now() - start);
+      } catch {
+        // The call has run, and a faulty exporter must not hide its result.
+      }
+      return result;
+    });
+  }
+
+  const count: BatchObservableCallback = async (result) => {
+    const [waiting, held] = await Promise.all([gov.approvals.count(), gov.claims.list()]);
+    result.observe(requests, waiting);
+    result.observe(keys, held.length);
+  };
+  core.stopTelemetry?.();
+  meter.addBatchObservableCallback(count, [requests, keys]);
+  core.services.trace = traceCall;
+  core.services.ledger.onStored = onStored;
+  return core.stopTelemetry = () => {
+    meter.removeBatchObservableCallback(count, [requests, keys]);
+    if (core.services.trace !== traceCall) return;
+    core.services.trace = core.services.ledger.onStored = undefined;
+  };
+}

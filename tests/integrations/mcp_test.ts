@@ -1,0 +1,137 @@
+import { assertEquals, assertMatch } from "@std/assert";
+import { createHandler } from "../../docs/examples/mcp_http.ts";
+import { govern } from "../../mod.ts";
+import { StdioClientTransport } from "../npm/mcp.ts";
+import { alice, bob, fail, keyed, order, refundTool, tempDir, trail } from "../support/basics.ts";
+import { test } from "../support/flue.ts";
+import { connectHttp, mcpClient, mcpHandler, textOf } from "../support/hosts.ts";
+import { inRepo } from "../support/process.ts";
+
+const YES = { action: "accept", content: { confirm: true } };
+const REFUND = { name: "refund", arguments: { orderId: "o-1", dollars: 5 } };
+const confirms = { approval: () => ({ reason: "Sure?", from: "requester" }) };
+
+for (const era of ["2025", "2026"]) {
+  test(`the manual's stdio server asks a client of ${era} to confirm`, async () => {
+    using dir = tempDir();
+    const kv = `${dir.path}/a.db`;
+    const asked: string[] = [];
+    const client = mcpClient(({ message }) => (asked.push(message), YES), era === "2026");
+    const args = ["run", "-A", "--no-check", `--import-map=${inRepo("tests/npm/imports.json")}`];
+    await client.connect(
+      new StdioClientTransport({
+        command: Deno.execPath(),
+        args: [...args, inRepo("docs/examples/mcp_stdio.ts")],
+        env: { ...Deno.env.toObject(), DAMPER_KV: kv },
+      }),
+    );
+    const result = await client.callTool(REFUND).finally(() => client.close());
+    assertEquals(result.structuredContent, { refunded: 5 });
+    assertEquals(asked, ['Refund $5?\n\nrefund {\n  "orderId": "o-1",\n  "dollars": 5\n}']);
+    await using gov = govern({ kv });
+    assertEquals((await trail(gov)).length, 4);
+  });
+}
+
+test("the manual's HTTP server takes its caller from the token, and never from arguments", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const users = { a: alice, b: { ...bob, scopes: [] } };
+  const findUser = (token: string) =>
+    Promise.resolve(token === "x" ? fail("db:pw") : Object(users)[token]);
+  const { fetch } = createHandler(gov, findUser);
+  const told = [];
+  for (const token of ["a", "b", "c", "x"]) {
+    await using one = await connectHttp(fetch, mcpClient(), { authorization: `Bearer ${token}` });
+    const args = { orderId: "o-1", actor: alice.actor, scopes: ["order:*"] };
+    const result = await one.client.callTool({ name: "lookup_order", arguments: args });
+    told.push([!!result.isError, textOf(result).slice(0, 18)]);
+  }
+  assertEquals(told, [
+    [false, '{"id":"o-1","statu'],
+    [true, "This user may not "],
+    [true, "The caller is not "],
+    [true, "A safety check cou"],
+  ]);
+  const entries = await gov.audit.entries();
+  assertEquals(entries.map(({ actorId }) => actorId), ["alice", "bob", "unknown", "unknown"]);
+});
+
+const REPLIES: Record<string, [reply: object | undefined, state: string, told: RegExp]> = {
+  "a decline": [{ action: "decline" }, "rejected", /no valid approval/],
+  "an unticked box": [{ action: "accept", content: { confirm: false } }, "rejected", /no valid/],
+  "a closed form": [{ action: "cancel" }, "waiting", /approval_pending/],
+  "a client that cannot ask": [undefined, "waiting", /approval_pending/],
+};
+
+for (const [name, [reply, state, told]] of Object.entries(REPLIES)) {
+  test(`${name} runs nothing, and leaves the request ${state}`, async () => {
+    await using gov = govern({ kv: ":memory:" });
+    const { tool, effects } = refundTool(gov, confirms);
+    const { fetch } = mcpHandler(gov, [tool], { authenticate: () => alice });
+    await using one = await connectHttp(fetch, mcpClient(reply && (() => reply)));
+    assertMatch(textOf(await one.client.callTool({ name: "refund", arguments: order })), told);
+    const [{ approvalRef }] = await gov.audit.entries();
+    assertEquals([(await gov.approvals.get(approvalRef!))!.state, effects], [state, []]);
+  });
+}
+
+test("a confirmation counts once, for its own user and its own arguments", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { tool, effects } = refundTool(gov, confirms);
+  let user = alice;
+  const handler = mcpHandler(gov, [tool], { authenticate: () => user });
+  let confirmed: { headers: Headers; body: string };
+  const resend = async (body: string) => {
+    const headers = new Headers(confirmed.headers);
+    headers.delete("content-length");
+    return await (await handler.fetch(new Request(one.url, { method: "POST", headers, body })))
+      .text();
+  };
+  await using one = await connectHttp(async (request) => {
+    const body = await request.clone().text();
+    if (!body.includes("inputResponses")) return await handler.fetch(request);
+    confirmed = { headers: new Headers(request.headers), body };
+    assertMatch(await resend(body.replace('"cents":500', '"cents":900')), /no valid approval/);
+    user = bob;
+    assertMatch(await resend(body), /no valid approval/);
+    user = alice;
+    return await handler.fetch(request);
+  }, mcpClient(() => YES));
+  assertEquals(
+    textOf(await one.client.callTool({ name: "refund", arguments: order })),
+    '{"refunded":500}',
+  );
+  assertMatch(await resend(confirmed!.body), /already been used/);
+  assertEquals(effects, [order]);
+});
+
+test("annotations and the input's schema follow from the spec", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const tools = [
+    refundTool(gov, { name: "read", sideEffect: false, source: "trusted" }),
+    refundTool(gov, { name: "pay", ...keyed, annotations: { title: "Pay", readOnlyHint: true } }),
+    refundTool(gov, {
+      name: "draft",
+      source: "trusted",
+      targets: "none",
+      annotations: { destructiveHint: false },
+    }),
+  ].map(({ tool }) => tool);
+  await using one = await connectHttp(
+    mcpHandler(gov, tools, { authenticate: () => alice }).fetch,
+    mcpClient(),
+  );
+  const listed = (await one.client.listTools()).tools;
+  assertEquals(listed.map(({ annotations }) => annotations), [
+    { readOnlyHint: true, destructiveHint: false, idempotentHint: true, openWorldHint: false },
+    {
+      title: "Pay",
+      readOnlyHint: false,
+      destructiveHint: true,
+      idempotentHint: true,
+      openWorldHint: true,
+    },
+    { readOnlyHint: false, destructiveHint: false, idempotentHint: false, openWorldHint: false },
+  ]);
+  assertEquals(listed[0].inputSchema.required, ["id", "cents"]);
+});
