@@ -6,6 +6,9 @@ export const PLACEHOLDER = "[redacted]";
 /** Where a secret starts and ends in a text. */
 export type Span = readonly [start: number, end: number];
 
+/** What to mask of a match, in order. */
+export type Found = readonly Span[] | undefined;
+
 /** Gives a text with `mask` applied to some stretches of it. */
 export type Stretches = (text: string, mask: (stretch: string) => string) => string;
 
@@ -17,41 +20,62 @@ export interface Detector {
   needs: Needs;
   /** The only stretches that can hold a match, for a pattern that is slow to pass over the rest. */
   within?: Stretches;
-  /** Narrows or widens a match, or rejects it with `undefined`. By default the match is masked. */
-  locate?(match: RegExpExecArray, text: string): Span | undefined;
+  /** Narrows or widens a match, or rejects it by finding nothing. By default the match is masked. */
+  locate?(match: RegExpExecArray, text: string): Found;
   /** Whether a real match can begin inside a rejected one. The pattern must then be bounded. */
   overlaps?: boolean;
-  /** Whether its own masks can never give it more to find, which saves running it again. */
-  settles?: boolean;
 }
 
 /** The shortest text that can hold a secret, as in `pin=1`. */
 const MIN_LENGTH = 5;
 const MAX_PASSES = 4;
+const NOTHING: readonly Span[] = [];
+/** Full-width signs and spaces, and the digits of Arabic, Persian and Devanagari. */
+const WIDE = /[\uff01-\uff5e\u3000\u0660-\u0669\u06f0-\u06f9\u0966-\u096f]/g;
+/** A word that has a mask in it. */
+const HALF_MASKED = /(?<![\w.+@%[\]-])[\w.+@%-]*\[redacted\][\w.+@%[\]-]*/g;
+
+/** The ASCII character that a {@linkcode WIDE} one stands for. */
+function narrow(wide: string): string {
+  const code = wide.charCodeAt(0);
+  return code >= 0x3000 ? wide.normalize("NFKC") : String((code - (code > 0x900 ? 6 : 0)) % 16);
+}
+
+/** Builds the function that masks what the detectors find, in any width of character. */
+export function textMasker(detectors: readonly Detector[]): (text: string) => string {
+  const mask = maskUntilStable(detectors);
+  return (text) => {
+    if (text.length < MIN_LENGTH) return text;
+    if (text.search(WIDE) < 0) return mask(text);
+    // The narrow copy has the same length, so what it keeps is taken from the original.
+    const copy = text.replace(WIDE, narrow);
+    let at = 0;
+    return mask(copy).split(PLACEHOLDER).map((kept) => {
+      const start = copy.indexOf(kept, at);
+      return text.slice(start, at = start + kept.length);
+    }).join(PLACEHOLDER);
+  };
+}
 
 /**
- * Builds the function that masks what the detectors find. A mask can uncover a neighbour by giving
- * it a word boundary, so it repeats until nothing changes. Text that is built to keep changing is
- * withheld whole.
+ * A mask can uncover a neighbour by giving it a word boundary, so this repeats until nothing changes.
+ * Text that is built to keep changing loses those words whole, and never the rest, which may be a command.
  */
-export function textMasker(detectors: readonly Detector[]): (text: string) => string {
+function maskUntilStable(detectors: readonly Detector[]): (text: string) => string {
   const prefilter = createPrefilter(detectors.map(({ needs }) => needs));
   const searches = detectors.map(createSearch);
   const count = detectors.length;
   return (text) => {
-    let candidates = text.length < MIN_LENGTH ? 0 : prefilter(text);
-    if (!candidates) return text;
-    let unchanged = 0;
-    for (let pass = 0; pass < MAX_PASSES; pass++) {
+    let candidates = prefilter(text);
+    for (let pass = 1, unchanged = 0; candidates && pass <= MAX_PASSES + 1; pass++) {
+      if (pass > MAX_PASSES) text = text.replace(HALF_MASKED, PLACEHOLDER);
       for (let i = 0; i < count; i++) {
         const masked = candidates & 1 << i ? searches[i](text) : text;
-        if (masked !== text) {
-          candidates = prefilter(text = masked);
-          unchanged = detectors[i].settles ? 1 : 0;
-        } else if (++unchanged === count) return text;
+        if (masked !== text) [candidates, unchanged] = [prefilter(text = masked), 0];
+        else if (++unchanged === count) return text;
       }
     }
-    return PLACEHOLDER;
+    return text;
   };
 }
 
@@ -67,12 +91,12 @@ function createSearch(
     let done = 0;
     do {
       const after = overlaps ? match.index + 1 : pattern.lastIndex;
-      const span = locate(match, text);
-      if (span) {
-        kept.push(text.slice(done, Math.max(done, span[0])));
-        done = span[1];
+      const spans = locate(match, text) ?? NOTHING;
+      for (const [start, end] of spans) {
+        kept.push(text.slice(done, Math.max(done, start)));
+        done = end;
       }
-      pattern.lastIndex = span ? Math.max(done, match.index + 1) : after;
+      pattern.lastIndex = spans.length ? Math.max(done, match.index + 1) : after;
     } while ((match = pattern.exec(text)));
     kept.push(text.slice(done));
     return kept.join(PLACEHOLDER);
@@ -87,12 +111,12 @@ export function lengthAt(sticky: RegExp, text: string, at: number): number {
 }
 
 /** The span of the whole match. */
-export function whole(match: RegExpExecArray): Span {
-  return [match.index, match.index + match[0].length];
+export function whole(match: RegExpExecArray): Span[] {
+  return [[match.index, match.index + match[0].length]];
 }
 
 /** The span of the first group, which must end the match. */
-export function tail(match: RegExpExecArray): Span {
+export function tail(match: RegExpExecArray): Span[] {
   const end = match.index + match[0].length;
-  return [end - match[1].length, end];
+  return [[end - match[1].length, end]];
 }

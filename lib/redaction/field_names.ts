@@ -1,11 +1,19 @@
 import { memoize } from "../values/memoize.ts";
-import { squash, wordTest } from "./spelling.ts";
+import { holdsKey, looksLikeKey, looksLikeName, looksPostal, looksRandom } from "./shapes.ts";
+import { snakeCase, squash, wordTest } from "./spelling.ts";
+
+/** Says whether a value is to be masked. */
+export type ValueTest = (value: string) => boolean;
 
 /**
- * What a field's name says of its value. `"text"` is for names such as `tokens`, which hold either
- * secrets or counts: strings under them are masked, and numbers stay.
+ * What a field's name says of its value.
+ *
+ * - `"all"`: it is masked whole.
+ * - `"most"`: the same, but an object keeps the fields that only describe it, such as a card's brand.
+ * - `"text"`: strings are masked and numbers stay, since `tokens` holds either secrets or counts.
+ * - A test: the name alone does not decide.
  */
-export type Sensitivity = "all" | "text" | undefined;
+export type Sensitivity = "all" | "most" | "text" | ValueTest | undefined;
 
 /** Judges a field's name. */
 export type NameTest = (name: string) => Sensitivity;
@@ -18,9 +26,21 @@ export interface FieldNames {
   words: readonly string[];
   /** Sensitive as any run of whole words, whatever follows. */
   phrases?: readonly string[];
+  /** Sensitive if the value passes a test. Each pattern is tried on the name in snake case. */
+  guarded?: readonly (readonly [name: RegExp, value: ValueTest])[];
 }
 
 const list = (text: string): string[] => text.trim().split(/\s+/);
+const anyOf = (text: string): string => `(?:${list(text).join("|")})`;
+
+/** Keys that open nothing. */
+const NO_SECRET = anyOf(`
+  public pub publishable primary foreign sort partition range hash row index unique lookup cache object
+  s3 file blob storage idempotency dedup dedupe routing message event issue project resource session_id
+  translation i18n config setting field group parent next start last page continuation`);
+const STAGE = anyOf(
+  String.raw`prod production live test dev staging old new b64 base64 hex value v?_?\d+`,
+);
 
 /** Names of things that grant access. */
 export const CREDENTIAL_NAMES: FieldNames = {
@@ -30,31 +50,103 @@ export const CREDENTIAL_NAMES: FieldNames = {
     sshkey hmackey authkey clientkey servicekey subscriptionkey connectionstring mnemonic seedphrase
     recoverycode backupcode securitycode verificationcode securityanswer authcode mfacode otpcode
     pincode jsessionid phpsessid consumerkey recoverykey sharedkey appkey aeskey webhookkey stripekey
-    openaikey sendgridkey githubpat userpass functionskey onetimecode twofactorcode resetcode accesscode codeverifier clientassertion dbpwd`),
+    openaikey sendgridkey githubpat userpass functionskey onetimecode twofactorcode resetcode
+    accesscode codeverifier clientassertion dbpwd`),
   words: list(`
     pin pwd pw pswd psk pass cred auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf`),
+  guarded: [
+    // A bare `key` is mostly a map's or a bucket's, where a hash or a UUID is only a name.
+    [
+      /^key$/,
+      (value) =>
+        /[g-z]/.test(value) && /[A-Z]/.test(value) && !value.includes("/") && looksRandom(value),
+    ],
+    [
+      new RegExp(`(?:(?<!${NO_SECRET}_?)keys?|(?:^|_)(?:api|pat|salt|pepper|hmac))(?:_${STAGE})?$`),
+      looksLikeKey,
+    ],
+    [
+      /(?:webhook|password|reset|magic|secret|token)s?_(?:\w+_)?(?:ur[il]|link)$|webhook$/,
+      holdsKey,
+    ],
+  ],
 };
+
+/** Those whose `name` is a person's. */
+export const PEOPLE: string = anyOf(`
+  customer holder cardholder accountholder contact recipient sender payer payee buyer owner author
+  committer pusher beneficiary patient passenger guest employee applicant individual person
+  representative billing shipping billing_details shipping_details customer_details address`);
+/** An address that a call acts on, and that is no person's. */
+const MACHINES = anyOf(`
+  server host node pod cluster private public internal external gateway target dest destination dst
+  bind listen static elastic`);
+const SCRIPT = "(?:_kana|_kanji)?";
+const always: ValueTest = (value) => value !== "";
 
 /** Names of things that identify a person or their money. */
 export const PERSONAL_NAMES: FieldNames = {
   parts: list(`
     cardnumber cardnum creditcard ccnum accountnumber routingnumber socialsecurity nationalid
     nationalinsurance passportnumber passportno driverslicense driverlicense taxid taxpayerid
-    drivinglicence accountno bankaccount nhsnumber phonenumber telephone cellphone mobilephone homephone workphone driverslicence acctno dateofbirth
-    birthdate`),
+    drivinglicence accountno bankaccount nhsnumber phonenumber telephone cellphone mobilephone
+    homephone workphone driverslicence acctno dateofbirth birthdate`),
   words: list("ssn pan iban dob passport phone mobile tel fax msisdn cardno nino cpf aadhaar"),
+  guarded: [
+    [
+      new RegExp(`(?:^|_)(?:first|last|middle|given|family|maiden|sur|fore)_?names?${SCRIPT}$`),
+      always,
+    ],
+    [/(?:^|_)(?:[fl]name|name_on_(?:card|account)|full_name_aliases|id_number)$/, always],
+    [
+      new RegExp(
+        `(?:^|_)(?:(?:${PEOPLE}|full|legal|real|verified)_?name${SCRIPT}|card_?holder|account_holder)$`,
+      ),
+      (value) => looksLikeName(value) && !/^[a-z]+_/.test(value),
+    ],
+    [
+      /(?:^|_)(?:street(?:_?(?:address|name|number|line))?|addr(?:ess)?_?line|house_(?:number|no))(?:_?\d)?s?$/,
+      always,
+    ],
+    [/(?:^|_)addr(?:ess)?_?[123]$/, always],
+    [/(?:^|_)addr(?:ess)?$(?<!ip_addr|ip_address|remote_addr|remote_address)/, looksPostal],
+    [
+      new RegExp(
+        `(?:(?<!${MACHINES}_)(?:^|(?<=_))ip(?:_?v_?[46])?(?:_?addr(?:ess)?)?(?:e?s)?|remote_addr(?:ess)?|forwarded_for)$`,
+      ),
+      (value) => /^[\d[a-f:][\w.:, [\]]*$/i.test(value) && /[.:]/.test(value),
+    ],
+  ],
 };
 
-/** Last words that describe a secret without being one: `tokenCount`, `passwordChangedAt`. */
-const ABOUT = list(`
-  at count type name length expires expiry expiration in ttl policy status usage limit budget used
-  remaining arn id ids symbol brand on date time ms size version amount price cost fee balance total
-  rate address endpoint`);
+/** Last words that describe a thing without being it, also inside a sensitive object. */
+const DESCRIPTIVE = list(`
+  count type length expires expiry expiration in ttl policy status state usage limit budget used
+  remaining arn symbol brand ms size version amount price cost fee balance total rate method methods
+  mode enabled required check result reason scope scopes permission permissions alerts controls
+  collection provider algorithm format strength flow support supported preference behavior currency
+  country funding network object created updated networks source`);
+/** The same after a sensitive word: `tokenCount`, `passwordChangedAt`. */
+const ABOUT = [
+  ...DESCRIPTIVE,
+  ...list("at name id ids on date time address endpoint url uri link path file dir"),
+];
 /** Last words that add nothing to the one before: `ssnNumber`, `authHeader`, `pwdHash`. */
 const FILLER = list("number num no code value hash header");
 const HARMLESS = /secretar|tokeni[sz]|syntax|bypass/g;
-const endsWithAbout = wordTest(({ words, word, gap }) =>
-  `(?=${words(ABOUT)}${gap}$)${word}${gap}$`
+/** Under these, even an object's keys can be secrets. */
+const WHOLLY = /(?:password|secret|token|credential|cookie|key|auth|^authorization)s?\d*$/;
+/** A longer name is nobody's field, and is not worth splitting. */
+const MAX_GUARDED = 80;
+
+const endsWith = (last: string[]): (name: string) => boolean =>
+  wordTest(({ words, word, gap }) => `(?=${words(last)}${gap}$)${word}${gap}$`);
+const endsWithAbout = endsWith(ABOUT);
+const endsWithDescriptive = endsWith(DESCRIPTIVE);
+
+/** Whether a field only describes the object that it is in. */
+export const isDescriptive: (name: string) => boolean = memoize((name) =>
+  endsWithDescriptive(name) || /^(?:last_?4|bank_?name)$/i.test(name)
 );
 
 /** Builds the test for some lists of names. */
@@ -63,22 +155,30 @@ export function nameTest(lists: readonly FieldNames[]): NameTest {
   const endsWithPart = new RegExp(`(?:${parts.source}|secretid)s?$`);
   const lastWords = lists.flatMap((names) => names.words);
   const phrases = lists.flatMap((names) => names.phrases ?? []);
-  const exactly = new RegExp(`^(?:${[...lastWords, ...phrases].join("|") || "[]"})$`);
-  const hasWords = wordTest(({ words, gap }) => {
+  const guarded = lists.flatMap((names) => names.guarded ?? []);
+  const isGuarded = new RegExp(guarded.map(([name]) => name.source).join("|") || "[]");
+  const hasPhrase = wordTest(({ words, gap }) => words(phrases, gap));
+  const hasLastWord = wordTest(({ words, gap }) => {
     const last = words(lastWords.flatMap((word) => [word, `${word}s`]));
-    const filler = `(?:${words(FILLER)}|\\d+(?!\\d))`;
-    return `${last}${gap}(?:${filler}${gap})*$|${words(phrases, gap)}`;
+    return `${last}${gap}(?:(?:${words(FILLER)}|\\d+(?!\\d))${gap})*$`;
   });
 
-  return memoize((name) => {
-    if (hasWords(name)) return "all";
+  function byName(name: string): Sensitivity {
     const squashed = squash(name);
-    if (exactly.test(squashed)) return "all";
-    if (!parts.test(squashed.replace(HARMLESS, ""))) return;
-    // The last word is part of the secret's own name in `taxId` and `birthDate`.
-    if (endsWithAbout(name) && !endsWithPart.test(squashed)) return;
-    return squashed.includes("tokens") && !parts.test(squashed.replace("tokens", ""))
-      ? "text"
-      : "all";
-  });
+    if (phrases.length && (hasPhrase(name) || phrases.includes(squashed))) return "all";
+    if (!hasLastWord(name) && !lastWords.includes(squashed)) {
+      if (!parts.test(squashed.replace(HARMLESS, ""))) return undefined;
+      // The last word is part of the secret's own name in `taxId` and `birthDate`.
+      if (endsWithAbout(name) && !endsWithPart.test(squashed)) return undefined;
+      if (squashed.includes("tokens") && !parts.test(squashed.replace("tokens", ""))) return "text";
+    }
+    return WHOLLY.test(squashed.slice(-40)) ? "all" : "most";
+  }
+
+  function byValue(name: string): ValueTest | undefined {
+    const snake = name.length <= MAX_GUARDED ? snakeCase(name) : "";
+    return isGuarded.test(snake) ? guarded.find(([pattern]) => pattern.test(snake))![1] : undefined;
+  }
+
+  return memoize((name) => byName(name) ?? byValue(name));
 }

@@ -1,18 +1,24 @@
+import { Buffer } from "node:buffer";
 import { fromBase64 } from "../values/bytes.ts";
 import { type Json, type JsonObject, put } from "../values/json.ts";
 import { memoize } from "../values/memoize.ts";
 import { assignmentDetectors } from "./assignments.ts";
 import { isCard } from "./checksums.ts";
+import { hasCode } from "./code.ts";
+import { takesPasswordNext } from "./commands.ts";
+import { ID_NAME, isBareId, isPersonal } from "./context.ts";
 import { type Detector, PLACEHOLDER, textMasker } from "./detector.ts";
-import { type FieldNames, nameTest, type Sensitivity } from "./field_names.ts";
+import { type FieldNames, isDescriptive, nameTest, type Sensitivity } from "./field_names.ts";
 import { UUID } from "./personal.ts";
+import { isSetting } from "./shapes.ts";
+import { snakeCase } from "./spelling.ts";
 
 /** What a masker looks for. */
 export interface MaskRules {
   names: readonly FieldNames[];
   detectors: readonly Detector[];
-  /** Whether a JSON number that is a payment card is masked. */
-  cards: boolean;
+  /** Whether it masks what only its place shows to be personal: a card as a number, or a bare `name`. */
+  isPersonal: boolean;
   /** The application's own step, for every string and key. */
   extra?: (text: string) => string;
 }
@@ -29,11 +35,11 @@ const LABELS = ["name", "key", "field", "header", "label", "type", "Name", "Key"
 const LABELLED = /^(?:values?|val|content|(?:old|new|default|parameter)_?value)$/i;
 /** In a flat list of headers, as Node gives them. */
 const HEADER = /^(?:Authorization|Cookie|[A-Z]\w*-[\w-]+)$/;
-/** A long run of digits is masked in text, but is the log's own id under a name such as `orderId`. */
-const ORDER_ID = /(?:order|invoice|tracking|shipment|ticket)[_-]?(?:id|no|number)$/i;
 const ISO_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{3})?Z/;
 /** No detector masks a UUID or an ISO 8601 time, but their digits keep many busy, and they abound. */
 const ID_OR_TIME = new RegExp(`^(?:${UUID.source}|${ISO_TIME.source})$`);
+/** How far into a list a command's password is looked for. */
+const MAX_ARGUMENTS = 20;
 const COUNT = /^\d{1,7}$/;
 const LOOKS_LIKE_A_NAME = /^[\w.-]{2,64}(?: \w{1,20}){0,2}$/;
 
@@ -58,7 +64,7 @@ export function mapFields<T>(
 }
 
 /** Builds a masker. */
-export function createMasker({ names, detectors, cards, extra }: MaskRules): Masker {
+export function createMasker({ names, detectors, isPersonal: people, extra }: MaskRules): Masker {
   const test = nameTest(names);
   const mask = textMasker([...detectors, ...assignmentDetectors(test)]);
 
@@ -73,61 +79,67 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
   const key = extra ? text : memoize(text);
   const classifyName = memoize((name) => ({
     sensitivity: test(name),
-    isOrderId: ORDER_ID.test(name),
+    isId: ID_NAME.test(snakeCase(name.slice(-80))),
+    dependsOnPlace: people && /^(?:name|line_?[123])$/i.test(name),
     isLabelled: LABELLED.test(name),
   }));
   /** Where a string may not be a name at all, a short word such as `phone` or `pass` is not enough. */
-  const strictTest = nameTest(names.map((list) => ({ ...list, words: [] })));
+  const strictTest = nameTest(names.map((list) => ({ ...list, words: [], guarded: [] })));
   const label = (name: Json | undefined, isSure: boolean): Sensitivity => {
     if (typeof name !== "string" || !LOOKS_LIKE_A_NAME.test(name)) return undefined;
     return (isSure && !name.includes(" ") ? test : strictTest)(name);
   };
 
-  const json = (value: Json, under?: Sensitivity, isItem = false): Json => {
+  /** `parent` is the name of the field that holds the value, or its list. */
+  const json = (value: Json, under?: Sensitivity, parent = "", isItem = false): Json => {
     if (value === null || typeof value === "boolean") return value;
-    if (under === "all") return PLACEHOLDER;
-    if (typeof value === "string") return under && !COUNT.test(value) ? PLACEHOLDER : search(value);
-    if (typeof value === "number") {
-      const isLong = cards && value >= 1e12 && Number.isInteger(value);
-      return isLong && isCard(String(value)) ? PLACEHOLDER : value;
+    if (typeof value === "object") {
+      if (under === "all") return PLACEHOLDER;
+      return Array.isArray(value)
+        ? items(value, under, parent, isItem)
+        : fields(value, under, parent);
     }
-    return Array.isArray(value) ? items(value, under, isItem) : fields(value, under);
+    if (under && isMasked(value, under)) return PLACEHOLDER;
+    const isLong = typeof value === "string" ? value.length >= 12 : value >= 1e12;
+    if (isLong && !extra && classifyName(parent).isId && isBareId(value)) return value;
+    if (typeof value === "string") return search(value);
+    return people && isLong && Number.isInteger(value) && isCard(String(value))
+      ? PLACEHOLDER
+      : value;
   };
 
   /** A name can also stand before its value: `[["cookie", "…"]]`, or `["login", "--pin", "…"]`. */
-  const items = (list: Json[], under: Sensitivity, isItem: boolean): Json[] =>
+  const items = (list: Json[], under: Sensitivity, parent: string, isItem: boolean): Json[] =>
     list.map((item, i) => {
       const before = i > 0 ? list[i - 1] : undefined;
       const isFlag = typeof before === "string" && before[0] === "-";
       const isHeader = i % 2 === 1 && typeof before === "string" && HEADER.test(before);
-      const named = isFlag || isHeader || list.length === 2
+      const named = isFlag && i <= MAX_ARGUMENTS && takesPasswordNext(list.slice(0, i))
+        ? "all"
+        : isFlag || isHeader || list.length === 2
         ? label(before, isFlag || isItem)
         : undefined;
-      return json(item, named ?? under, true);
+      return json(item, unlessCode(named, item, before) ?? under, parent, true);
     });
 
-  const fields = (object: JsonObject, under: Sensitivity): JsonObject => {
-    let labelled: Sensitivity;
-    return mapFields(object, key, (name, maskedName) => {
+  const fields = (object: JsonObject, under: Sensitivity, parent: string): JsonObject =>
+    mapFields(object, key, (name, maskedName) => {
       const value = object[name];
-      const { sensitivity, isOrderId, isLabelled } = classifyName(name);
-      if (name === "base64" && typeof value === "string" && hidesSecret(value)) return PLACEHOLDER;
-      if (isOrderId && !under && !extra && !sensitivity && isBareId(value)) return value;
-      if (isLabelled) {
-        for (const from of LABELS) labelled ??= label(object[from], true);
-        if (labelled) return json(value, labelled);
-      }
-      return json(
-        value,
-        sensitivity ?? (maskedName === name ? undefined : test(maskedName)) ?? under,
-      );
+      const { sensitivity, dependsOnPlace, isLabelled } = classifyName(name);
+      if (name === "base64" && typeof value === "string" && !under) return maskBytes(value);
+      if (dependsOnPlace && isPersonal(name, object, parent)) return PLACEHOLDER;
+      const from = isLabelled ? LABELS.find((from) => label(object[from], true)) : undefined;
+      const own = (from && unlessCode(label(object[from], true), value, object[from])) ||
+        (sensitivity ?? (maskedName === name ? undefined : test(maskedName)));
+      const isInherited = under === "text" || (under === "most" && !isDescriptive(name));
+      return json(value, isInherited && typeof own !== "string" ? under : own, name);
     });
-  };
 
   /** Bytes are recorded as base64, which must not carry text past the detectors. */
-  const hidesSecret = (base64: string): boolean => {
+  const maskBytes = (base64: string): string => {
     const decoded = fromBase64(base64)?.toString() ?? "";
-    return !decoded.includes("\ufffd") && search(decoded) !== decoded;
+    const masked = decoded.includes("\ufffd") ? decoded : search(decoded);
+    return masked === decoded ? search(base64) : Buffer.from(masked).toString("base64");
   };
 
   return {
@@ -143,6 +155,15 @@ export function createMasker({ names, detectors, cards, extra }: MaskRules): Mas
   };
 }
 
-function isBareId(value: Json): boolean {
-  return typeof value === "string" && /^\d{12,24}$/.test(value) && !isCard(value);
+function isMasked(value: string | number, under: NonNullable<Sensitivity>): boolean {
+  if (typeof under === "function") return under(String(value));
+  if (under === "text") return typeof value === "string" && !COUNT.test(value);
+  return typeof value === "number" || !isSetting(value);
+}
+
+/** A model picks both a label and its value, so a label cannot hide a script. A header holds none. */
+function unlessCode(named: Sensitivity, value: Json, label: Json | undefined): Sensitivity {
+  const isCode = named && typeof value === "string" && hasCode(value) &&
+    !/(?:cookie|authorization)$/i.test(String(label));
+  return isCode ? undefined : named;
 }

@@ -1,5 +1,7 @@
 import { IBAN_LENGTHS, ibanEnd, isCard, isEpoch, passesLuhn } from "./checksums.ts";
-import { type Detector, lengthAt, type Span, whole } from "./detector.ts";
+import { ID_NAME, isBareId } from "./context.ts";
+import { type Detector, type Found, lengthAt, type Span, whole } from "./detector.ts";
+import { snakeCase } from "./spelling.ts";
 
 /** A UUID from its first hyphen on, which is far quicker to find than its start. */
 const UUID_TAIL = /-(?<=[0-9a-f]{8}-)(?:[0-9a-f]{4}-){3}[0-9a-f]{12}/gi;
@@ -10,15 +12,20 @@ const FRACTION = /(?<=(?<![\d.])\d{1,12}\.)\d/y;
 const IN_ID =
   /(?<=(?<!\\)[a-z]|\b(?:ord|order|inv|invoice|po|ref|sku|ticket|txn|req|job|run)[_-])\d|\d+[a-z]/iy;
 const WORD = /(?<=([a-z0-9]{0,20}))\d+[a-z0-9]{0,20}/iy;
-const HEX = /^[0-9a-f]{20,}$/i;
+// These two are tried on the text before it.
+const IN_URI = /(?::\/\/[^\s?#]*\/|\b(?:arn|urn):\S*:)$/;
+const NAME_BEFORE = /(?<![\w-])([\w-]+)\\*["']? ?[:= ] ?[[\\"'#]*$/;
+const HEX = /^(?:0x)?[0-9a-f]{20,}$/i;
 /** `logo@2x.png` and `left-pad@1.3.0-rc.two` are not addresses. */
 const NOT_A_DOMAIN = /^\d+(?:\.\d+)?x\.[a-z]+$|^v?\d+\.\d+\.\d+/;
+
+const REPOSITORY = /:[\w./-]{1,200}\.git\b/y;
 
 const significantDigits = (text: string): string => text.replace(/\D/g, "");
 
 /** The span, unless it is part of a UUID. */
-function outsideUuid(text: string, span: Span): Span | undefined {
-  if (text[span[0] - 1] !== "-" && !text.slice(span[0], span[1] + 1).includes("-")) return span;
+function outsideUuid(text: string, span: Span): Found {
+  if (text[span[0] - 1] !== "-" && !text.slice(span[0], span[1] + 1).includes("-")) return [span];
   const from = Math.max(0, span[0] - 35);
   const around = text.slice(from, span[0] + 36);
   UUID_TAIL.lastIndex = 0;
@@ -26,22 +33,25 @@ function outsideUuid(text: string, span: Span): Span | undefined {
     const end = from + UUID_TAIL.lastIndex;
     if (end - 36 <= span[0] && span[0] < end) return;
   }
-  return span;
+  return [span];
 }
 
-function locateDigitRun(match: RegExpExecArray, text: string): Span | undefined {
+function locateDigitRun(match: RegExpExecArray, text: string): Found {
   const { 0: digits, index } = match;
-  if (isEpoch(digits) || lengthAt(FRACTION, text, index)) return;
+  if (isEpoch(digits) || lengthAt(FRACTION, text, index) || !/[1-9]/.test(digits)) return;
+  const before = text.slice(Math.max(0, index - 200), index);
+  const name = NAME_BEFORE.exec(before.slice(-50))?.[1];
+  if ((IN_URI.test(before) || (name && ID_NAME.test(snakeCase(name)))) && isBareId(digits)) return;
   if (isCard(digits)) {
     WORD.lastIndex = index;
-    const [rest, before] = WORD.exec(text)!;
-    if (HEX.test(before + rest)) return;
+    const [rest, start] = WORD.exec(text)!;
+    if (HEX.test(start + rest)) return;
   } else if (lengthAt(IN_ID, text, index)) return;
-  return outsideUuid(text, whole(match));
+  return outsideUuid(text, whole(match)[0]);
 }
 
 /** Tries each number of groups, since an expiry date or an amount often follows a card. */
-function locateGroupedCard(match: RegExpExecArray, text: string): Span | undefined {
+function locateGroupedCard(match: RegExpExecArray, text: string): Found {
   const [all, , separator] = match;
   let digits = "";
   let end = 0;
@@ -54,7 +64,7 @@ function locateGroupedCard(match: RegExpExecArray, text: string): Span | undefin
   return end ? outsideUuid(text, [match.index, match.index + end]) : undefined;
 }
 
-function locateIban(match: RegExpExecArray, text: string): Span | undefined {
+function locateIban(match: RegExpExecArray, text: string): Found {
   const end = ibanEnd(text, match.index);
   return end && !/[a-z0-9]/i.test(text[end] ?? "")
     ? outsideUuid(text, [match.index, end])
@@ -84,11 +94,11 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
   {
     needs: { oneOf: "@%" },
     pattern:
-      /(?:@|%40)(?<=([\p{L}\p{N}\p{M}._%+'’-]{1,64}|"[^"@]{1,64}")(?:@|%40))((?:[\p{L}\p{N}\p{M}-]{1,63}\.){1,8}(?:xn--[a-z0-9]{2,24}|[\p{L}\p{M}]{2,24}))/gu,
-    locate: ({ 0: all, 1: local, 2: domain, index }) =>
-      NOT_A_DOMAIN.test(domain) || local === "git"
+      /(?:@|%40)(?<=([\p{L}\p{N}\p{M}._%+'’-]{1,64}|"[\p{L}\p{N}._+-]{1,32} ?[\p{L}\p{N}._+-]{0,32}")(?:@|%40))((?:[\p{L}\p{N}\p{M}-]{1,63}\.){1,8}(?:xn--[a-z0-9]{2,24}|[\p{L}\p{M}]{2,24}))/gu,
+    locate: ({ 0: all, 1: local, 2: domain, index }, text) =>
+      NOT_A_DOMAIN.test(domain) || local === "git" || lengthAt(REPOSITORY, text, index + all.length)
         ? undefined
-        : [index - local.length + (local[0] === "'" ? 1 : 0), index + all.length],
+        : [[index - local.length + (local[0] === "'" ? 1 : 0), index + all.length]],
   },
   {
     needs: { digits: 2 },
@@ -122,9 +132,10 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
       /(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.|\d{3} \d{3}[ -])\d{4}/,
       /\d{3}\u2013\d{3}\u2013\d{4}/,
       /00[1-9]\d{0,2}(?: \d{1,4}){3,5}/,
-      /\d{3}(?:-\d\d-| \d\d )\d{4}/,
+      /\d{3}(?:-\d\d-| \d\d |\.\d\d\.|\u2013\d\d\u2013)\d{4}/,
       /\d{3}\.\d{3}\.\d{3}-\d\d/,
-      /[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]/,
+      /[A-CEGHJ-PR-TW-Z]{2}[ -]?\d\d[ -]?\d\d[ -]?\d\d[ -]?[A-D]/,
+      /[a-ceghj-pr-tw-z]{2}(?:\d{6}| \d\d \d\d \d\d )[a-d]/,
     ),
   },
   // A phone number with a trunk zero, as most of Europe writes it.
@@ -132,19 +143,21 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
     needs: { oneOf: "0", digits: 10 },
     pattern: alone(
       /0[1-9]\d{0,3}([ ./-])\d{2,8}(?:\1\d{2,4}){0,3}/,
-      /0(?:7\d{9}|6\d{8})/,
+      /0(?:[789]\d{9}|[467]\d{8}|1[5-7]\d{8,9})/,
       /\(0\d{1,4}\) ?\d{3,4}[ -]?\d{3,4}/,
     ),
     locate: withDigits(10, 12),
   },
   // Canada's national number, which has a check digit, and India's.
   {
-    needs: { oneOf: " -", digits: 9 },
-    pattern: alone(/(?<!\d )(?:\d{3}([ -])\d{3}\1\d{3}|[2-9]\d{3} \d{4} \d{4})(?! \d)/),
+    needs: { oneOf: " .-", digits: 9 },
+    pattern: alone(
+      /(?<!\d )(?:\d{3}([ -])\d{3}\1\d{3}|[2-9]\d{3}(?: \d{4} |-\d{4}-|\.\d{4}\.)\d{4})(?! \d)/,
+    ),
     locate: (match) =>
       match[1]
         ? (passesLuhn(significantDigits(match[0])) ? whole(match) : undefined)
-        : /^(?:(?:19|20)\d\d ?){3}$/.test(match[0])
+        : /^(?:(?:19|20)\d\d\D?){3}$/.test(match[0])
         ? undefined
         : whole(match),
   },

@@ -18,7 +18,7 @@ export type Redactor = (value: unknown) => unknown;
 const DEFAULT_RULES: MaskRules = {
   names: [CREDENTIAL_NAMES, PERSONAL_NAMES],
   detectors: [...CREDENTIAL_DETECTORS, ...PERSONAL_DETECTORS],
-  cards: true,
+  isPersonal: true,
 };
 
 /** Masks credentials and personal data. */
@@ -28,7 +28,7 @@ export const defaultMasker: Masker = createMasker(DEFAULT_RULES);
 export const credentialMasker: Masker = createMasker({
   names: [CREDENTIAL_NAMES],
   detectors: CREDENTIAL_DETECTORS,
-  cards: false,
+  isPersonal: false,
 });
 
 /** Built-in redactors take plain JSON as it is, which spares two copies on every call. */

@@ -52,3 +52,9 @@ export function wordTest(pattern: (spelling: Spelling) => string): (name: string
     return unicode.test(name.normalize("NFKC"));
   };
 }
+
+/** A name's words in lower case, with `_` between them. */
+export function snakeCase(name: string): string {
+  return name.replace(/([a-z\d])(?=[A-Z])|([A-Z])(?=[A-Z][a-rt-z])/g, "$1$2_").toLowerCase()
+    .replace(/[^a-z\d]+/g, "_");
+}

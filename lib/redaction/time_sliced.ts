@@ -1,6 +1,7 @@
 // Masking a large value without holding the event loop.
 import { setImmediate } from "node:timers/promises";
 import type { Json } from "../values/json.ts";
+import { MAX_ARGUMENT_BYTES } from "../values/plain.ts";
 import { PLACEHOLDER } from "./detector.ts";
 import type { Masker } from "./masker.ts";
 
@@ -8,7 +9,7 @@ import type { Masker } from "./masker.ts";
 const PIECE = 16_384;
 /** How much is looked at on each side of a cut. */
 const MARGIN = 2048;
-/** A text that cannot be cut anywhere in this length is withheld from there on. */
+/** A text that cannot be cut anywhere in this length is masked in one go, if it could be an argument. */
 const MAX_PIECE = 16 * PIECE;
 const SLICE_MS = 5;
 
@@ -43,12 +44,14 @@ function* maskPieces(mask: (text: string) => string, text: string): Generator<st
     const piece = mask(left) + mask(right) === mask(left + right)
       ? mask(text.slice(start, cut))
       : PLACEHOLDER;
-    // A mask that reaches the cut may go on past it.
-    if (!piece.endsWith(PLACEHOLDER)) {
+    // A mask that reaches the cut may go on past it, and so may a private key.
+    const isInKey = piece.lastIndexOf("-----BEGIN") > piece.lastIndexOf("-----END");
+    if (!piece.endsWith(PLACEHOLDER) && !isInKey) {
       yield piece;
       start = cut;
-    } else if (cut - start > MAX_PIECE) return yield PLACEHOLDER;
-    else yield "";
+    } else if (cut - start <= MAX_PIECE) yield "";
+    else if (text.length <= MAX_ARGUMENT_BYTES) break;
+    else return yield PLACEHOLDER;
   }
   yield mask(text.slice(start));
 }

@@ -1,5 +1,6 @@
 import { defaultRedactor } from "../../lib/adapters.ts";
 import { range, seeded } from "../support/basics.ts";
+import { maskedShare } from "../support/key_formats.ts";
 import { orderOf, rates, row, table } from "./measure.ts";
 
 const random = seeded(1);
@@ -33,6 +34,8 @@ const HOSTILE: (string | (() => string))[] = [
   `${"a".repeat(63)}=`,
   noise("0123456789 -"),
   noise("abc=: "),
+  ...'aKey=|aKey:|token=${|token=$A:|token={"token":|token="a b;|Cookie: a; b=|\npassword: |sshpass |docker login |id=123456789012 |://a/123456789012|１|<a>b | -p'
+    .split("|"),
   "pw=1 ",
   `pin=abcd${"\\".repeat(99_000)}x `,
   "ab%3D",
@@ -76,7 +79,47 @@ function speedOf(unit: string | (() => string), rounds: number, size = 1e6, star
   ) => text);
 }
 
+/** Every string and number in a value, each with its field's name. */
+function leaves(value: unknown, name = ""): [string, unknown][] {
+  if (value === null || typeof value === "boolean") return [];
+  if (typeof value !== "object") return [[name, value]];
+  return Object.entries(value).flatMap(([key, item]) =>
+    leaves(item, Array.isArray(value) ? name : `${name}.${key}`)
+  );
+}
+
+async function shares(): Promise<void> {
+  table("What the default redactor masks", "Data", "Masked, in percent");
+  row(
+    "Keys that stand alone in prose",
+    100 * maskedShare("alone", defaultRedactor, seeded(2)).share,
+  );
+  row("Keys after a provider's name", 100 * maskedShare("named", defaultRedactor, seeded(2)).share);
+  const { webhooks } = await import("../npm/webhooks.ts");
+  const counts = { people: [0, 0], harmless: [0, 0] };
+  for (const payload of webhooks.flatMap(({ examples }): object[] => examples)) {
+    const kept = new Set(leaves(defaultRedactor(payload)).map(String));
+    for (const leaf of leaves(payload)) {
+      const isPerson = /(?:author|committer|owner|pusher)\.name$/.test(leaf[0]);
+      // Neither a name nor harmless.
+      if (/email$|\.secret$|verification\.payload$/.test(leaf[0])) continue;
+      const count = counts[isPerson ? "people" : "harmless"];
+      count[0] += Number(!kept.has(String(leaf)));
+      count[1]++;
+    }
+  }
+  for (
+    const [name, [masked, all]] of [["People's names", counts.people], [
+      "Harmless values",
+      counts.harmless,
+    ]] as const
+  ) {
+    row(`${name} in GitHub's webhook examples: ${masked} of ${all}`, 100 * masked / all);
+  }
+}
+
 export async function redaction(): Promise<void> {
+  await shares();
   table("Default redaction", "One megabyte of", "MB a second");
   const prose = await speedOf(PROSE, 5);
   row("Prose", prose);

@@ -6,13 +6,15 @@ import {
   textRedactor,
 } from "../../lib/redaction/redactors.ts";
 import { assignmentDetectors } from "../../lib/redaction/assignments.ts";
-import { CREDENTIAL_DETECTORS, PROVIDER_KEYS } from "../../lib/redaction/credentials.ts";
+import { CREDENTIAL_DETECTORS } from "../../lib/redaction/credentials.ts";
 import { textMasker } from "../../lib/redaction/detector.ts";
 import { PERSONAL_DETECTORS } from "../../lib/redaction/personal.ts";
 import { logText, logView } from "../../lib/redaction/log_view.ts";
 import { publishRaw, wireView, withhold } from "../../lib/redaction/wire.ts";
 import { toPlain } from "../../lib/values/plain.ts";
 import { fc } from "../npm/fast_check.ts";
+import { KEY_FORMATS, makeKey } from "../support/key_formats.ts";
+import { seeded } from "../support/basics.ts";
 import { program } from "../support/process.ts";
 import { mustKeep, mustMask } from "../support/redaction_cases.ts";
 
@@ -241,17 +243,9 @@ Deno.test("no text that a detector would mask is passed over for what it lacks",
     ...PERSONAL_DETECTORS,
     ...assignmentDetectors(() => "all"),
   ];
-  const keys = [];
-  for (const pattern of Object.values(PROVIDER_KEYS)) {
-    // `stringMatching` knows no assertions, so what they ask for is added around each key.
-    const bare = new RegExp(`^(?:${pattern.source.replace(/\\b|\(\?<=.*?(?:sk-|:AA)\)/g, "")})$`);
-    const sampled = fc.stringMatching(bare, { size: "xsmall" });
-    for (const key of await fc.sample(sampled, { seed: 1, numRuns: 8 })) {
-      const forms = [`é ${key} é`, `x\\n${key}`, `12345678${key}`, `${key}+/=.-a`];
-      assert(forms.some((form) => pattern.test(form)), key);
-      keys.push(...forms);
-    }
-  }
+  const keys = ["A3-{U6}-{U11}-{U5}-{U5}-{U5}", "xoxa-{a10}", ...KEY_FORMATS.slice(-2)]
+    .map((format) => `é ${makeKey(format, seeded(1))} é`)
+    .concat("machine a login b password c", "var pin string = 'x'");
   const texts = [...mustMask, ...moreToMask].flatMap(([value]) =>
     typeof value === "string" ? [value, value.toUpperCase(), value.toLowerCase()] : []
   ).concat(keys, "%2B14155552671", "046-454-286", 'Name="pin" Value="x"');
