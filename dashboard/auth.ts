@@ -93,7 +93,8 @@ export class Authenticator {
     const user = await this.#authenticate?.(c.req.raw);
     if (user) {
       is.parseOptions("authenticate", USER, user);
-      return { id: user.id, roles: user.roles, tenantId: user.tenantId, by: "application" };
+      const tenantId = user.tenantId === "*" ? undefined : user.tenantId;
+      return { id: user.id, roles: user.roles, tenantId, by: "application" };
     }
     const holder = { id: "dashboard-token", roles: [] };
     if (this.hasBearer(c)) return { ...holder, by: "bearer" };

@@ -39,12 +39,13 @@ export interface Meta extends Partial<Record<typeof TEXT_FIELDS[number], string>
   action?: string;
   /** Whether that gave the request all its answers. */
   isApproved?: boolean;
-  /** What its observed gates would have done, if anything, and which they are. */
-  observed?: { verdict: "refuse" | "ask"; gates: string };
+  observed?: Observed;
   /** Why the row is no entry. */
   unreadable?: string;
 }
 
+/** What an observed gate can say. */
+export const VERDICTS = ["deny", "ask", "error", "timeout", "allow"] as const;
 const OBSERVED = ["requireRoles", "scope", "authorize", "approval"] as const;
 
 const asText = (value: unknown): string | undefined =>
@@ -55,14 +56,10 @@ export function unreadableMeta(seq: number, problem: string): Meta {
   return { seq, requestedScopes: [], unreadable: problem };
 }
 
-function summarize(observed: Observed): Meta["observed"] {
-  const objections = OBSERVED.filter((gate) => (observed[gate] ?? "allow") !== "allow");
-  if (!objections.length) return undefined;
-  const verdict = objections.every((gate) => observed[gate] === "ask") ? "ask" : "refuse";
-  const name = (gate: keyof Observed): string =>
-    gate +
-    (observed[gate] === "error" ? " threw" : observed[gate] === "timeout" ? " was late" : "");
-  return { verdict, gates: objections.map(name).join(", ") };
+/** Only the known gates and verdicts, since a forged entry can hold anything. */
+function knownVerdicts(observed: Observed): Observed {
+  const known = OBSERVED.filter((gate) => VERDICTS.includes(observed[gate]!));
+  return Object.fromEntries(known.map((gate) => [gate, observed[gate]]));
 }
 
 /** An entry's metadata. Its place is `seq`, whatever it says of itself. */
@@ -72,7 +69,7 @@ export function toMeta(seq: number, entry: AuditEntry): Meta {
   for (const field of TEXT_FIELDS) meta[field] = asText(entry[field]);
   if (typeof entry.durationMs === "number") meta.durationMs = entry.durationMs;
   if (typeof entry.erased === "number") meta.erased = entry.erased;
-  if (entry.observed) meta.observed = summarize(entry.observed);
+  if (entry.observed) meta.observed = knownVerdicts(entry.observed);
   const { action, state } = Object(entry.args);
   if (
     /^damper\.(?:approval|claim)$/.test(entry.tool) && /^[a-z-]{1,12}$/.test(asText(action) ?? "")

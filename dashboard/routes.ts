@@ -23,7 +23,8 @@ import { erase, erasePage } from "./pages/erase.ts";
 import { CONTENT_SECURITY_POLICY, pageVersion } from "./pages/layout.ts";
 import { loginPage, problemPage, returnPath } from "./pages/notices.ts";
 import { overviewPage } from "./pages/overview.ts";
-import { moveSwitch, toolsPage } from "./pages/tools.ts";
+import { moveSwitch } from "./pages/switches.ts";
+import { toolsPage } from "./pages/tools.ts";
 import type { Env, Visit } from "./site.ts";
 import type { Source } from "./source.ts";
 

@@ -4,7 +4,7 @@ export interface DashboardUser {
   id: string;
   /** `viewer` reads entries, `auditor` may also see and export stored values, `approver` decides, and `admin` erases and switches off. */
   roles: readonly string[];
-  /** Confines every page, count and export to one tenant. Left out, they see all. */
+  /** Confines every page, count and export to one tenant. Left out, or as `"*"`, they see all. */
   tenantId?: string;
 }
 

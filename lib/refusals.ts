@@ -86,6 +86,12 @@ export const refusals = {
       "This call has no valid approval, and has not run. Do not retry it. Tell the user.",
       { detail },
     ),
+  rejected: (detail: string, message: string | undefined): GovernanceError =>
+    new ApprovalDeniedError(
+      "A person has rejected this call, and it has not run. Do not retry it. Tell the user." +
+        noticeWords.fromApprover(message),
+      { detail },
+    ),
   approvalSpent: (detail: string): GovernanceError =>
     new ApprovalDeniedError(
       "This call's approval has already been used, so it was not run again. Do not retry it.",

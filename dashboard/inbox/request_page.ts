@@ -7,6 +7,7 @@ import type { ApprovalRequest, ApprovalState } from "../../mod.ts";
 import { can, isInInbox } from "../auth.ts";
 import { page } from "../pages/layout.ts";
 import { code, facts, type Html, number, plural, text, time } from "../pages/parts.ts";
+import { offNotice } from "../pages/switches.ts";
 import type { Visit } from "../site.ts";
 import {
   choice,
@@ -258,7 +259,7 @@ export async function requestPage(c: Visit, shown: Shown = {}): Promise<Response
       tool,
       requestBadge(request),
       shown.problem,
-    )} ${standing(request)}</div>
+    )} ${standing(request)} ${request.ended ? "" : await offNotice(c, request)}</div>
     <div class="split">
       <div class="stack">
         ${request.reason && !request.ended

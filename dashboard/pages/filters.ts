@@ -1,7 +1,7 @@
 // What the list of calls and the list of entries share: their filters, and their paging.
 import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
-import { RESULTS } from "../meta.ts";
+import { RESULTS, VERDICTS } from "../meta.ts";
 import { type Filter, normalize, parseFilter } from "../search/filter.ts";
 import type { Visit } from "../site.ts";
 import { entriesUrl, type Html, text } from "./parts.ts";
@@ -28,7 +28,7 @@ const MORE: Control[] = [
   ["scope", "Scope"],
   ["call", "Call id or approval ref"],
   ["containment", "Containment", ["held", "would_hold", "exposed"]],
-  ["observed", "Observed gates would", ["refuse", "ask"]],
+  ["observed", "An observed gate said", VERDICTS],
 ];
 
 /** The URL's filters, without its place in the list. */

@@ -9,6 +9,7 @@ import { chart, ranking } from "./chart.ts";
 import { page, STATES } from "./layout.ts";
 import { firstSteps } from "./notices.ts";
 import { action, ago, facts, type Html, number, plural, text, time } from "./parts.ts";
+import { offNotice } from "./switches.ts";
 
 const SIGNS: Record<ChainState["state"], string> = {
   verified: "M5 12.5l4.5 4.5L19 7.5",
@@ -141,7 +142,9 @@ export async function overviewPage(c: Visit): Promise<Response> {
   return await page(
     c,
     "Overview",
-    html`<div id="overview" class="stack" data-live>${replacement(c)}${body}</div>`,
+    html`<div id="overview" class="stack" data-live>${replacement(c)}${await offNotice(
+      c,
+    )}${body}</div>`,
     {
       isLive: true,
     },

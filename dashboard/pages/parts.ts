@@ -104,8 +104,9 @@ const CONTAINMENT = new Map<string | undefined, string>(Object.entries({
 /** Marks what containment and observed gates noted in any of a call's entries. */
 export function marks(...entries: Meta[]): Html {
   const contained = entries.map(({ containment }) => CONTAINMENT.get(containment)).find(Boolean);
-  const observed = entries.find((meta) => meta.observed)?.observed;
-  const words = [contained, observed && `Would ${observed.verdict}: ${observed.gates}`];
+  const observed = Object.entries(entries.findLast((meta) => meta.observed)?.observed ?? {})
+    .filter(([, verdict]) => verdict !== "allow");
+  const words = [contained, ...observed.map(([gate, verdict]) => `Observed ${gate}: ${verdict}`)];
   return html`${
     words.map((one) =>
       one

@@ -11,8 +11,6 @@ export interface Call {
   tenantId: string;
   tool: string;
   time?: number;
-  /** What its observed gates would have done. */
-  observed?: "refuse" | "ask";
 }
 
 /** How the unfinished calls have changed: each key's call, or `null` if it has none any more. */
@@ -70,7 +68,6 @@ export class CallGrouper {
       tenantId,
       tool: tool!.trim(),
       time: Number.isNaN(time) ? undefined : time,
-      observed: meta.observed?.verdict,
     };
     for (const key of keys) this.#set(key, mayGoOn ? call : null);
     return [call, result];

@@ -18,7 +18,7 @@ export const FIELDS = {
   containment: (meta) => [meta.containment],
   scope: (meta) => meta.requestedScopes,
   call: (meta) => [meta.callId, meta.origin, meta.approvalRef],
-  observed: (meta) => [meta.observed?.verdict],
+  observed: (meta) => Object.values(meta.observed ?? {}),
 } satisfies Record<string, (meta: Meta) => Values>;
 
 /** A filter's name. */

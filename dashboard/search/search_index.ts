@@ -175,7 +175,10 @@ export class SearchIndex {
     if (this.#shared) tallies.push(tallyIn(this.#openTallies, tenantId));
     this.#open.add(meta, time);
     this.count = meta.seq + 1;
-    for (const tally of tallies) tally.entries++;
+    for (const tally of tallies) {
+      tally.entries++;
+      tally.observe(meta);
+    }
 
     const [call, result] = this.#calls.place(meta, time, (seq) => this.call(seq)?.result) ?? [];
     if (!call || !result) return;

@@ -1,4 +1,4 @@
-import type { Result } from "../meta.ts";
+import type { Meta, Result } from "../meta.ts";
 import type { Call } from "./calls.ts";
 
 /** The length of a tally's time step. */
@@ -12,8 +12,10 @@ const MAX_HOURS = 31 * 24;
 /** Calls by how they ended. */
 export type Counts = Record<Result, number>;
 
-/** Calls by what their observed gates would have done. */
-export type Objections = Record<"refuse" | "ask", number>;
+const OBJECTIONS = ["deny", "ask", "error", "timeout"] as const;
+
+/** Calls by what their observed gates said. */
+export type Objections = Record<typeof OBJECTIONS[number], number>;
 
 /** A tally as JSON. */
 export type SavedTally = [
@@ -48,8 +50,7 @@ export class Tally {
   readonly objections: Map<string, Objections> = new Map();
 
   /** Counts a call as `to`, and no longer as `from`. */
-  move({ tool, time, observed }: Call, from: Result | undefined, to: Result): void {
-    if (observed && !from) this.#objections(tool)[observed]++;
+  move({ tool, time }: Call, from: Result | undefined, to: Result): void {
     const all = [
       this.#tool(tool),
       ...time === undefined ? [] : [this.#hour(Math.floor(time / HOUR_MS))],
@@ -60,13 +61,20 @@ export class Tally {
     }
   }
 
+  /** Counts a call's observed verdicts, by its last entry. One that waited was counted when it asked. */
+  observe({ tool = "", observed, outcome, approvalRef }: Meta): void {
+    if (!observed || outcome === "executing" || (approvalRef && outcome !== "pending")) return;
+    for (const verdict of OBJECTIONS) {
+      if (Object.values(observed).includes(verdict)) this.#objections(tool)[verdict]++;
+    }
+  }
+
   merge([entries, hours, tools, objections = []]: SavedTally): void {
     this.entries += entries;
     for (const [hour, counts] of hours) addCounts(this.#hour(hour), counts);
     for (const [tool, counts] of tools) addCounts(this.#tool(tool), counts);
-    for (const [tool, { refuse, ask }] of objections) {
-      this.#objections(tool).refuse += refuse;
-      this.#objections(tool).ask += ask;
+    for (const [tool, more] of objections) {
+      for (const verdict of OBJECTIONS) this.#objections(tool)[verdict] += more[verdict];
     }
   }
 
@@ -76,7 +84,8 @@ export class Tally {
 
   #objections(name: string): Objections {
     if (!this.objections.has(name) && this.objections.size >= MAX_TOOLS) name = OTHER_TOOLS;
-    return this.objections.get(name) ?? this.objections.set(name, { refuse: 0, ask: 0 }).get(name)!;
+    return this.objections.get(name) ??
+      this.objections.set(name, { deny: 0, ask: 0, error: 0, timeout: 0 }).get(name)!;
   }
 
   #tool(name: string): Counts {

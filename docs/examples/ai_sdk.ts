@@ -13,20 +13,32 @@ export function createChat(gov: Governor, model: LanguageModel) {
     const conversation = { agent: "support", id: `${context.actor.id}:${chatId}` };
     const tools = toAiTools(gov, governed, { context, conversation });
     await recordDeclines(tools, messages);
-    const result = await generateText({ model, messages, tools, stopWhen: stepCountIs(10) });
-    messages.push(...result.responseMessages);
+    for (let round = 0; round < 3; round++) {
+      const result = await generateText({ model, messages, tools, stopWhen: stepCountIs(10) });
+      messages.push(...result.responseMessages);
 
-    const prompts = [];
-    for (const part of result.content) {
-      if (part.type !== "tool-approval-request") continue;
-      const request = await findRequest(tools, part.toolCall);
-      prompts.push({ approvalId: part.approvalId, question: request?.reason });
+      const prompts = [];
+      for (const part of result.content) {
+        if (part.type !== "tool-approval-request") continue;
+        const request = await findRequest(tools, part.toolCall);
+        const question = request?.needsRequester ? request.reason ?? "Go ahead?" : undefined;
+        prompts.push({ approvalId: part.approvalId, question });
+      }
+      if (!prompts.length || prompts.some(({ question }) => question)) {
+        return { text: result.text, prompts };
+      }
+      // These wait for approvers. The answer approves nothing: it lets the model say that they wait.
+      messages.push(answer(prompts.map(({ approvalId }) => approvalId), true));
     }
-    return { text: result.text, prompts };
+    return { text: "", prompts: [] };
   };
 }
 
-/** The message that carries a user's answer to a prompt. */
-export function answer(approvalId: string, approved: boolean): ModelMessage {
-  return { role: "tool", content: [{ type: "tool-approval-response", approvalId, approved }] };
+/** The message that carries an answer. It must be the last one of its turn. */
+export function answer(approvalIds: string[], approved: boolean): ModelMessage {
+  const type = "tool-approval-response";
+  return {
+    role: "tool",
+    content: approvalIds.map((approvalId) => ({ type, approvalId, approved })),
+  };
 }

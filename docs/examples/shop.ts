@@ -16,7 +16,8 @@ export function shopTools(gov: Governor): GovernedTool[] {
     parameters: v.object({ orderId: v.string(), dollars: v.number() }),
     sideEffect: true,
     scope: (a) => `order:${a.orderId}`,
-    approval: (a) => ({ reason: `Refund $${a.dollars}?`, from: "requester" }),
+    approval: (a) =>
+      a.dollars > 100 ? "Over $100." : { reason: `Refund $${a.dollars}?`, from: "requester" },
     idempotency: { key: (a) => a.orderId },
     execute: (a) => ({ refunded: a.dollars }),
   });

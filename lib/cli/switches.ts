@@ -9,7 +9,7 @@ const FIELDS = { tool: "tool", tenant: "tenantId", actor: "actorId" } as const;
 const FLAGS = {
   ...SOURCE_FLAGS,
   tool: ["<name>", "This tool (default: all)"],
-  tenant: ["<id>", "In this tenant (default: all, but --actor needs one)"],
+  tenant: ["<id>", "In this tenant (default: all, but --actor needs one). '*' alone is everything"],
   actor: ["<id>", "For this actor (default: all)"],
   ...ACT_FLAGS,
 } as const;

@@ -44,6 +44,12 @@ const notApproved = (detail: string): Refused => refuse("approval", refusals.not
 /** The refusal of a call whose request has ended, has begun to run, or never was. */
 function tooLate(request: RequestRecord | undefined): Refused {
   if (!request) return notApproved("There is no such request.");
+  if (request.state === "rejected") {
+    return refuse(
+      "approval",
+      refusals.rejected(transitions.tooLate(request).message, request.message),
+    );
+  }
   const words = request.running || request.state === "done" ? "approvalSpent" : "notApproved";
   return refuse("approval", refusals[words](transitions.tooLate(request).message));
 }
@@ -183,7 +189,7 @@ async function askInbox(
     call.approvalRef = found.ref;
     call.origin = found.callId;
     call.approver = found.votes.map((vote) => vote.by).join(", ") || undefined;
-    if (found.state === "rejected") return notApproved("The request was rejected.");
+    if (found.state === "rejected") return tooLate(found);
     // After an edit, the first arguments only wait to be told what ran.
     if (found.state === "waiting" || found.fingerprint !== call.exact.fingerprint) {
       return await defer(call, demand?.reason) as Pending;
@@ -225,6 +231,7 @@ async function defer<Veto>(
   reason: string | undefined,
   plan?: Plan<Veto>,
 ): Promise<Pending | Veto> {
+  await call.observing;
   const more = { error: "approval_pending", gate: "approval", detail: call.loggedText(reason) };
   return await call.ledger.commit(call.entry("defer", "pending", more), { plan }) ??
     { status: "pending", ref: call.approvalRef ?? "" };

@@ -94,7 +94,9 @@ export class Call {
   conversationState?: Promise<ConversationState>;
   /** The switches, once it has asked for them. */
   switches?: Promise<SwitchList>;
+  /** What its observed gates said, once `observing` has resolved. */
   observed?: Observed;
+  observing?: Promise<void>;
   /** What its entries say of containment. */
   containment?: { mark: AuditInput["containment"]; detail?: string };
   /** The targets that its requester has confirmed. */

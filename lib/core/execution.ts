@@ -36,6 +36,7 @@ export async function execute(
     failure = { error };
   }
   const durationMs = Math.round(performance.now() - start);
+  if (call.observing) await call.observing;
   const ending = endRequest(call, approval.requests, failure);
   const persist = !!(tool.sideEffect || claim || ending);
   let plain = toPlain(result, LARGE_BYTES);

@@ -1,23 +1,30 @@
 // Gates on trial. They are asked once the live ones have passed, and only their verdict is kept.
+// They run beside the call, so that a slow one cannot use up its time.
 import { toDemand } from "../approvals/policy.ts";
 import type { Observed } from "../audit/entry.ts";
-import { deadline } from "../runtime/time.ts";
+import { deadline, printFailure } from "../runtime/time.ts";
+import { errorMessage } from "../values/thrown.ts";
 import type { TrustedSources } from "./authorize.ts";
 import type { Call } from "./call.ts";
 import { checkAuthorize, checkRoles, checkScope, type Question } from "./gates.ts";
 import type { RbacAdapter } from "./roles.ts";
 
-/** The longest that observed gates hold up a call, all together. */
+/** The longest that a call's last entry waits for its observed gates. */
 const OBSERVE_MS = 1000;
+/** The share of that for which the call itself waits, so that they see the world before it does. */
+const HEAD_START = 0.05;
 
-/** Asks a tool's observed gates side by side. It never rejects, and changes nothing of the call. */
+/** The gates whose error has been printed. Each is printed once. */
+const reported = new WeakSet<object>();
+
+/** Starts a tool's observed gates, and waits a moment. It never rejects. */
 export async function observe(
   call: Call,
   { rbac, sources }: { rbac: RbacAdapter; sources: TrustedSources },
-): Promise<Observed> {
-  const gates = call.tool.observe!;
+): Promise<void> {
+  const { name, observe: gates = {}, timeoutMs = Infinity } = call.tool;
   const question: Question = {
-    tool: { ...gates, name: call.tool.name },
+    tool: { ...gates, name },
     ctx: call.ctx,
     scopes: [],
     ask: async (_, callback): Promise<never> => await callback(call.args(), call.ctx) as never,
@@ -26,10 +33,14 @@ export async function observe(
   async function ask(gate: keyof Observed, objects: () => Promise<unknown>): Promise<void> {
     if (!gates[gate]) return;
     verdicts[gate] = "timeout";
-    verdicts[gate] = await objects().then(
-      (objection) => !objection ? "allow" : gate === "approval" ? "ask" : "deny",
-      () => "error" as const,
-    );
+    try {
+      verdicts[gate] = !await objects() ? "allow" : gate === "approval" ? "ask" : "deny";
+    } catch (error) {
+      verdicts[gate] = "error";
+      if (reported.has(gates[gate])) return;
+      reported.add(gates[gate]);
+      printFailure(`the observed "${gate}" of ${name}`)(call.loggedText(errorMessage(error)));
+    }
   }
   const asking = Promise.all([
     ask("approval", async () => toDemand(await question.ask("approval", gates.approval!), "any")),
@@ -37,7 +48,9 @@ export async function observe(
     ask("requireRoles", () => checkRoles(question, rbac)),
     ask("scope", () => checkScope(question)),
   ]);
-  const ms = Math.min(OBSERVE_MS, call.ledger.database.connection.deadlineMs);
-  await deadline(asking, ms).catch(() => {});
-  return { ...verdicts };
+  const ms = Math.min(OBSERVE_MS, call.ledger.database.connection.deadlineMs, timeoutMs / 4);
+  call.observing = deadline(asking, ms).catch(() => {}).then(() => {
+    call.observed = { ...verdicts };
+  });
+  await deadline(call.observing, HEAD_START * ms).catch(() => {});
 }

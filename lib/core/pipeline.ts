@@ -60,6 +60,7 @@ async function run(call: Call, services: Services): Promise<CallResult> {
     try {
       verdict = await decide(call, services);
       if (onlyAsks) return verdict.status === "pending" ? verdict : NOTHING_TO_ASK;
+      if (call.observing && verdict.status !== "admitted") await call.observing;
       if (verdict.status === "replay") verdict = await replay(call, services, verdict);
     } catch (cause) {
       if (onlyAsks) return NOTHING_TO_ASK;
@@ -134,7 +135,7 @@ async function decide(
     ? await findDemand(call, services)
     : undefined;
   if (request.onlyAsks && !demand) return { status: "admitted", charges: [] };
-  if (tool.observe) call.observed = await observe(call, services);
+  if (tool.observe) await observe(call, services);
   const mayEndEarly = demand || spendsRequest || request.attempt;
   const off = mayEndEarly && await checkSwitches(call, switches);
   if (off) return off;

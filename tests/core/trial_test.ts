@@ -4,6 +4,7 @@ import { always, caller, govern, type Governor, type Observed } from "../../mod.
 import {
   alice,
   boss,
+  capturedErrors,
   dump,
   fail,
   keyed,
@@ -47,15 +48,27 @@ const OBSERVED: Record<string, [observe: object, Observed]> = {
 for (const [name, [observe, expected]] of Object.entries(OBSERVED)) {
   Deno.test(`observing ${name} is recorded, and changes nothing`, async () => {
     await using gov = govern({ kv: ":memory:", deadlineMs: 500 });
+    using _ = capturedErrors();
     const { call, effects } = refundTool(gov, { observe });
     assertEquals([await call(), effects], [{ refunded: 500 }, [order]]);
-    assertEquals(
-      (await gov.audit.entries()).map((entry) => [entry.observed, entry.requestedScopes]),
-      [[expected, ["order:o-1"]], [expected, ["order:o-1"]]],
-    );
+    const { observed, requestedScopes } = (await gov.audit.entries())[1];
+    assertEquals([observed, requestedScopes], [expected, ["order:o-1"]]);
     assertEquals(await gov.approvals.list(), []);
   });
 }
+
+Deno.test("a call does not wait for a slow observed gate to run, so its signal cannot fire first", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const ran = Promise.withResolvers<boolean>();
+  const { call } = refundTool(gov, {
+    observe: { authorize: caller(() => ran.promise) },
+    execute: () => ran.resolve(false),
+  });
+  await call();
+  assertEquals((await gov.audit.entries()).map(({ observed }) => observed), [undefined, {
+    authorize: "deny",
+  }]);
+});
 
 Deno.test("an observed gate never counts as a gate, and is checked like one", async () => {
   await using gov = govern({ kv: ":memory:" });

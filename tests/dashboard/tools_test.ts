@@ -33,7 +33,7 @@ Deno.test("the Tools page shows another process's gates, counts and budgets, eac
   const all = words(await site.as("viewer").get("/tools"));
   assertMatch(
     all,
-    /refund Side effect scope &lt;b&gt;payouts: 5,000 in 1 day 9 in 1 minute observes authorize caller observes may ask 5 1 1 1 /,
+    /refund Side effect scope &lt;b&gt;payouts: 5,000 in 1 day 9 in 1 minute observes authorize caller observes may ask 5 1 1 2 /,
   );
   assertMatch(
     all,
@@ -46,8 +46,8 @@ Deno.test("the Tools page shows another process's gates, counts and budgets, eac
     false,
   ]);
   assertMatch(
-    words(await site.as("viewer").get("/calls?observed=refuse")),
-    /Would refuse: authorize, approval/,
+    words(await site.as("viewer").get("/calls?observed=deny")),
+    /Observed authorize: deny/,
   );
 });
 
@@ -61,6 +61,7 @@ Deno.test("only an admin moves a switch in the dashboard, and a tenant's admin o
   assertEquals(await post("admin", "disable", { tool: " ", actorId: "" }), 400);
   assertEquals(await post("admin", "disable", { tool: "refund", reason: "Odd refunds" }), 303);
   await refused(call(order, alice), "tool_disabled");
+  assertMatch(words(await site.as("viewer").get("/")), /1 off switch is in force/);
   await call(order, stranger);
   assertMatch(
     words(await site.as("admin").get("/tools")),
@@ -70,6 +71,8 @@ Deno.test("only an admin moves a switch in the dashboard, and a tenant's admin o
 
   assertEquals(await post("admin", "enable", { tool: "refund", tenantId: "acme" }), 303);
   await call();
+  assertEquals(await post("admin", "disable", { tool: "*" }), 303);
+  await refused(call(), "tool_disabled");
   assertEquals(await post("token", "disable", { tenantId: "acme", reason: "PRIVATE" }), 303);
   assertEquals(await post("admin", "enable", { tenantId: "acme" }), 403);
   assertEquals(/PRIVATE|Switch on/.test(words(await site.as("admin").get("/tools"))), false);

@@ -2,7 +2,7 @@ import { assertEquals, assertMatch, assertThrows } from "@std/assert";
 import type { ModelMessage } from "ai";
 import * as v from "valibot";
 import { answer, createChat } from "../../docs/examples/ai_sdk.ts";
-import { findRequest, toAiTools } from "../../lib/integrations/ai_sdk/mod.ts";
+import { findRequest, recordDeclines, toAiTools } from "../../lib/integrations/ai_sdk/mod.ts";
 import { govern, GovernanceConfigError } from "../../mod.ts";
 import { z } from "../npm/zod.ts";
 import { alice, boss, order, refundTool, trail } from "../support/basics.ts";
@@ -19,7 +19,7 @@ Deno.test("the manual's AI SDK example asks, and refunds once the user has confi
   next.push(["refund", { orderId: "o-1", dollars: 5 }]);
   const { prompts } = await turn(alice, "c-1", messages);
   assertEquals([prompts.map(({ question }) => question), told], [["Refund $5?"], []]);
-  messages.push(answer(prompts[0].approvalId, true));
+  messages.push(answer([prompts[0].approvalId], true));
   assertEquals(await turn(alice, "c-1", messages), { text: "Done.", prompts: [] });
   assertEquals(told, ['{"refunded":5}']);
 });
@@ -74,8 +74,11 @@ for (const [spec, state] of [[confirms, "rejected"], [{ approval: true }, "cance
     const chat = aiChat(gov, [tool], alice);
     await chat.call("refund", order);
     const [{ ref }] = await gov.approvals.list();
-    assertEquals(await chat.turn(chat.answered(false)), "execution-denied");
-    assertMatch(await chat.turn(chat.answered(true)), /no valid approval/);
+    await recordDeclines(chat.toolSet(), [...chat.answered(false), {
+      role: "user",
+      content: "No.",
+    }]);
+    assertMatch(await chat.turn(chat.answered(true)), /has not run/);
     assertEquals([(await gov.approvals.get(ref))!.state, effects], [state, []]);
   });
 }
@@ -172,4 +175,20 @@ Deno.test("a tool set that could act for the wrong caller is refused", async () 
   refuses([tool], { context: undefined }, '"context" is undefined');
   refuses([gov.withContext(boss).use(tool)], { context: alice }, "withContext");
   refuses([tool, tool], { context: alice }, "twice");
+});
+
+Deno.test("the manual's example shows a user no approver's reason, and the chat goes on", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { model, next, told } = scriptedModel();
+  const turn = createChat(gov, model);
+  const messages: ModelMessage[] = [{ role: "user", content: "Refund o-1." }];
+  const refund = () => next.push(["refund", { orderId: "o-1", dollars: 500 }]);
+  refund();
+  assertEquals(await turn(alice, "c-1", messages), { text: "Done.", prompts: [] });
+  assertMatch(told[0], /approval_pending/);
+  await gov.approvals.decide((await gov.approvals.list())[0].ref, { by: boss, approve: true });
+  messages.push({ role: "user", content: "Any news?" });
+  refund();
+  await turn(alice, "c-1", messages);
+  assertEquals(told.at(-1), '{"refunded":500}');
 });

@@ -57,8 +57,12 @@ test("the manual's HTTP server takes its caller from the token, and never from a
 });
 
 const REPLIES: Record<string, [reply: object | undefined, state: string, told: RegExp]> = {
-  "a decline": [{ action: "decline" }, "rejected", /no valid approval/],
-  "an unticked box": [{ action: "accept", content: { confirm: false } }, "rejected", /no valid/],
+  "a decline": [{ action: "decline" }, "rejected", /person has rejected/],
+  "an unticked box": [
+    { action: "accept", content: { confirm: false } },
+    "rejected",
+    /person has rejected/,
+  ],
   "a closed form": [{ action: "cancel" }, "waiting", /approval_pending/],
   "a client that cannot ask": [undefined, "waiting", /approval_pending/],
 };

@@ -237,7 +237,7 @@ Deno.test("redacting twice changes nothing more", async () => {
   );
 });
 
-Deno.test("no text that a detector would mask is passed over for what it lacks", async () => {
+Deno.test("no text that a detector would mask is passed over for what it lacks", () => {
   const detectors = [
     ...CREDENTIAL_DETECTORS,
     ...PERSONAL_DETECTORS,

@@ -24,14 +24,15 @@ export async function findRequest(
 }
 
 /**
- * Ends each request that the user has declined in the last message, on the record. The SDK tells no
+ * Ends each request that the user has declined since the model last spoke, on the record. The SDK tells no
  * tool of a "no", so call this before it.
  */
 export async function recordDeclines(
   tools: AiTools,
   messages: readonly ModelMessage[],
 ): Promise<void> {
-  for (const { approvalId: id, approved, toolCall } of findResponses(messages)) {
+  const since = messages.findLastIndex(({ role }) => role === "assistant") + 1;
+  for (const { approvalId: id, approved, toolCall } of findResponses(messages, since)) {
     if (!approved) {
       await (await findOwn(tools, toolCall))?.answer({ id, approve: false, revision: 0 });
     }

@@ -16,11 +16,10 @@ export interface Response {
 const partsOf = ({ content }: ModelMessage): Part[] =>
   typeof content === "string" ? [{ type: "text", text: content }] : content;
 
-/** The answers in the last message, which are those that the SDK acts on. */
-export function findResponses(messages: readonly ModelMessage[]): Response[] {
-  const last = messages.at(-1);
-  if (last?.role !== "tool") return [];
-  const responses = last.content.filter((part) => part.type === "tool-approval-response");
+/** The answers from the message `since` on. The SDK acts only on those of the last. */
+export function findResponses(messages: readonly ModelMessage[], since = -1): Response[] {
+  const responses = messages.slice(since).flatMap(partsOf)
+    .filter((part) => part.type === "tool-approval-response");
   if (!responses.length) return [];
   const [asked, calls] = [new Map<string, string>(), new Map<string, Response["toolCall"]>()];
   for (const part of messages.flatMap(partsOf)) {
