@@ -61,7 +61,8 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     if (!test(name)) return;
     const isLabel = /^:\**\s*$/.test(separator) && !gap;
     // One segment of an id such as `arn:aws:secretsmanager:eu-west-1`.
-    if (isLabel && before === ":" && separator === ":") return;
+    // So is one of a mount's `/secrets:/host`, and of a module's `auth::token`.
+    if (isLabel && separator === ":" && (":/".includes(before) || text[start] === ":")) return;
     if (
       (isLabel || /^pass/i.test(name) && name.length === 4 && lengthAt(COUNT, text, start)) &&
       isProse(text, name, nameAt, start)
@@ -98,7 +99,7 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     // `--name value`
     {
       needs: { oneOf: "-" },
-      pattern: /--(?!no-)([a-z][\w-]{1,40}) +(?!-)/gi,
+      pattern: /--(?!(?:no|ask|prompt|skip|show|use)-)([a-z][\w-]{1,40}) +(?!-)/gi,
       locate: (match, text) => valueOf(match[1], text, end(match), wordAt),
     },
     // `name%3Dvalue`, in a URL inside a URL.
@@ -136,14 +137,15 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     // `ENV DB_PASSWORD value`, and the like in other commands.
     {
       needs: { oneOf: " " },
-      pattern: /\b(?:ENV|set|setx|setenv|define) (?:\/\/\S{1,80}:)?(\w{2,64}) +(?![=:])/g,
+      pattern:
+        /\b(?:ENV|set|setx|setenv|define) (?:\/\/\S{1,80}:)?(\w{2,64}) +(?![=:]|--?[A-Za-z][a-z-]*[ =])/g,
       locate: (match, text) => valueOf(match[1], text, end(match), wordAt),
     },
     // `password is hunter2`, `PIN 4821` and SQL's `PASSWORD 'x'`, but not `password is wrong`.
     {
       needs: { oneOf: " " },
       pattern:
-        /\b(?:(pass(?:word|code|phrase)|pin|cv[cv]|ssn|phone|mobile|api key|verification code|token|secret)(?:(?: number)? (?:is|was):? (?![a-z]{1,20}\b(?![!@#$%^&*]))| (?=\d{3}|'))|identified by (?='))/gi,
+        /\b(?:(pass(?:word|code|phrase)|pin|cv[cv]|ssn|cpf|phone|mobile|api key|verification code|token|secret)(?:(?: number)? (?:is|was):? (?![a-z]{1,20}\b(?![!@#$%^&*]))| (?=\d{3}|'))|identified by (?='))/gi,
       locate: (match, text) => valueOf(match[1] ?? "password", text, end(match), wordAt),
     },
   ];

@@ -17,8 +17,12 @@ const COMMAND = new RegExp(
     String.raw`[;&|<>](?:${PROGRAM}(?![\w!@#%^*])|[{/~]|\.\.?/)`,
 );
 
-/** A well-known program with its first argument, where a value would start. */
-export const COMMAND_LINE: RegExp = new RegExp(`${PROGRAM} +\\S`, "y");
+/** A well-known program, or a script, where a value would start. */
+export const COMMAND_LINE: RegExp = new RegExp(
+  String.raw`${PROGRAM}(?:\s|$)|(?:\.{1,2}|~|/bin|/usr|/tmp)/[\w./-]{1,80}(?:\s|$)|` +
+    String.raw`[\w./-]{1,80}\.(?:sh|py|[jt]s|rb|pl|ps1|ya?ml|sql)(?:\s|$)`,
+  "y",
+);
 
 /** Where the first code in a value starts. Inside quotes, one unbroken word may hold an operator. */
 function codeStart(value: string, isQuoted: boolean): number {

@@ -16,6 +16,7 @@ const PASSWORD_ARGUMENTS: [command: RegExp, before: RegExp][] = [
   [/htpasswd(?= -\w{0,4}b)/, /(?:-\w{0,5}n\w{0,4}|-\w{1,6} \S{1,80}) \w{1,40} /],
   [/smbclient|rpcclient/, /-U ?[\w\\/.-]{1,64}%/],
   [/nmcli/, /password /],
+  [/gh secret set/, /(?:-b|--body)[ =]/],
 ];
 
 const ROWS = PASSWORD_ARGUMENTS.map(([command, before]) =>
@@ -37,6 +38,13 @@ export const COMMAND_DETECTORS: readonly Detector[] = [
   {
     needs: { oneOf: ":" },
     pattern: / -(?:u|U|-user|-proxy-user)[ =]?['"]?[\w.@+-]{0,64}:(?!\d+\b|\/\/)/g,
+    locate: nextWord,
+  },
+  // One word that is piped into a command which reads a password.
+  {
+    needs: { oneOf: "|" },
+    pattern:
+      /\b(?:echo|printf)(?: -n)? (?=\S{1,400} ?\| ?(?:sudo )?(?:chpasswd|[\w .:/=$-]{1,160} --(?:password-stdin|with-token)))(?:["']?[\w-]{1,40}:)?/g,
     locate: nextWord,
   },
   // A `.netrc` entry, on one line or on several.

@@ -51,7 +51,7 @@ export const CREDENTIAL_NAMES: FieldNames = {
     recoverycode backupcode securitycode verificationcode securityanswer authcode mfacode otpcode
     pincode jsessionid phpsessid consumerkey recoverykey sharedkey appkey aeskey webhookkey stripekey
     openaikey sendgridkey githubpat userpass functionskey onetimecode twofactorcode resetcode
-    accesscode codeverifier clientassertion dbpwd`),
+    accesscode codeverifier clientassertion dbpwd dockerconfigjson dockercfg`),
   words: list(`
     pin pwd pw pswd psk pass cred auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf`),
   guarded: [
@@ -62,7 +62,9 @@ export const CREDENTIAL_NAMES: FieldNames = {
         /[g-z]/.test(value) && /[A-Z]/.test(value) && !value.includes("/") && looksRandom(value),
     ],
     [
-      new RegExp(`(?:(?<!${NO_SECRET}_?)keys?|(?:^|_)(?:api|pat|salt|pepper|hmac))(?:_${STAGE})?$`),
+      new RegExp(
+        `(?:(?<!${NO_SECRET}_?)keys?\\d?|(?:^|_)(?:api|pat|salt|pepper|hmac))(?:_${STAGE})?$`,
+      ),
       looksLikeKey,
     ],
     [
@@ -90,14 +92,17 @@ export const PERSONAL_NAMES: FieldNames = {
     cardnumber cardnum creditcard ccnum accountnumber routingnumber socialsecurity nationalid
     nationalinsurance passportnumber passportno driverslicense driverlicense taxid taxpayerid
     drivinglicence accountno bankaccount nhsnumber phonenumber telephone cellphone mobilephone
-    homephone workphone driverslicence acctno dateofbirth birthdate`),
+    homephone workphone driverslicence acctno dateofbirth birthdate ssnlast`),
   words: list("ssn pan iban dob passport phone mobile tel fax msisdn cardno nino cpf aadhaar"),
   guarded: [
     [
       new RegExp(`(?:^|_)(?:first|last|middle|given|family|maiden|sur|fore)_?names?${SCRIPT}$`),
       always,
     ],
-    [/(?:^|_)(?:[fl]name|name_on_(?:card|account)|full_name_aliases|id_number)$/, always],
+    [
+      /(?:^|_)(?:[fl]name|name_on_(?:card|account)|credit_card_name|full_name_aliases|id_number)$/,
+      always,
+    ],
     [
       new RegExp(
         `(?:^|_)(?:(?:${PEOPLE}|full|legal|real|verified)_?name${SCRIPT}|card_?holder|account_holder)$`,
@@ -108,6 +113,12 @@ export const PERSONAL_NAMES: FieldNames = {
       /(?:^|_)(?:street(?:_?(?:address|name|number|line))?|addr(?:ess)?_?line|house_(?:number|no))(?:_?\d)?s?$/,
       always,
     ],
+    [
+      new RegExp(`^(?:${PEOPLE}|reviewer|shop_owner)$(?<!address)`),
+      (value) => /^\p{Lu}[\p{Ll}'’-]+(?: \p{Lu}[\p{L}.'’-]+){1,3}$/u.test(value.slice(0, 120)),
+    ],
+    [/^cell$/, (value) => /^\+?\d{10,13}$/.test(value)],
+    [/^forwarded$/, (value) => /\bfor=/i.test(value)],
     [/(?:^|_)addr(?:ess)?_?[123]$/, always],
     [/(?:^|_)addr(?:ess)?$(?<!ip_addr|ip_address|remote_addr|remote_address)/, looksPostal],
     [
@@ -125,11 +136,13 @@ const DESCRIPTIVE = list(`
   remaining arn symbol brand ms size version amount price cost fee balance total rate method methods
   mode enabled required check result reason scope scopes permission permissions alerts controls
   collection provider algorithm format strength flow support supported preference behavior currency
-  country funding network object created updated networks source`);
+  country funding network object created updated networks source company`);
 /** The same after a sensitive word: `tokenCount`, `passwordChangedAt`. */
 const ABOUT = [
   ...DESCRIPTIVE,
-  ...list("at name id ids on date time address endpoint url uri link path file dir"),
+  ...list(
+    "at name id ids on date time address endpoint url uri link path file dir stdin prompt command cmd",
+  ),
 ];
 /** Last words that add nothing to the one before: `ssnNumber`, `authHeader`, `pwdHash`. */
 const FILLER = list("number num no code value hash header");

@@ -6,7 +6,7 @@ import { assignmentDetectors } from "./assignments.ts";
 import { isCard } from "./checksums.ts";
 import { hasCode } from "./code.ts";
 import { takesPasswordNext } from "./commands.ts";
-import { ID_NAME, isBareId, isPersonal } from "./context.ts";
+import { DEPENDS_ON_PLACE, ID_NAME, isBareId, isPersonal } from "./context.ts";
 import { type Detector, PLACEHOLDER, textMasker } from "./detector.ts";
 import { type FieldNames, isDescriptive, nameTest, type Sensitivity } from "./field_names.ts";
 import { UUID } from "./personal.ts";
@@ -80,7 +80,7 @@ export function createMasker({ names, detectors, isPersonal: people, extra }: Ma
   const classifyName = memoize((name) => ({
     sensitivity: test(name),
     isId: ID_NAME.test(snakeCase(name.slice(-80))),
-    dependsOnPlace: people && /^(?:name|line_?[123])$/i.test(name),
+    dependsOnPlace: people && DEPENDS_ON_PLACE.test(name),
     isLabelled: LABELLED.test(name),
   }));
   /** Where a string may not be a name at all, a short word such as `phone` or `pass` is not enough. */

@@ -1,5 +1,5 @@
 import { IBAN_LENGTHS, ibanEnd, isCard, isEpoch, passesLuhn } from "./checksums.ts";
-import { ID_NAME, isBareId } from "./context.ts";
+import { ID_NAME, isBareId, NAME_IN_JSON } from "./context.ts";
 import { type Detector, type Found, lengthAt, type Span, whole } from "./detector.ts";
 import { snakeCase } from "./spelling.ts";
 
@@ -19,7 +19,10 @@ const HEX = /^(?:0x)?[0-9a-f]{20,}$/i;
 /** `logo@2x.png` and `left-pad@1.3.0-rc.two` are not addresses. */
 const NOT_A_DOMAIN = /^\d+(?:\.\d+)?x\.[a-z]+$|^v?\d+\.\d+\.\d+/;
 
-const REPOSITORY = /:[\w./-]{1,200}\.git\b/y;
+/** After and before `user@host`, where that says which machine a command reached. */
+const REMOTE_PATH = /:(?:[\w./-]{1,200}\.git\b|[/~])/y;
+const BEFORE_LOGIN =
+  /\b(?:ssh|sftp|mosh|ssh-copy-id)(?: -\w{1,6}(?: [^\s@-]\S{0,60})?){0,6} $|\b(?:scp|rsync) [^\n;&|]*$|:\/\/(?:[^\s/:]*:)?$/;
 
 const significantDigits = (text: string): string => text.replace(/\D/g, "");
 
@@ -71,6 +74,14 @@ function locateIban(match: RegExpExecArray, text: string): Found {
     : undefined;
 }
 
+function locateEmail(match: RegExpExecArray, text: string): Found {
+  const { 0: all, 1: local, 2: domain, index } = match;
+  const [start, end] = [index - local.length, index + all.length];
+  if (NOT_A_DOMAIN.test(domain) || local === "git" || lengthAt(REMOTE_PATH, text, end)) return;
+  if (all[0] === "@" && BEFORE_LOGIN.test(text.slice(Math.max(0, start - 100), start))) return;
+  return [[start + (local[0] === "'" ? 1 : 0), end]];
+}
+
 function withDigits(min: number, max: number): Detector["locate"] {
   return (match) => {
     const { length } = significantDigits(match[0]);
@@ -90,15 +101,13 @@ function alone(...forms: RegExp[]): RegExp {
 
 /** Personal data that can be told by its form. */
 export const PERSONAL_DETECTORS: readonly Detector[] = [
+  NAME_IN_JSON,
   // An email address, in any script. The search is for the rare `@`.
   {
     needs: { oneOf: "@%" },
     pattern:
       /(?:@|%40)(?<=([\p{L}\p{N}\p{M}._%+'’-]{1,64}|"[\p{L}\p{N}._+-]{1,32} ?[\p{L}\p{N}._+-]{0,32}")(?:@|%40))((?:[\p{L}\p{N}\p{M}-]{1,63}\.){1,8}(?:xn--[a-z0-9]{2,24}|[\p{L}\p{M}]{2,24}))/gu,
-    locate: ({ 0: all, 1: local, 2: domain, index }, text) =>
-      NOT_A_DOMAIN.test(domain) || local === "git" || lengthAt(REPOSITORY, text, index + all.length)
-        ? undefined
-        : [[index - local.length + (local[0] === "'" ? 1 : 0), index + all.length]],
+    locate: locateEmail,
   },
   {
     needs: { digits: 2 },
@@ -131,7 +140,8 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
     pattern: alone(
       /(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.|\d{3} \d{3}[ -])\d{4}/,
       /\d{3}\u2013\d{3}\u2013\d{4}/,
-      /00[1-9]\d{0,2}(?: \d{1,4}){3,5}/,
+      /00[1-9]\d{0,2}(?:(?: \d{1,4}){3,5}| \d{2,4} \d{6,8})/,
+      /\(\d\d\) ?9?\d{4}-\d{4}/,
       /\d{3}(?:-\d\d-| \d\d |\.\d\d\.|\u2013\d\d\u2013)\d{4}/,
       /\d{3}\.\d{3}\.\d{3}-\d\d/,
       /[A-CEGHJ-PR-TW-Z]{2}[ -]?\d\d[ -]?\d\d[ -]?\d\d[ -]?[A-D]/,

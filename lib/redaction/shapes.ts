@@ -44,6 +44,6 @@ export function looksPostal(value: string): boolean {
 
 /** Whether a value is a switch's position or a state, which is no secret under any name. */
 export function isSetting(value: string): boolean {
-  return /^(?:read|write|none|on|off|(?:en|dis)abled|required|optional|automatic|manual|(?:un)?available|(?:in)?active|pending|(?:un)?supported|if_available|never|always|(?:ba|iauth|txi)_\w{8,40})$/
+  return /^(?:read|write|none|yes|no|on|off|(?:en|dis)abled|required|optional|automatic|manual|(?:un)?available|(?:in)?active|pending|(?:un)?supported|if_available|never|always|(?:ba|iauth|txi)_\w{8,40})$/
     .test(value);
 }

@@ -31,6 +31,10 @@ const LINE_END = /[\r\n]|\\[rn]/g;
 const PARAMETER = /(?:;|, ?(?=\w+=))\s?[\w.$-]{1,64}=/y;
 /** A line of YAML's block scalar. One with a space or an operator in it may be a command. */
 const BLOCK_LINE = /(?:[|>][+-]?)?\r?\n[ \t]{1,40}(?=[\w+/=.@!#%^*:[\]-]{1,4096}(?:\r?\n|$))/y;
+/** An item of YAML's list, but no mapping. */
+const LIST_ITEM = /\r?\n[ \t]{0,40}- (?=\S{1,4096}(?<!:)(?:\r?\n|$))/y;
+/** Python's and Rust's `b"…"`. */
+const STRING_PREFIX = /[bfru](?=["'])/y;
 /** The next piece of a JSON object or list. */
 const JSON_PIECE =
   /[\s,:]{0,200}(?:(?<scalar>-?\d[\d.]*|\[redacted\])|(?<open>[{[])|(?<close>[}\]])|(?<quote>\\{0,15}["'])|true|false|null|(?<key>\w{1,64})(?=:))/y;
@@ -102,13 +106,25 @@ function itemsAt(text: string, at: number): Span[] {
 function blockAt(text: string, at: number): Span[] {
   const spans: Span[] = [];
   for (let indent; (indent = lengthAt(BLOCK_LINE, text, at));) {
-    spans.push([at += indent, at = next(LINE_END, text, at)]);
+    // To a shell, the `|` before it is a pipe.
+    if (lengthAt(COMMAND_LINE, text, at += indent)) break;
+    spans.push([at, at = next(LINE_END, text, at)]);
+  }
+  return spans;
+}
+
+function listAt(text: string, at: number): Span[] {
+  const spans: Span[] = [];
+  for (let dash; (dash = lengthAt(LIST_ITEM, text, at)); at = next(LINE_END, text, at)) {
+    const line = text.slice(at += dash, next(LINE_END, text, at));
+    spans.push(...wordAt(line, 0).map(([from, to]): Span => [at + from, at + to]));
   }
   return spans;
 }
 
 /** One word of a shell, a query string or a sentence, or one quoted string. */
 export function wordAt(text: string, start: number): Span[] {
+  start += lengthAt(STRING_PREFIX, text, start);
   const quote = text.substr(start, lengthAt(QUOTE, text, start));
   if (quote) return quotedAt(text, start, quote);
   if (lengthAt(COMMAND_LINE, text, start)) return [];
@@ -123,6 +139,7 @@ export function valueAt(text: string, start: number, fillsLine = false): Span[] 
   if (lengthAt(EXPRESSION, text, start)) return [];
   const [first] = text.slice(start, start + 1);
   if (first === "|" || first === ">") return blockAt(text, start);
+  if (first === "\r" || first === "\n") return listAt(text, start);
   if (/^[{[][\s{[]*(?:\\*["']|\w+: ?\\*["'])/.test(text.slice(start, start + 80))) {
     return itemsAt(text, start);
   }
