@@ -71,10 +71,10 @@ export type { Gates, Idempotency, ObservedGates, Values } from "./lib/core/tool.
 export type { Limit } from "./lib/limits/budget.ts";
 export type { Redactor } from "./lib/redaction/redactors.ts";
 export type { CallContext } from "./lib/core/call.ts";
-export type { Kv, KvSource } from "./lib/runtime/kv.ts";
+export type { Kv, KvSource, StoreSource } from "./lib/runtime/kv.ts";
 export type { Json, JsonObject } from "./lib/values/json.ts";
 export type { JsonOf } from "./lib/values/plain.ts";
-export type { EraseReport, RemovalOptions } from "./lib/retention/erase.ts";
+export type { ChainErasure, EraseReport, RemovalOptions } from "./lib/retention/erase.ts";
 export type { PruneOptions, PruneReport } from "./lib/retention/prune.ts";
 export type { EraseSelector } from "./lib/retention/selection.ts";
 export type { Switch, SwitchAct, SwitchSelector } from "./lib/limits/switches.ts";

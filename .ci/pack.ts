@@ -23,6 +23,7 @@ const PEERS = {
   "@opentelemetry/api": "^1.9.0",
   ai: "^7.1.0",
   hono: "^4.10.0 || ^5",
+  pg: "^8.11.0",
 };
 const MANIFEST = {
   description: "Governs an AI agent's tool calls, and records every decision in a hash chain.",

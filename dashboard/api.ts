@@ -9,14 +9,21 @@ function json(c: Visit, value: unknown): Response {
   return c.body(visibleJson(value), 200, { "content-type": "application/json; charset=utf-8" });
 }
 
-/** `valid` is `null` while it is not known either way. */
+/** `valid` is `null` while it is not known either way. For an operator it covers every tenant's chain. */
 export function apiStatus(c: Visit): Response {
-  const { site, viewer: { tenantId } } = c.var;
+  const { site, home, survey, viewer: { tenantId } } = c.var;
   const { state, count, checked, headHash, fault, isKeyed, passEndedAt, checkpoint } =
     site.monitor.current;
+  const others = site === home && tenantId === undefined ? [...survey.chains.values()] : [];
+  const states = [state, ...others.map((chain) => chain.state)].filter((one) => one !== "empty");
+  const isVerified = states.length > 0 && states.every((one) => one === "verified");
   return json(c, {
     state,
-    valid: state === "verified" ? true : state === "broken" ? false : null,
+    valid: states.includes("broken") ? false : isVerified || null,
+    ...others.length > 0 && {
+      chains: others.length,
+      brokenChains: others.filter((chain) => chain.state === "broken").map(({ name }) => name),
+    },
     count: tenantId === undefined ? count : site.monitor.index.tally(tenantId).entries,
     brokenAt: state === "broken" ? fault!.at : null,
     reason: fault ? reasonFor(c, fault) : null,

@@ -53,7 +53,7 @@ export function cookieOptions(
   c: Visit,
 ): { path: string; httpOnly: true; sameSite: "Lax"; secure: boolean } {
   const secure = c.req.url.startsWith("https:") || c.req.header("x-forwarded-proto") === "https";
-  return { path: c.var.base || "/", httpOnly: true, sameSite: "Lax", secure };
+  return { path: c.env.root || "/", httpOnly: true, sameSite: "Lax", secure };
 }
 
 /** Lets requests in, by the token or by the application's login. */

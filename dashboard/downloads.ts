@@ -1,5 +1,6 @@
 import { HTTPException } from "hono/http-exception";
 import { publishRaw } from "../lib/adapters.ts";
+import { isNobodys, parseLine } from "../lib/admin.ts";
 import { proveEntry } from "../lib/audit.ts";
 import { visible, visibleJson } from "../lib/values/visible.ts";
 import { searchViews } from "./entry_view.ts";
@@ -11,6 +12,10 @@ import type { Visit } from "./site.ts";
 const COLUMNS =
   ("seq check ts tenantId actorId tool decision outcome callResult error gate requestedScopes conversation " +
     "requestId idempotencyKey callId approvalRef approver args result detail hash").split(" ");
+
+/** For the access chain, which all chains share. */
+const where = ({ var: { site, home } }: Visit): { chain: string } | undefined =>
+  site === home ? undefined : { chain: site.name };
 
 function download(
   c: Visit,
@@ -43,7 +48,7 @@ export async function exportReport(c: Visit): Promise<Response> {
   }
   const { site, viewer, revealed } = c.var;
   if (revealed || (site.wire === publishRaw && !site.monitor.isReadOnly)) {
-    await site.access.record(viewer, "report", { format });
+    await site.access.record(viewer, "report", { format, ...where(c) });
   }
   const formatRow = (view: Record<string, unknown>): string =>
     format === "csv"
@@ -69,18 +74,33 @@ export async function exportReport(c: Visit): Promise<Response> {
   );
 }
 
-/** The stored lines, for `damper verify`. */
+/** Throws unless a chain's first `count` entries are all one tenant's, or nobody's. */
+async function requireOwnChain(
+  { var: { site, home } }: Visit,
+  tenantId: string,
+  count: number,
+): Promise<void> {
+  const shared = new HTTPException(403, {
+    message: "This log holds every tenant that shares it. Download an entry's proof instead.",
+  });
+  if (site === home) throw shared;
+  for await (const page of site.log.rows(0, count, { cutLarge: true })) {
+    for (const { header } of page.map(({ text }) => parseLine(text))) {
+      if (header && header.tenantId !== tenantId && !isNobodys(header.tenantId)) throw shared;
+    }
+  }
+}
+
+/** The stored lines, for `damper verify`. A tenant gets only a chain that is theirs alone. */
 export async function exportLog(c: Visit): Promise<Response> {
   const { site, viewer } = c.var;
-  if (viewer.tenantId !== undefined) {
-    throw new HTTPException(403, {
-      message: "The whole log holds every tenant. Download an entry's proof instead.",
-    });
-  }
-  await site.access.record(viewer, "export");
+  const { tenantId } = viewer;
+  const count = tenantId === undefined ? Infinity : site.monitor.current.count;
+  if (tenantId !== undefined) await requireOwnChain(c, tenantId, count);
+  await site.access.record(viewer, "export", where(c));
   async function* lines(): AsyncGenerator<string> {
     // A row that has no text stays a line, so that the copy is broken where the log is.
-    for await (const page of site.log.rows(0, Infinity)) {
+    for await (const page of site.log.rows(0, count)) {
       yield page.map(({ text }) => `${text ?? "null"}\n`).join("");
     }
   }
@@ -98,6 +118,6 @@ export async function exportProof(c: Visit): Promise<Response> {
     throw new HTTPException(409, { message: "No checkpoint covers this entry yet." });
   }
   const proof = await proveEntry(site.log, seq);
-  await site.access.record(viewer, "proof", { seq });
+  await site.access.record(viewer, "proof", { seq, ...where(c) });
   return download(c, `entry-${seq}.tlog-proof`, "text/plain", [proof]);
 }

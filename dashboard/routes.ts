@@ -12,11 +12,13 @@ import { visible } from "../lib/values/visible.ts";
 import { AccessDeniedError, AuditUnavailableError, isGovernanceError } from "../mod.ts";
 import { apiEntries, apiStatus } from "./api.ts";
 import { type Authenticator, can, cookieOptions, hasInbox, requireRole, REVEAL } from "./auth.ts";
+import { chooseChain, parseChainPath } from "./choose_chain.ts";
 import { exportLog, exportProof, exportReport } from "./downloads.ts";
 import { answer, settle } from "./inbox/answers.ts";
 import { claimPage } from "./inbox/claim_page.ts";
 import { inboxPage } from "./inbox/inbox_page.ts";
 import { requestPage } from "./inbox/request_page.ts";
+import { chainsPage } from "./pages/chains.ts";
 import { callsPage, entriesPage } from "./pages/entries.ts";
 import { callPage, entryPage } from "./pages/entry.ts";
 import { erase, erasePage } from "./pages/erase.ts";
@@ -65,8 +67,15 @@ async function back(c: Visit): Promise<Response> {
 export function routes(source: Source, auth: Authenticator): Hono<Env> {
   /** Takes a fresh look at the chain. Only a visit starts a full pass that costs something. */
   async function look(c: Visit, isVisit = true): Promise<void> {
-    if (isVisit || source.site.isLocal) source.site.monitor.allowPass();
-    c.set("site", await source.refresh());
+    const { name, monitor, isLocal } = c.var.site;
+    if (isVisit || isLocal) monitor.allowPass();
+    c.set("site", await source.refresh(name));
+    if (name === source.site.name && c.var.viewer.tenantId === undefined) {
+      if (isVisit || isLocal) source.survey.allowRound();
+      await source.refreshSurvey();
+    }
+    c.set("home", source.site);
+    c.set("survey", source.survey);
     c.set("isFresh", true);
     const { site, viewer } = c.var;
     c.set(
@@ -88,6 +97,8 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   const app = new Hono<Env>({ getPath });
   app.use(async (c, next) => {
     c.set("site", source.site);
+    c.set("home", source.site);
+    c.set("survey", source.survey);
     c.set("base", c.env.base);
     await next();
     c.header("cache-control", "no-store");
@@ -119,6 +130,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
     await next();
   });
   app.post("/logout", (c) => auth.logOut(c).then(() => back(c)));
+  app.use(chooseChain(source));
   app.get("/pulse", async (c) => {
     if (!hasInbox(c)) requireRole(c, "viewer");
     await look(c, false);
@@ -138,6 +150,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.get("/entries", as("viewer"), entriesPage);
   app.get("/entries/:seq", as("viewer"), entryPage);
   app.get("/tools", as("viewer"), toolsPage);
+  app.get("/chains", as("viewer"), chainsPage);
   app.get("/export", as("viewer"), exportReport);
   app.get("/api/status", as("viewer"), apiStatus);
   app.get("/api/entries", as("viewer"), apiEntries);
@@ -148,6 +161,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
       monitor.acceptReplacement();
     }
     monitor.requestPass();
+    if (viewer.tenantId === undefined && c.var.site === c.var.home) c.var.survey.requestPass();
     await look(c);
     return await back(c);
   });
@@ -213,7 +227,9 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
 export function mountable(inner: Hono<Env>): Hono {
   return new Hono().all("*", (c) => {
     const depth = matchedPaths(c)[c.req.routeIndex].replace(/\/?\*$/, "").split("/").length;
-    const base = new URL(c.req.url).pathname.split("/", depth).join("/");
-    return inner.fetch(c.req.raw, { base });
+    const { pathname } = new URL(c.req.url);
+    const root = pathname.split("/", depth).join("/");
+    const { prefix, chain } = parseChainPath(pathname.slice(root.length));
+    return inner.fetch(c.req.raw, { root, base: root + prefix, chain });
   });
 }

@@ -4,9 +4,10 @@ import type { Denylist } from "../lib/admin.ts";
 import type { AuditLog, Governor } from "../mod.ts";
 import type { AccessLog } from "./access_log.ts";
 import type { Monitor } from "./monitor.ts";
+import type { Survey } from "./survey.ts";
 import type { Viewer } from "./viewer.ts";
 
-/** What every request shares. */
+/** What every request for one chain shares. */
 export interface Site {
   /** The chain's name, or the file's. */
   name: string;
@@ -26,10 +27,22 @@ export interface Site {
 
 /** What a request knows once it is let in. */
 export interface Env {
-  Bindings: { base: string };
+  Bindings: {
+    /** The path that the app is mounted on, with no final slash. */
+    root: string;
+    /** The same with `/chains/<name>`, if the URL has that. */
+    base: string;
+    /** That name. */
+    chain?: string;
+  };
   Variables: {
     site: Site;
-    /** The path that the app is mounted on, with no final slash. */
+    /** The default chain's site. */
+    home: Site;
+    survey: Survey;
+    /** The chains of the viewer's tenant, if they are confined to one. */
+    ownChains: string[];
+    /** What every link within this chain's pages starts with. */
     base: string;
     viewer: Viewer;
     /** Whether the chain was looked at for this request. If not, its state is not shown. */

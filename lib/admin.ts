@@ -7,7 +7,8 @@ export { backUp, type BackupSummary } from "./retention/backup.ts";
 export { importLog } from "./retention/import_keys.ts";
 export { restore } from "./retention/restore.ts";
 export { type Parsed, parseLine, type Unreadable } from "./audit/line.ts";
-export { accessLog } from "./audit/logs.ts";
+export { isChainName, toChainName } from "./audit/chain_name.ts";
+export { accessLog, allChains, homeChain, type ListedChain } from "./audit/logs.ts";
 export { chainSetting, hmacKeySetting } from "./audit/settings.ts";
 export { changed, START } from "./audit/verifier.ts";
 export {
@@ -16,8 +17,10 @@ export {
   type DerivedState,
   derivedState,
   hasLocalLog,
-  recoverChain,
+  type TenantChains,
+  tenantChains,
 } from "./core/operator.ts";
+export { recoverChain } from "./core/recover.ts";
 export {
   compareWithCheckpoint,
   latestCheckpoint,
@@ -27,7 +30,7 @@ export {
 export { wireView } from "./redaction/wire.ts";
 export { clearDamaged, type DamagedRecord, listDamaged } from "./core/repair.ts";
 export { DatabaseReplacedError } from "./errors.ts";
-export { parseConversationLabel } from "./identity/context.ts";
+export { isNobodys, parseConversationLabel } from "./identity/context.ts";
 export {
   type BudgetInUse,
   budgetsInUse,

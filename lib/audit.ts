@@ -36,8 +36,5 @@ export {
   verifyConsistencyProof,
   verifyEntryProof,
 } from "./proof/proofs.ts";
-export {
-  type CheckpointOptions,
-  type CheckpointSchedule,
-  createCheckpoint,
-} from "./proof/signing.ts";
+export type { CheckpointSchedule } from "./proof/schedule.ts";
+export { type CheckpointOptions, createCheckpoint } from "./proof/signing.ts";

@@ -1,5 +1,6 @@
 import { setTimeout } from "node:timers";
 import { createApprovals } from "./approvals/approvals.ts";
+import { internals } from "./audit/log.ts";
 import { digest, fitText } from "./containment/conversations.ts";
 import { unwrap } from "./core/answer.ts";
 import type { CallRequest } from "./core/call.ts";
@@ -18,7 +19,7 @@ import type { GovernedTool } from "./integrations/flue/spec.ts";
 import { toFlueTool } from "./integrations/flue/tool.ts";
 import { moveSwitch } from "./limits/switches.ts";
 import { createServices, type GovernOptions } from "./options.ts";
-import { scheduleCheckpoints } from "./proof/signing.ts";
+import { scheduleCheckpoints } from "./proof/schedule.ts";
 import { noticeWords } from "./refusals.ts";
 import { erase } from "./retention/erase.ts";
 import { prune } from "./retention/prune.ts";
@@ -60,19 +61,14 @@ const RELOAD_GRACE_MS = 60_000;
  */
 export function govern(options: GovernOptions = {}): Governor {
   const services = createServices(options);
-  const { ledger, containment, approval: { requests, role } } = services;
+  const { ledger, chains, containment, approval: { requests, role } } = services;
   const core = new Core(services, options.context);
   const { identity } = core;
   const tools = new Tools(core);
   core.onMaintenance = () => publishTools(tools);
   const watchers = new Set<() => Promise<void>>();
   const stopCheckpoints = options.checkpoints &&
-    scheduleCheckpoints(
-      ledger.log,
-      options.checkpoints,
-      () => core.isUsed,
-      ledger.database.connection.deadlineMs,
-    );
+    scheduleCheckpoints(chains, options.checkpoints, () => core.isUsed);
   requests.notices.beforeDelivery = containment &&
     (({ conversation, message }) =>
       conversation &&
@@ -171,13 +167,22 @@ export function govern(options: GovernOptions = {}): Governor {
     enable: (selector, act) => moveSwitch(core.operations, "enable", selector, act),
     disabled: (filter) => services.switches.list(filter),
     onEntry(listener) {
-      const stop = ledger.log.onEntry(listener);
-      onReload(`listener ${options.chain}`, stop);
+      const stop = internals(ledger.log).appender.listeners.add(listener);
+      onReload(`listener ${ledger.chain}`, stop);
       return stop;
     },
     erase: (selector, options) => erase(requests, selector, options),
     prune: (selector, options) => prune(core.operations, selector, options),
     audit: ledger.log,
+    chain(name) {
+      if (typeof name !== "string" || !name || !ledger.isAtomic) {
+        throw new GovernanceConfigError('gov.chain takes a name, and does not go with "audit".');
+      }
+      return chains.chosen(name).log;
+    },
+    async *chains() {
+      for await (const { log } of chains.all()) yield log;
+    },
     approvals: createApprovals(requests, createRunner(core, tools.registry), watchers),
     claims: createClaims(
       core.operations,
@@ -201,6 +206,6 @@ export function govern(options: GovernOptions = {}): Governor {
     if (typeof place === "string" && /\.\w+$/.test(place)) hideFile(place);
   }
   shared.definers.add(tools.registry);
-  onReload(`governor ${options.chain} ${options.kv}`, retire);
+  onReload(`governor ${ledger.chain} ${options.kv}`, retire);
   return governor;
 }

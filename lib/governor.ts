@@ -96,7 +96,7 @@ export interface Governor extends Toolkit, AsyncDisposable {
   instrumentation(options?: InstrumentationOptions): FlueInstrumentation;
   /** The policy as JSON, to commit and to diff in review. */
   manifest(): Manifest;
-  /** Calls `listener` with each entry that this process stores, after the call has returned. */
+  /** Calls `listener` with each entry that this process stores, in any chain, after the call has returned. */
   onEntry(listener: EntryListener): () => void;
   /**
    * Erases data from entries and state, on the record. The chain and its checkpoints still hold.
@@ -104,11 +104,11 @@ export interface Governor extends Toolkit, AsyncDisposable {
    */
   erase(selector: EraseSelector, options: RemovalOptions): Promise<EraseReport>;
   /**
-   * Drops the log's oldest entries, of every tenant, on the record.
-   * @throws {AccessDeniedError} Unless `by` is an admin.
+   * Drops a chain's oldest entries, on the record. By default that is the default chain.
+   * @throws {AccessDeniedError} Unless `by` is an admin of every tenant that has entries among them.
    * @throws {GovernanceError} If they do not verify.
    */
-  prune(selector: { before: Date }, options: PruneOptions): Promise<PruneReport>;
+  prune(selector: { before: Date; chain?: string }, options: PruneOptions): Promise<PruneReport>;
   /**
    * Switches off a tool, a tenant, an actor or a combination, from the next call on in every process.
    * @returns `false` if it was off already.
@@ -123,8 +123,12 @@ export interface Governor extends Toolkit, AsyncDisposable {
   enable(selector: SwitchSelector, act: SwitchAct): Promise<boolean>;
   /** What is switched off, in all tenants or as it bears on one. */
   disabled(filter?: { tenantId?: string }): Promise<Switch[]>;
-  /** The log. */
+  /** The log. With a chain for each tenant, it is the default chain. */
   readonly audit: AuditLog;
+  /** The log of the callers for whom the option `chain` gives `name`. */
+  chain(name: string): AuditLog;
+  /** The default chain, and then each chain that the option `chain` has started, in any process. */
+  chains(): AsyncIterable<AuditLog>;
   /** The approval inbox. */
   readonly approvals: Approvals;
   /** The idempotency keys that wait for a person. */

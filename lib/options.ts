@@ -2,9 +2,9 @@ import * as v from "valibot";
 import type { ApprovalAdapter } from "./approvals/policy.ts";
 import { Requests } from "./approvals/requests.ts";
 import { Appender } from "./audit/appender.ts";
+import { checkChainName } from "./audit/chain_name.ts";
 import type { AuditSink } from "./audit/entry.ts";
 import { type HmacKey, Keyring } from "./audit/keyring.ts";
-import { checkChainName } from "./audit/kv_layout.ts";
 import { Ledger } from "./audit/ledger.ts";
 import { AuditLog, internals } from "./audit/log.ts";
 import { HashChainAuditLog, KV_SOURCE, KvAuditLog } from "./audit/logs.ts";
@@ -20,7 +20,7 @@ import type { TrustedContext } from "./identity/context.ts";
 import type { ContextResolver } from "./identity/identity.ts";
 import { Operations } from "./identity/operations.ts";
 import { Switches } from "./limits/switches.ts";
-import type { CheckpointSchedule } from "./proof/signing.ts";
+import type { CheckpointSchedule } from "./proof/schedule.ts";
 import { defaultRedactor, type Redactor } from "./redaction/redactors.ts";
 import type { KvSource } from "./runtime/kv.ts";
 import { Database } from "./store/database.ts";
@@ -52,8 +52,11 @@ export interface GovernOptions {
    * By default `DAMPER_KV`, else the database attached on Deno Deploy, else `.damper/damper.db`.
    */
   kv?: KvSource;
-  /** The chain's name in the database. By default `DAMPER_CHAIN`, else `"default"`. */
-  chain?: string;
+  /**
+   * The chain's name in the database, or a function that names each caller's. By default, and for a
+   * call with no identity, it is `DAMPER_CHAIN`, else `"default"`.
+   */
+  chain?: string | ((context: TrustedContext) => string);
   /** A JSONL file's path, or any object with `append` and `entries`, in place of the KV log. */
   audit?: string | AuditSink;
   /** Keys the chain and encrypts the state. By default `DAMPER_HMAC_KEY` or `DAMPER_HMAC_KEY_FILE`. */
@@ -88,7 +91,7 @@ export interface GovernOptions {
 
 const OPTIONS = is.fields({
   kv: KV_SOURCE,
-  chain: is.text,
+  chain: is.either(is.text, is.callback),
   audit: is.either(is.withMethods("append", "entries"), is.text),
   hmacKey: is.anything,
   context: is.either(is.object, is.callback),
@@ -107,13 +110,20 @@ const OPTIONS = is.fields({
 export function createServices(options: GovernOptions): Services {
   const { rbac = defaultRbac, approval: adapter, inbox = {}, trustedSources: sources = {} } = is
     .parseOptions("govern", OPTIONS, options);
-  const ledger = createLedger(options);
+  const [name, choose] = typeof options.chain === "function"
+    ? [undefined, options.chain]
+    : [options.chain];
+  if (choose && options.audit) {
+    throw new GovernanceConfigError('govern: "chain" can be a function only without "audit".');
+  }
+  const ledger = createLedger(options, name);
   const redaction = options.redaction ?? defaultRedactor;
   const { role = "approver", ttlMs = 24 * 3_600_000, maxPerActor = 100 } = inbox;
-  const operations = new Operations(ledger, redaction);
+  const operations = new Operations(ledger, redaction, choose);
   const { containment: mode } = options;
   return {
     ledger,
+    chains: operations.chains,
     redaction,
     rbac,
     sources,
@@ -131,7 +141,7 @@ export function createServices(options: GovernOptions): Services {
   };
 }
 
-function createLedger(options: GovernOptions): Ledger {
+function createLedger(options: GovernOptions, name: string | undefined): Ledger {
   const { kv, audit, deadlineMs } = options;
   const given = internals(audit)?.appender.keyring;
   const keyed = "hmacKey" in options
@@ -148,7 +158,7 @@ function createLedger(options: GovernOptions): Ledger {
   const database = new Database(kv, keyring.secrets(), deadlineMs);
   if (options.clock) database.connection.clock = options.clock;
   const chain = checkChainName(
-    options.chain ?? (audit as AuditLog | undefined)?.chain ?? chainSetting() ?? "default",
+    name ?? (audit as AuditLog | undefined)?.chain ?? chainSetting() ?? "default",
   );
   const appender = new Appender(keyring);
   const log = !audit

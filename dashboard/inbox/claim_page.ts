@@ -3,6 +3,7 @@ import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
 import type { HeldClaim } from "../../mod.ts";
 import { can, isInInbox } from "../auth.ts";
+import { chainPath } from "../pages/chains.ts";
 import { page } from "../pages/layout.ts";
 import { code, facts, type Html, text, time } from "../pages/parts.ts";
 import type { Filter } from "../search/filter.ts";
@@ -92,7 +93,11 @@ function standing({ settled, cause, mayBeRunning, tool, actorId }: HeldClaim): H
 /** The page of one held key, also after it is settled. */
 export async function claimPage(c: Visit, problem?: Problem): Promise<Response> {
   const claim = await findClaim(c);
-  const { tool, actorId, tenantId, settled } = claim;
+  const { tool, actorId, tenantId, settled, chain = c.var.home.name } = claim;
+  // Its arguments are in its own chain.
+  if (chain !== c.var.site.name && !problem) {
+    return c.redirect(`${chainPath(c, chain)}/claims/${claim.id}`);
+  }
   const badge = html`<span class="badge ${settled ? "neutral" : "failed"}">${
     settled ? "Settled" : "Outcome unknown"
   }</span>`;
@@ -112,7 +117,7 @@ export async function claimPage(c: Visit, problem?: Problem): Promise<Response> 
           ["Started (UTC)", claim.cause !== "damaged" && time(claim.startedAt)],
           ["Settled (UTC)", settled && time(settled.at)],
           ["Reason", settled?.reason && text(settled.reason, 2000)],
-          ["History", history(c, claim.callId)],
+          ["History", history(c, claim.callId, chain)],
         ])}
       </section>
     </div>

@@ -2,6 +2,7 @@
 import { html } from "hono/html";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { can } from "../auth.ts";
+import { chainPath } from "../pages/chains.ts";
 import { entriesUrl, type Html, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
 
@@ -55,6 +56,8 @@ export function textField(name: string, label: string, typed = "", isRequired = 
 }
 
 /** A link to a call's entries, for those who may read them. */
-export function history(c: Visit, call: string): Html | false {
-  return can(c.var.viewer, "viewer") && html`<a href="${entriesUrl(c, { call })}">Its entries</a>`;
+export function history(c: Visit, call: string, chain = c.var.home.name): Html | false {
+  const base = chain === c.var.site.name ? c.var.base : chainPath(c, chain);
+  const path = entriesUrl(c, { call }).slice(c.var.base.length);
+  return can(c.var.viewer, "viewer") && html`<a href="${base + path}">Its entries</a>`;
 }

@@ -278,7 +278,7 @@ export async function requestPage(c: Visit, shown: Shown = {}): Promise<Response
             ? ["Ended (UTC)", time(request.ended.at)]
             : ["Expires (UTC)", time(request.expiresAt)],
           ["Ref", html`<span class="mono">${ref}</span>`],
-          ["History", history(c, ref)],
+          ["History", history(c, ref, request.chain)],
         ])}
       </section>
     </div>

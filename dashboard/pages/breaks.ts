@@ -48,6 +48,8 @@ export function nextSteps(c: Visit): Html {
         <li>Find out who could write to it. <code>damper verify --checkpoint FILE</code> shows whether the entries under a checkpoint are whole.</li>
         <li>${log.chain === undefined
           ? "Restart the app with a new file."
+          : c.var.site !== c.var.home
+          ? html`Run <code>damper recover --chain ${log.chain} --to NEW</code>, and have the app's <code>chain</code> function give the new name.`
           : html`Run <code>damper recover --to NEW</code>, and restart the app and this dashboard with <code>DAMPER_CHAIN=NEW</code>.`}</li>
       </ol>
       <p class="soft">The verifier's words: ${text(reasonFor(c, fault!))}.</p>

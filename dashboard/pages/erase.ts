@@ -8,6 +8,7 @@ import { asOperator } from "../auth.ts";
 import type { Found } from "../reader.ts";
 import { findTimeline } from "../search/timeline.ts";
 import type { Visit } from "../site.ts";
+import { chainPath } from "./chains.ts";
 import { findEntry, mayErase } from "./entry.ts";
 import { page } from "./layout.ts";
 import { facts, type Html, number, plural, text } from "./parts.ts";
@@ -20,8 +21,9 @@ async function choices(
   found: Found,
 ): Promise<Map<string, [label: string, EraseSelector]>> {
   const { actorId, conversation = "" } = found.meta;
+  const chain = c.var.site.name;
   const seqs = (await findTimeline(c.var.site, found)).map(({ meta }) => meta.seq);
-  const all = new Map<string, [string, EraseSelector]>([["call", ["This call", { seqs }]]]);
+  const all = new Map<string, [string, EraseSelector]>([["call", ["This call", { seqs, chain }]]]);
   const parsed = parseConversationLabel(conversation);
   if (parsed) {
     all.set("conversation", [`The conversation ${conversation}`, { conversation: parsed }]);
@@ -59,18 +61,28 @@ async function prepare(
   };
 }
 
-function summary(c: Visit, { seqs, accessSeqs, records, cancelled, kept }: EraseReport): Html {
-  const links = (all: number[]): Html | false =>
+function summary(
+  c: Visit,
+  { seqs, accessSeqs, records, cancelled, kept, chains = {} }: EraseReport,
+): Html {
+  const others = Object.entries(chains);
+  // Only an erasure by seqs starts from a tenant's chain.
+  const { name: chain } = c.var[(c.req.query("what") ?? "call") === "call" ? "site" : "home"];
+  const links = (all: number[], base = chainPath(c, chain)): Html | false =>
     all.length > 0 &&
     html`${plural(all.length, "entry", "entries")}: ${
       all.slice(0, SHOWN).map((seq) =>
         html`
-          <a href="${c.var.base}/entries/${seq}">${seq}</a>
+          <a href="${base}/entries/${seq}">${seq}</a>
         `
       )
     }${all.length > SHOWN ? "…" : ""}`;
   return facts([
-    ["The data of", links(seqs) || "No entry"],
+    ["The data of", links(seqs) || (!others.length && "No entry")],
+    ...others.map(([name, { seqs }]): [string, Html | false] => [
+      `In ${name}`,
+      links(seqs, chainPath(c, name)),
+    ]),
     ["Access chain", accessSeqs.length > 0 && plural(accessSeqs.length, "entry", "entries")],
     ["State", `${plural(records, "record")}: results, keys, requests, bindings and budgets`],
     ["Cancelled", cancelled > 0 && plural(cancelled, "open request")],
@@ -83,7 +95,8 @@ function summary(c: Visit, { seqs, accessSeqs, records, cancelled, kept }: Erase
   ]);
 }
 
-const digest = ({ seqs }: EraseReport): string => hash("sha256", seqs.join());
+const digest = ({ seqs, chains }: EraseReport): string =>
+  hash("sha256", JSON.stringify([seqs, chains]));
 
 /** What would go. */
 export async function erasePage(c: Visit, problem?: string): Promise<Response> {

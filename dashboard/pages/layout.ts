@@ -40,12 +40,15 @@ export const STATES: Record<ChainState["state"], [word: string, tone: string]> =
 };
 
 function navigation(c: Visit): Html {
-  const { base, viewer, site } = c.var;
+  const { base, viewer, site, home, survey, ownChains = [] } = c.var;
+  const hasChains = site !== home ||
+    (viewer.tenantId === undefined ? survey.chains.size : ownChains.length) > 0;
   const tabs = [
     ...can(viewer, "viewer")
       ? [["", "Overview"], ["/calls", "Calls"], ["/entries", "Entries"], ["/tools", "Tools"]]
       : [],
     ...hasInbox(c) ? [["/approvals", "Approvals"]] : [],
+    ...hasChains && can(viewer, "viewer") ? [["/chains", "Chains"]] : [],
   ];
   const section = `/${c.req.path.split("/")[1] ?? ""}`.replace("claims", "approvals");
   const [word, tone] = c.var.isFresh
@@ -54,7 +57,7 @@ function navigation(c: Visit): Html {
   return html`
     <nav aria-label="Sections">
       ${tabs.map(([path, label]) =>
-        html`<a href="${base + path || "/"}" aria-current="${
+        html`<a href="${(path === "/chains" ? c.env.root : base) + path || "/"}" aria-current="${
           section === (path || "/") ? "page" : "false"
         }">${label}</a>`
       )}
@@ -75,10 +78,15 @@ function navigation(c: Visit): Html {
 }
 
 /** Changes whenever a page would. Its first word is the chain's state. */
-export function pageVersion({ var: { site, viewer } }: Visit): string {
+export function pageVersion({ var: { site, home, survey, viewer } }: Visit): string {
   const { state, checked, fault, passEndedAt, checkpoint } = site.monitor.current;
   const { entries } = site.monitor.index.tally(viewer.tenantId);
-  const details = [entries, state === "verifying" && checked, passEndedAt, checkpoint];
+  const details: unknown[] = [entries, state === "verifying" && checked, passEndedAt, checkpoint];
+  for (
+    const chain of site === home && viewer.tenantId === undefined ? survey.chains.values() : []
+  ) {
+    details.push(chain.seen.count, chain.state, chain.fault?.at);
+  }
   return `${state}${fault?.at ?? ""} ${hash("sha256", details.join()).slice(0, 12)}`;
 }
 

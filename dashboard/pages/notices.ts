@@ -38,7 +38,7 @@ export async function returnPath(c: Visit, byUrlAlone = false): Promise<string> 
   const path = typeof named === "string"
     ? named
     : presentPath(c).replace(/\/(?:edit|proof|erase)(?=\?|$)/, "");
-  return /^\/(?:calls|entries|approvals|claims)\b[!-~]*$/.test(path) ? path : "";
+  return /^\/(?:calls|entries|approvals|claims|chains)\b[!-~]*$/.test(path) ? path : "";
 }
 
 /** The answer to anyone who is not let in. It shows nothing of the chain. */

@@ -5,6 +5,7 @@ import { countWaiting, MAX_COUNT } from "../inbox/inbox_page.ts";
 import type { ChainState } from "../monitor.ts";
 import type { Visit } from "../site.ts";
 import { describeBreak, nextSteps, replacement } from "./breaks.ts";
+import { otherChains } from "./chains.ts";
 import { chart, ranking } from "./chart.ts";
 import { page, STATES } from "./layout.ts";
 import { firstSteps } from "./notices.ts";
@@ -68,7 +69,8 @@ function stateCard(c: Visit): Html {
   const isWhole = viewer.tenantId === undefined;
   const { pruned } = site.monitor.index;
   const [title, words] = describeState(c, chain);
-  const mayExport = isWhole && can(viewer, "auditor") && !site.monitor.isReadOnly;
+  const mayExport = (isWhole || site !== c.var.home) && can(viewer, "auditor") &&
+    !site.monitor.isReadOnly;
   const covered = isWhole ? `Covers ${plural(checkpoint ?? 0, "entry", "entries")}` : "Signed";
   return html`
     <section class="card state ${STATES[state][1]}">
@@ -127,7 +129,8 @@ export async function overviewPage(c: Visit): Promise<Response> {
   const { site, viewer } = c.var;
   const { count, state } = site.monitor.current;
   const tally = site.monitor.index.tally(viewer.tenantId);
-  const body = state === "empty" ? firstSteps(site.name) : html`
+  const others = otherChains(c);
+  const body = state === "empty" ? others ? await needsAPerson(c) : firstSteps(site.name) : html`
     ${stateCard(c)} ${state === "broken" ? nextSteps(c) : ""}
     ${site.monitor.index.count < count
       ? html`<p class="soft">The counts below are still being added up.</p>`
@@ -142,7 +145,7 @@ export async function overviewPage(c: Visit): Promise<Response> {
   return await page(
     c,
     "Overview",
-    html`<div id="overview" class="stack" data-live>${replacement(c)}${await offNotice(
+    html`<div id="overview" class="stack" data-live>${replacement(c)}${others}${await offNotice(
       c,
     )}${body}</div>`,
     {

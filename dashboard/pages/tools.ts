@@ -5,6 +5,7 @@ import type { ManifestEntry } from "../../mod.ts";
 import { OTHER_TOOLS, sumCounts } from "../search/tally.ts";
 import type { Visit } from "../site.ts";
 import { budgetsCard, duration } from "./budgets.ts";
+import { otherChains } from "./chains.ts";
 import { page } from "./layout.ts";
 import { entriesUrl, type Html, number, plural, text } from "./parts.ts";
 import { maySwitch, switchesCard } from "./switches.ts";
@@ -136,6 +137,7 @@ export async function toolsPage(c: Visit): Promise<Response> {
   `;
   const body = html`
     <h1>Tools</h1>
+    ${otherChains(c)}
     ${switchesCard(c, off, names.filter(isSingle))}
     <section class="card table" aria-label="Tools">
       ${names.length ? table : html`<p class="soft">No tool has been called yet.</p>`}

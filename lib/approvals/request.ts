@@ -61,6 +61,8 @@ export interface RequestRecord {
   actorId: string;
   tool: string;
   conversation?: Conversation;
+  /** Where its entries go, if not to the default chain. */
+  chain?: string;
   /** The call that first asked. */
   callId: string;
   /** A hash of the actor and the present arguments. */

@@ -165,7 +165,7 @@ export class Requests {
       also?.(tx);
       if (notice) this.notices.add(tx, notice);
     };
-    return !await this.ledger.commit(entry, { plan });
+    return !await this.operations.chains.named(next.chain).commit(entry, { plan });
   }
 
   /** Records what time has done to a request by `now`. */

@@ -72,6 +72,8 @@ export interface ApprovalRequest {
   ended?: { at: string; by?: string; reason?: string };
   /** The id in the log of the call that asked. */
   callId: string;
+  /** The chain that has its entries, if that is not the default. */
+  chain?: string;
   /** The conversation that asked. */
   conversation?: Conversation;
   /** ISO 8601. */
@@ -145,6 +147,7 @@ export async function show({ ledger }: Requests, request: RequestRecord): Promis
     message: request.message,
     ended: ended && { at: iso(ended.at), by: ended.by, reason: ended.reason },
     callId: request.callId,
+    ...request.chain && { chain: request.chain },
     conversation: request.conversation,
     requestedAt: iso(request.requestedAt),
     expiresAt: iso(request.deadline),

@@ -1,7 +1,7 @@
 // Works off the jobs that requests call for. Each job goes on by itself, so none holds up the rest.
 import { AuditUnavailableError, isGovernanceError } from "../errors.ts";
 import { noticeWords, wordsForModel } from "../refusals.ts";
-import { deadline } from "../runtime/time.ts";
+import { deadline, printFailure } from "../runtime/time.ts";
 import { type JobQueue, LEASE_MS, type QueuedJob } from "../store/job_queue.ts";
 import type { Json } from "../values/json.ts";
 import type { OnNotice } from "./notices.ts";
@@ -67,7 +67,13 @@ export function startTimers(requests: Requests, now: number): Promise<Promise<vo
   return startDue(
     timers,
     now,
-    (queued) => [requests.tick(queued.job, now).then(() => timers.finish(queued))],
+    (queued) => [
+      requests.tick(queued.job, now).then(() => timers.finish(queued), async (error) => {
+        // One tenant's broken chain must not keep the others' requests from expiring.
+        await timers.retry(queued, requests.ledger.now() + LEASE_MS);
+        printFailure("recording a request's expiry")(error);
+      }),
+    ],
   );
 }
 

@@ -9,13 +9,16 @@ const RETIRED = "damper retired";
 /** How entries are chained, whichever driver stores them. */
 export class Appender {
   readonly keyring: Keyring;
-  readonly listeners: Listeners = new Listeners();
+  readonly listeners: Listeners;
+  readonly #chain?: string;
   /** The hash of the unkeyed entry that an operator has chosen to put under the key. */
   adopted?: string;
   /** The chain has left this writer's first key for another of its keys. */
   #isOutdated = false;
 
-  constructor(keyring: Keyring) {
+  constructor(keyring: Keyring, chain?: string, listeners: Listeners = new Listeners()) {
+    this.#chain = chain;
+    this.listeners = listeners;
     this.keyring = keyring;
   }
 
@@ -44,6 +47,6 @@ export class Appender {
 
   /** Notes that entries are durable. */
   stored(links: readonly Link[]): void {
-    for (const { draft, line } of links) this.listeners.tell(draft.line = line);
+    for (const { draft, line } of links) this.listeners.tell(draft.line = line, this.#chain);
   }
 }

@@ -1,11 +1,13 @@
 import { deadline } from "../runtime/time.ts";
 import type { Database } from "../store/database.ts";
+import type { GroupCommit } from "../store/group_commit.ts";
 import type { LateOptions } from "../store/queue.ts";
 import { after, type Commit, type Item, type KeyRange, type Store } from "../store/store.ts";
 import type { Plan } from "../store/transaction.ts";
 import type { Sequence } from "../store/work.ts";
 import type { Appender } from "./appender.ts";
 import { brokenEnd, draftEntry, EMPTY, type Tip } from "./chain.ts";
+import type { Membership } from "./directory.ts";
 import type { BlobCache, End, LogDriver, Row, RowOptions } from "./driver.ts";
 import type { AuditInput } from "./entry.ts";
 import { type EndVersions, endVersions, KvLayout, type StagedDraft } from "./kv_layout.ts";
@@ -20,16 +22,21 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
   readonly database: Database;
   readonly layout: KvLayout;
   readonly cache: BlobCache;
+  readonly writer: GroupCommit;
   isStale = true;
+  /** Set if this chain shares another's state. */
+  readonly #membership?: Membership;
   readonly #appender: Appender;
   readonly #staging = new Set<Promise<unknown>>();
   #tip: Tip = EMPTY;
   #versions: EndVersions = { last: null, head: null };
 
-  constructor(appender: Appender, database: Database, chain: string) {
+  constructor(appender: Appender, database: Database, chain: string, membership?: Membership) {
     const { connection } = this.database = database;
     const layout = this.layout = new KvLayout(connection, this.name = chain);
     this.#appender = appender;
+    this.#membership = membership;
+    this.writer = membership ? database.laneFor(chain) : database.writer;
     this.cache = {
       get: async (name) =>
         (await connection.retry((store) => store.get([layout.key("proof", name)])))[0].value,
@@ -37,10 +44,10 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
     };
   }
 
-  async append(fields: AuditInput, options?: LateOptions): Promise<string> {
-    const item = await this.#stage(fields, options?.persist);
-    await this.database.writer.write({ chain: this.name, sequence: this, item }, options);
-    return item.line!;
+  async append(fields: AuditInput, options: LateOptions = {}): Promise<string> {
+    let stored!: string;
+    await this.commit(fields, undefined, options, (line) => stored = line);
+    return stored;
   }
 
   /** Stores an entry and a change of state in one commit, or gives the plan's veto. */
@@ -50,10 +57,16 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
     options: LateOptions,
     onLine?: (line: string) => void,
   ): Promise<Veto | undefined> {
+    const membership = this.#membership;
+    if (membership) plan = membership.extend(plan, fields.tenantId);
     const write = (item: StagedDraft): Promise<Veto | undefined> => {
-      const work = { chain: this.name, sequence: this, item, plan };
-      const written = this.database.writer.write(work, options);
-      return onLine ? written.then((veto) => (item.line && onLine(item.line), veto)) : written;
+      const work = { chain: membership?.home ?? this.name, sequence: this, item, plan };
+      const written = this.writer.write(work, options);
+      return !onLine && !membership ? written : written.then((veto) => {
+        if (!item.line) return veto;
+        membership?.stored(fields.tenantId);
+        onLine?.(item.line);
+      });
     };
     const item = this.#stage(fields, options.persist);
     if (!(item instanceof Promise)) return write(item);
@@ -65,7 +78,7 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
   }
 
   ready(): Promise<unknown> | undefined {
-    return this.database.writer.ready(this);
+    return this.writer.ready(this);
   }
 
   async *rows(from: number, to: number, options?: RowOptions): AsyncGenerator<Row[]> {

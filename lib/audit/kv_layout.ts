@@ -19,6 +19,7 @@ import {
 } from "../store/store.ts";
 import { isRecord } from "../values/json.ts";
 import type { Draft, Link, Tip } from "./chain.ts";
+import { checkChainName } from "./chain_name.ts";
 import type { Row, RowOptions } from "./driver.ts";
 import { isDigest, type Keyring } from "./keyring.ts";
 import { formatLine, linkParts, WITHHELD } from "./line.ts";
@@ -55,14 +56,6 @@ export interface EndVersions {
 const ROOT = "damper";
 const POINTER_BYTES = 600;
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-
-/** Gives `name` if a chain can have it. */
-export function checkChainName(name: string): string {
-  if (/^[\w.:/@-]{1,72}$/.test(name)) return name;
-  throw new GovernanceConfigError(
-    '"chain" must be up to 72 letters, digits or signs out of _ . : / @ and -.',
-  );
-}
 
 /** How one chain is laid out in a database: its keys, its values and its head record. */
 export class KvLayout {

@@ -1,5 +1,6 @@
 import type { Address, Stored } from "../store/address.ts";
 import type { Database } from "../store/database.ts";
+import type { GroupCommit } from "../store/group_commit.ts";
 import type { Snapshot } from "../store/record_cache.ts";
 import type { Records, Write } from "../store/records.ts";
 import type { Plan } from "../store/transaction.ts";
@@ -31,16 +32,23 @@ export class Ledger {
   readonly log: AuditLog;
   readonly database: Database;
   readonly records: Records;
+  /** The chain that its records belong to: the default one, also where the log is a tenant's. */
   readonly chain: string;
+  /** The log's name, if it is not the default. A record keeps it, for the entries that follow later. */
+  readonly member?: string;
+  readonly writer: GroupCommit;
   /** Set by telemetry. It is told of each entry that is stored in time, and how long that took. */
   onStored?: (entry: AuditInput, line: string, ms: number) => void;
+  readonly #home: Ledger;
   readonly #driver: LogDriver;
   /** Set if the log is in the same database as the state. */
   readonly #atomic?: KvDriver;
   #lastTime = NaN;
   #lastTimestamp = "";
 
-  constructor(log: AuditLog, database: Database, chain: string) {
+  constructor(log: AuditLog, database: Database, chain: string, home?: Ledger) {
+    this.#home = home ?? this;
+    this.member = home && log.chain;
     this.log = log;
     this.database = database;
     this.records = database.records;
@@ -48,6 +56,7 @@ export class Ledger {
     const driver = this.#driver = internals(log).driver;
     if (driver instanceof KvDriver && driver.database === database) this.#atomic = driver;
     else internals(log).encryptState = () => adoptRecords(database, log, chain);
+    this.writer = this.#atomic?.writer ?? database.writer;
   }
 
   /** Whether the log is in the same database as the state. */
@@ -109,8 +118,8 @@ export class Ledger {
       outlasts: change.outlasts && this.#atomic && persist,
       onLate: undo && (() => this.#retract(entry, LATE, undo)),
     };
-    if (!entry) return this.database.writer.write({ chain: this.chain, plan }, options);
-    const onLine = this.onStored && this.#timed(entry);
+    if (!entry) return this.writer.write({ chain: this.chain, plan }, options);
+    const onLine = this.#home.onStored && this.#timed(entry);
     if (this.#atomic) return this.#atomic.commit(entry, plan, options, onLine);
     return undo || persist || !plan
       ? this.#changeFirst(entry, change, onLine)
@@ -121,7 +130,7 @@ export class Ledger {
     const start = performance.now();
     return (line) => {
       try {
-        this.onStored?.(entry, line, performance.now() - start);
+        this.#home.onStored?.(entry, line, performance.now() - start);
       } catch {
         // The entry is stored, and telemetry must not make that look like a failure.
       }

@@ -180,7 +180,7 @@ export class AuditLog implements AuditSink {
 
   /** Calls `listener` with each entry that this object stores. Returns the way to stop. */
   onEntry(listener: EntryListener): () => void {
-    return this.#appender.listeners.add(listener);
+    return this.#appender.listeners.add(listener, this.chain);
   }
 
   /**

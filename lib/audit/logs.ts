@@ -1,11 +1,14 @@
 // The three logs that an application can make.
+import * as v from "valibot";
 import type { KvSource } from "../runtime/kv.ts";
 import { Database } from "../store/database.ts";
 import * as is from "../values/options.ts";
 import { Appender } from "./appender.ts";
+import { findHomes } from "./directory.ts";
 import { FileDriver } from "./file_driver.ts";
 import { type HmacKey, Keyring } from "./keyring.ts";
 import { KvDriver } from "./kv_driver.ts";
+import { listChains } from "./kv_layout.ts";
 import { AuditLog, internals } from "./log.ts";
 import { memoryDriver } from "./memory_driver.ts";
 import { adoptRecords } from "./ownership.ts";
@@ -42,7 +45,10 @@ const KEY = { hmacKey: is.anything };
 const TIMED = { ...KEY, deadlineMs: is.positive };
 
 /** The schema of a `kv` option. */
-export const KV_SOURCE: is.Schema = is.either(is.withMethods("getMany"), is.text);
+export const KV_SOURCE: is.Schema = is.when<Record<string, unknown>>(
+  "a path, a URL, an open Deno KV, or postgres(pool)",
+  (kv) => typeof (kv?.getMany ?? kv?.openStore) === "function" || v.is(is.text, kv),
+);
 
 /** A chain that lasts as long as the process: for tests. */
 export class InMemoryAuditLog extends AuditLog {
@@ -88,7 +94,7 @@ export class KvAuditLog extends AuditLog {
   constructor(options: KvAuditLogOptions = {}, shared?: Database) {
     is.parseOptions("KvAuditLog", is.fields({ ...TIMED, kv: KV_SOURCE, chain: is.text }), options);
     const { kv, chain = "default", deadlineMs } = options;
-    const appender = new Appender(Keyring.of(options));
+    const appender = new Appender(Keyring.of(options), chain);
     const database = shared ?? new Database(kv, appender.keyring.secrets(), deadlineMs);
     super(appender, new KvDriver(appender, database, chain), {
       chain,
@@ -108,4 +114,32 @@ export function accessLog(log: AuditLog): AuditLog {
       { chain: beside(log.chain), ...keyring.option() },
       (driver as KvDriver).database,
     );
+}
+
+/** One of a database's chains. */
+export interface ListedChain {
+  /** Its log. */
+  log: AuditLog;
+  /** If it is a tenant's, the default chain whose state it shares. */
+  home?: string;
+}
+
+/** Every chain in the database of a KV log, under that log's key. One whose entries are all gone is among them. */
+export async function* allChains(log: AuditLog): AsyncGenerator<ListedChain> {
+  const { appender: { keyring }, driver } = internals(log);
+  const { database } = driver as KvDriver;
+  const homes = await findHomes(database.connection);
+  const names = new Set([
+    ...homes.keys(),
+    ...await Array.fromAsync(listChains(database.connection)),
+  ]);
+  for (const chain of [...names].sort()) {
+    yield { log: new KvAuditLog({ chain, ...keyring.option() }, database), home: homes.get(chain) };
+  }
+}
+
+/** If a KV log is a tenant's, the default chain whose state it shares. */
+export async function homeChain(log: AuditLog): Promise<string | undefined> {
+  const { database, name } = internals(log).driver as KvDriver;
+  return (await findHomes(database.connection, name)).get(name);
 }

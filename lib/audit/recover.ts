@@ -6,22 +6,25 @@ import { KvAuditLog } from "./logs.ts";
 
 const TOOL = "damper.recover";
 
-/** Starts the chain `to` with a link to the ledger's, unless that is done, and gives its ledger. */
+/** Starts the chain `to` with a link to the ledger's, unless that is done, and gives its ledger. A tenant's is given as `member`. */
 export async function startSuccessor(
-  { log, database, chain }: Ledger,
+  { log, database }: Ledger,
   to: string,
   by: string,
+  member?: Ledger,
 ): Promise<Ledger> {
   const refuse = (problem: string): Error =>
     new GovernanceConfigError(`Nothing was recovered: ${problem}.`);
-  if (log.chain === undefined) throw refuse("a JSONL log needs only a new file");
+  const { chain } = log;
+  if (chain === undefined) throw refuse("a JSONL log needs only a new file");
   if (typeof to !== "string") throw refuse("the new chain's name must be a string");
-  if (!(await log.status()).count && (await log.verify()).valid) {
+  if (!member && !(await log.status()).count && (await log.verify()).valid) {
     throw refuse(`the chain "${chain}" has no entries`);
   }
-  const next = new KvAuditLog({ chain: to, ...internals(log).appender.keyring.option() }, database);
+  const next = member?.log ??
+    new KvAuditLog({ chain: to, ...internals(log).appender.keyring.option() }, database);
   const [first] = await Array.fromAsync(next.stream({ to: 1 }));
-  if (!first && to !== chain) {
+  if (!first && next.chain !== chain && (!member || member.member)) {
     const { valid, brokenAt, reason, needsKey } = await log.verify();
     if (needsKey) throw refuse(reason);
     const { count, headHash } = await log.status();
@@ -34,5 +37,5 @@ export async function startSuccessor(
   } else if (first?.tool !== TOOL || (first.args as { from: string }).from !== chain) {
     throw refuse(`the chain "${to}" is in use. Name a new one`);
   }
-  return new Ledger(next, database, to);
+  return member ?? new Ledger(next, database, to);
 }

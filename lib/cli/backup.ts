@@ -9,7 +9,11 @@ const contents = ({ chains }: BackupSummary): string[] =>
 export const backup: Command = {
   summary: "Write all chains and all state to a file. The database may be in use.",
   usage: "--out <path> [flags]",
-  flags: { kv: KV_FLAGS.kv, out: ["<path>", "A new file to write"] },
+  flags: {
+    kv: KV_FLAGS.kv,
+    out: ["<path>", "A new file to write"],
+    all: ["", "Every chain, which is also the default"],
+  },
   maxArguments: 0,
   examples: ["damper backup --out monday.backup"],
   async run(flags, _, use) {
@@ -39,7 +43,7 @@ export const restore: Command = {
       summary,
       "Restored all state, and these chains:",
       contents(summary),
-      "Run `damper verify` on each.",
+      "Run `damper verify --all`.",
     );
     return 0;
   },

@@ -25,7 +25,7 @@ export const claims: Command = {
     if (isSettling && !(id && by && !flags.done !== !flags["not-done"])) {
       throw misuse("To settle a claim, give its id, --by, and either --done or --not-done.");
     }
-    const gov = use(openGovernor(flags));
+    const gov = use(await openGovernor(flags));
     const held = await gov.claims.list(tenantId ? { tenantId } : {});
     if (!id) {
       const lines = held.flatMap((claim) => [

@@ -4,7 +4,7 @@ import { KvAuditLog } from "../audit.ts";
 import { onDeploy, secretSetting, setting } from "../runtime/environment.ts";
 import { serve } from "../runtime/serve.ts";
 import { type Command, misuse, textFlag, wholeNumber } from "./command.ts";
-import { chainName, existing, existingKv, SOURCE_FLAGS } from "./source.ts";
+import { chainName, existing, existingKv, homeName, SOURCE_FLAGS } from "./source.ts";
 import { report } from "./terminal.ts";
 
 const LOOPBACK = ["127.0.0.1", "localhost", "::1"];
@@ -45,9 +45,13 @@ export const dashboard: Command = {
       ? existingKv(flags)
       : undefined;
     if (kv || !file) await requireOpens(kv);
+    const [named, chain] = [
+      chainName(flags),
+      kv || !file ? await homeName(flags) : chainName(flags),
+    ];
     const app = createDashboard({
       kv,
-      chain: chainName(flags),
+      chain,
       file: file && existing(file),
       token,
       wire,
@@ -55,7 +59,8 @@ export const dashboard: Command = {
     const host = hostname.includes(":") ? `[${hostname}]` : hostname;
     // A token that was given stays out of the terminal, and out of the platform's logs.
     const query = given ? "" : `?token=${token}`;
-    const url = `http://${host}:${await serve(hostname, port, app.fetch)}/${query}`;
+    const path = named === chain ? "" : `chains/${encodeURIComponent(named!)}`;
+    const url = `http://${host}:${await serve(hostname, port, app.fetch)}/${path}${query}`;
     report(flags, { url }, `Damper's dashboard is at ${url}`);
     return 0;
   },

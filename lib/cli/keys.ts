@@ -3,7 +3,7 @@ import { accessLog } from "../admin.ts";
 import { generateSigningKeys } from "../audit.ts";
 import { writeAll } from "../runtime/files.ts";
 import { type Command, misuse, textFlag } from "./command.ts";
-import { emptyLog, openGovernor, openLog, SOURCE_FLAGS } from "./source.ts";
+import { emptyLog, openGovernor, openLog, requireEntries, SOURCE_FLAGS } from "./source.ts";
 import { report } from "./terminal.ts";
 import { createPrivate } from "./transfer.ts";
 
@@ -53,12 +53,17 @@ export const adoptKey: Command = {
   ],
   async run(flags, [path], use) {
     const file = path ?? textFlag(flags, "file");
-    const log = file && !flags.kv ? openLog({}, use, file) : use(openGovernor(flags, file)).audit;
-    if (!(await log.status()).count) throw emptyLog(log);
-    await log.adoptKey();
+    const gov = file && !flags.kv ? undefined : use(await openGovernor(flags, file));
+    const log = gov?.audit ?? openLog({}, use, file);
+    if (gov) await requireEntries(gov);
+    else if (!(await log.status()).count) throw emptyLog(log);
+    let keyId;
+    for await (const one of gov?.chains() ?? [log]) {
+      await one.adoptKey();
+      ({ keyId } = await one.status());
+    }
     const access = use(accessLog(log));
     if ((await access.status()).count) await access.adoptKey();
-    const { keyId } = await log.status();
     report(flags, { keyId }, `The log is under the key with id ${keyId}.`);
     return 0;
   },

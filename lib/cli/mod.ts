@@ -7,7 +7,7 @@
 import process from "node:process";
 import { parseArgs } from "node:util";
 import { ProofError } from "../audit.ts";
-import { errorMessage } from "../values/thrown.ts";
+import { errorMessage, withoutPasswords } from "../values/thrown.ts";
 import { backup, restore } from "./backup.ts";
 import { claims } from "./claims.ts";
 import { columns, type Command, type Flags, helpText, misuse, parserOptions } from "./command.ts";
@@ -89,7 +89,7 @@ export async function main([name, ...args]: string[]): Promise<number> {
   } catch (error) {
     // Whoever was reading, such as `head`, has seen enough. The work is not done, so it is not 0.
     if (isBrokenPipe(error)) return 2;
-    const reason = errorMessage(error);
+    const reason = withoutPasswords(errorMessage(error));
     if (error instanceof ProofError) {
       // Not on standard output, which may be on its way into a checkpoint's or a proof's file.
       if (flags.json) report(flags, { valid: false, reason });

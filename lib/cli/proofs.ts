@@ -1,5 +1,7 @@
+import { mkdirSync } from "node:fs";
 import { parseCheckpoint } from "../admin.ts";
 import {
+  type AuditLog,
   createCheckpoint,
   proveConsistency,
   proveEntry,
@@ -7,8 +9,9 @@ import {
   verifyEntryProof,
 } from "../audit.ts";
 import { secretSetting } from "../runtime/environment.ts";
-import { readText } from "../runtime/files.ts";
+import { readText, writeNewFile } from "../runtime/files.ts";
 import { visibleJson } from "../values/visible.ts";
+import { checkpointPath, forAllChains } from "./all_chains.ts";
 import { type Command, type Flags, misuse, textFlag, wholeNumber } from "./command.ts";
 import { emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
 import { entries, progress, report } from "./terminal.ts";
@@ -28,10 +31,13 @@ export const checkpoint: Command = {
     ...SOURCE_FLAGS,
     previous: ["<path>", "Your copy of the last checkpoint, which the log must extend"],
     incremental: ["", "Read only the entries after the last checkpoint"],
+    all: ["", "Every chain of the database. --previous is then a folder"],
+    out: ["<path>", "With --all, the folder that gets a file for each chain"],
   },
   maxArguments: 1,
   examples: [
     "DAMPER_SIGNING_KEY_FILE=signing.key damper checkpoint --previous monday.txt > tuesday.txt",
+    "damper checkpoint --all --previous monday --out tuesday",
   ],
   async run(flags, [path], use) {
     const signingKey = secretSetting("DAMPER_SIGNING_KEY");
@@ -40,17 +46,30 @@ export const checkpoint: Command = {
         "Set DAMPER_SIGNING_KEY or DAMPER_SIGNING_KEY_FILE. `damper keygen` makes a key.",
       );
     }
-    const log = openLog(flags, use, path);
-    const { count } = await log.status();
-    const previous = noteIn(flags, "previous");
-    if (!count && !previous) throw emptyLog(log);
-    const bar = progress("Verified", count);
-    const note = await createCheckpoint(log, {
-      signingKey,
-      previous,
-      incremental: !!flags.incremental,
-      onProgress: bar.show,
-    }).finally(bar.clear);
+    async function sign(log: AuditLog, previous: string | undefined): Promise<string> {
+      const { count } = await log.status();
+      if (!count && !previous) throw emptyLog(log);
+      const bar = progress("Verified", count);
+      const options = { signingKey: signingKey!, previous, incremental: !!flags.incremental };
+      return await createCheckpoint(log, { ...options, onProgress: bar.show }).finally(bar.clear);
+    }
+    const out = textFlag(flags, "out");
+    if (!flags.all !== !out) throw misuse("--all and --out go together.");
+    if (out) {
+      mkdirSync(out, { recursive: true });
+      return await forAllChains(
+        { file: path, ...flags },
+        use,
+        "previous",
+        async (log, previous) => {
+          const note = await sign(log, previous);
+          const [file, { size }] = [checkpointPath(out, log.chain!), parseCheckpoint(note)];
+          await writeNewFile(file, (write) => Promise.resolve(write(note)));
+          return { code: 0, json: { size, path: file }, line: `Signed ${entries(size)}.` };
+        },
+      );
+    }
+    const note = await sign(openLog(flags, use, path), noteIn(flags, "previous"));
     report(flags, { size: parseCheckpoint(note).size, checkpoint: note }, splitLines(note));
     return 0;
   },

@@ -1,6 +1,6 @@
 import { recoverChain } from "../admin.ts";
 import { type Command, misuse, textFlag } from "./command.ts";
-import { emptyLog, KV_FLAGS, openGovernor } from "./source.ts";
+import { emptyLog, KV_FLAGS, openGovernor, tenantChain } from "./source.ts";
 import { report } from "./terminal.ts";
 
 export const recover: Command = {
@@ -16,13 +16,17 @@ export const recover: Command = {
   async run(flags, _, use) {
     const to = textFlag(flags, "to");
     if (!to) throw misuse("Name the new chain with --to.");
-    const gov = use(openGovernor(flags));
+    const gov = use(await openGovernor(flags));
+    const { chain } = tenantChain(flags, gov);
     if (!flags.chain && !(await gov.audit.status()).count) throw emptyLog(gov.audit);
-    const moved = await recoverChain(gov, to, textFlag(flags, "by") ?? "operator");
+    const moved = await recoverChain(gov, to, textFlag(flags, "by") ?? "operator", chain);
+    const next = chain
+      ? `Have the app's "chain" function give "${to}" in place of "${chain}".`
+      : `Restart the app with DAMPER_CHAIN=${to}.`;
     report(
       flags,
       { chain: to, moved },
-      `The chain "${to}" has taken over ${moved} records. Restart the app with DAMPER_CHAIN=${to}.`,
+      `The chain "${to}" has taken over ${moved} records. ${next}`,
     );
     return 0;
   },

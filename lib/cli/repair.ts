@@ -10,7 +10,7 @@ export const repair: Command = {
   maxArguments: 1,
   examples: ["damper repair", 'damper repair bGltaXQK… --by ops --reason "a bad disk"'],
   async run(flags, [id], use) {
-    const gov = use(openGovernor(flags));
+    const gov = use(await openGovernor(flags));
     if (id) {
       await clearDamaged(gov, id, { by: asAdmin(flags), reason: textFlag(flags, "reason") });
       report(flags, { id }, "Cleared.");

@@ -1,11 +1,20 @@
 // The commands that remove data: erase, prune and compact.
 import type { EraseReport, EraseSelector, RemovalOptions } from "../../mod.ts";
-import { parseConversationLabel } from "../admin.ts";
+import { allChains, parseConversationLabel } from "../admin.ts";
 import { compactFile } from "../runtime/compact.ts";
-import { isFile } from "../runtime/kv.ts";
+import { isFile, isPostgres } from "../runtime/kv.ts";
 import { parseTime } from "../values/time_text.ts";
-import { type Command, type Flags, misuse, textFlag, wholeNumber } from "./command.ts";
-import { ACT_FLAGS, asAdmin, emptyLog, existingKv, KV_FLAGS, openGovernor } from "./source.ts";
+import { type Command, type Flags, misuse, textFlag, type Use, wholeNumber } from "./command.ts";
+import {
+  ACT_FLAGS,
+  asAdmin,
+  existingKv,
+  KV_FLAGS,
+  openGovernor,
+  openLog,
+  requireEntries,
+  tenantChain,
+} from "./source.ts";
 import { confirm, entries, progress, report } from "./terminal.ts";
 
 const CAREFUL_FLAGS = {
@@ -14,6 +23,7 @@ const CAREFUL_FLAGS = {
   yes: ["", "Do not ask first"],
 } as const;
 
+const VACUUM = "VACUUM FULL damper_kv";
 const OUT_OF_REACH =
   "Backups, exports, archives and Flue's own database still hold what they held.";
 
@@ -58,12 +68,16 @@ const some = (seqs: number[]): string =>
 
 function describe(
   verb: string,
-  { seqs, accessSeqs, records, cancelled, kept }: EraseReport,
+  { seqs, accessSeqs, records, cancelled, kept, chains = {} }: EraseReport,
 ): string[] {
   return [
     `${verb} ${entries(seqs.length)}${
       seqs.length ? ` (${some(seqs)})` : ""
     }, ${accessSeqs.length} of the access chain, and ${records} records of state.`,
+    ...Object.entries(chains).flatMap(([name, { seqs, broken }]) => [
+      seqs.length && `In the chain "${name}": ${entries(seqs.length)} (${some(seqs)}).`,
+      broken.length && `Kept as evidence in the chain "${name}": ${some(broken)}.`,
+    ]),
     cancelled && `Open requests that this cancels: ${cancelled}.`,
     kept.format1.length &&
     `Kept: ${entries(kept.format1.length)} of format 1, which can only be pruned (${
@@ -91,8 +105,21 @@ async function remove<T>(
   });
 }
 
+/** The chains that have state of their own. Each one's erasure covers its tenants' and its access chain. */
+async function defaultChains(flags: Flags, use: Use): Promise<string[]> {
+  const log = openLog(flags, use);
+  const names = new Set<string>();
+  for await (const { log: { chain }, home } of allChains(log)) {
+    names.add(home ?? chain!.replace(/\.access$/, ""));
+  }
+  await log.close();
+  if (!names.size) throw misuse("The database has no chains.");
+  return [...names];
+}
+
 async function compactIfFile(flags: Flags): Promise<string> {
   const location = existingKv(flags);
+  if (isPostgres(location)) return `Postgres keeps the old rows until you run ${VACUUM}.`;
   if (!isFile(location)) {
     return "The store is hosted, so its own files and backups are out of reach.";
   }
@@ -111,6 +138,7 @@ export const erase: Command = {
     contains: ["<text>", "Whatever holds this text"],
     before: ["<time>", "What is older than this"],
     seqs: ["<n,n,…>", "These entries"],
+    all: ["", "In every chain of the database, and not only in one app's"],
     ...CAREFUL_FLAGS,
   },
   maxArguments: 0,
@@ -120,19 +148,37 @@ export const erase: Command = {
   ],
   async run(flags, _, use) {
     const selector = readSelector(flags);
-    const gov = use(openGovernor(flags));
-    if (!(await gov.audit.status()).count) throw emptyLog(gov.audit);
-    const run = (dryRun: boolean): Promise<EraseReport> =>
-      remove(flags, (options) => gov.erase(selector, options), dryRun);
+    if (flags.all && (flags.chain || flags.seqs)) {
+      throw misuse("--all goes without --chain and without --seqs.");
+    }
+    const homes = flags.all ? await defaultChains(flags, use) : [flags.chain];
+    async function run(dryRun: boolean, verb: string): Promise<[object, string[]]> {
+      const reports: Record<string, EraseReport> = Object.create(null);
+      for (const chain of homes) {
+        const own = { ...flags, chain };
+        const gov = use(await openGovernor(own));
+        if (!flags.all) await requireEntries(gov);
+        const where = tenantChain(own, gov);
+        if (where.chain && !flags.seqs) {
+          throw misuse("An erasure covers every tenant's chain. Narrow it with --tenant.");
+        }
+        const work = (options: RemovalOptions): Promise<EraseReport> =>
+          gov.erase({ ...selector, ...where }, options);
+        reports[gov.audit.chain!] = await remove(flags, work, dryRun);
+        await gov.close();
+      }
+      const lines = Object.entries(reports).flatMap(([chain, one]) =>
+        describe(flags.all ? `${chain}: ${verb}` : verb, one)
+      );
+      return [flags.all ? reports : Object.values(reports)[0], lines];
+    }
     if (flags["dry-run"] || !flags.yes) {
-      const preview = await run(true);
-      const lines = describe("This would erase", preview);
+      const [preview, lines] = await run(true, "This would erase");
       if (flags["dry-run"]) return (report(flags, preview, lines), 0);
       await confirm(lines);
     }
-    const done = await run(false);
-    await gov.close();
-    report(flags, done, describe("Erased", done), await compactIfFile(flags), OUT_OF_REACH);
+    const [done, lines] = await run(false, "Erased");
+    report(flags, done, lines, await compactIfFile(flags), OUT_OF_REACH);
     return 0;
   },
 };
@@ -152,10 +198,14 @@ export const prune: Command = {
     const [time, archive] = [textFlag(flags, "before"), textFlag(flags, "archive")];
     if (!time || !(archive || flags["dry-run"])) throw misuse("Give --before and --archive.");
     const before = readBefore(time);
-    const gov = use(openGovernor(flags));
-    if (!(await gov.audit.status()).count) throw emptyLog(gov.audit);
+    const gov = use(await openGovernor(flags));
+    await requireEntries(gov);
     const run = (dryRun: boolean): ReturnType<typeof gov.prune> =>
-      remove(flags, (options) => gov.prune({ before }, { ...options, archive }), dryRun);
+      remove(
+        flags,
+        (options) => gov.prune({ before, ...tenantChain(flags, gov) }, { ...options, archive }),
+        dryRun,
+      );
     if (flags["dry-run"] || !flags.yes) {
       const preview = await run(true);
       const line = `This would drop ${
@@ -191,7 +241,9 @@ export const compact: Command = {
   maxArguments: 0,
   examples: ["damper compact"],
   async run(flags) {
-    if (!isFile(existingKv(flags))) throw misuse("Only a database file can be compacted.");
+    if (!isFile(existingKv(flags))) {
+      throw misuse(`Only a database file can be compacted. In Postgres, run ${VACUUM}.`);
+    }
     report(flags, { compacted: true }, await compactIfFile(flags));
     return 0;
   },

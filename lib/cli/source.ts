@@ -12,7 +12,7 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type AuditLog, govern, type Governor, type TrustedContext } from "../../mod.ts";
-import { chainSetting, hmacKeySetting } from "../admin.ts";
+import { chainSetting, hmacKeySetting, homeChain, isChainName, toChainName } from "../admin.ts";
 import { HashChainAuditLog, KvAuditLog } from "../audit.ts";
 import { exists } from "../runtime/files.ts";
 import { isFile, locate } from "../runtime/kv.ts";
@@ -20,7 +20,7 @@ import { type Flags, misuse, textFlag, type Use } from "./command.ts";
 
 /** The flags that say which chain in which database. */
 export const KV_FLAGS = {
-  kv: ["<path|url>", "The database (default: DAMPER_KV, else .damper/damper.db)"],
+  kv: ["<path|url>", "The KV or Postgres database (default: DAMPER_KV, else .damper/damper.db)"],
   chain: ["<name>", 'The chain in it (default: DAMPER_CHAIN, else "default")'],
 } as const;
 
@@ -117,9 +117,10 @@ function readStart(path: string): Buffer {
   return start;
 }
 
-/** The chain that the flags or the environment name. */
+/** The chain that the flags or the environment name. A tenant's id that is no name stands for its chain. */
 export function chainName(flags: Flags): string | undefined {
-  return textFlag(flags, "chain") ?? chainSetting();
+  const name = textFlag(flags, "chain");
+  return name && !isChainName(name) ? toChainName(name) : name ?? chainSetting();
 }
 
 /** Opens the log that the flags name, or the JSONL file that an argument names. */
@@ -133,18 +134,39 @@ export function openLog(flags: Flags, use: Use, path?: string): AuditLog {
   if (flags.kv || flags.chain || (path && flags.file)) {
     throw misuse("Name one log: a file, or a chain in a database.");
   }
-  if (/\.(?:db|sqlite3?)$|^https?:/.test(file)) {
-    throw misuse(`${file} looks like a database. Name it with --kv.`);
+  if (/\.(?:db|sqlite3?)$|^(?:https?|postgres(?:ql)?):/.test(file)) {
+    throw misuse("That looks like a database. Name it with --kv.");
   }
   return use(new HashChainAuditLog({ path: existingJsonl(file), ...hmacKeySetting() }));
 }
 
-/** A governor on the database that the flags name, and on their chain or their JSONL file. */
-export function openGovernor(
+/** The chain that the flags name, or if that is a tenant's, the default chain that has its state. */
+export async function homeName(flags: Flags): Promise<string | undefined> {
+  const chain = chainName(flags);
+  if (!chain) return undefined;
+  const log = new KvAuditLog({ kv: existingKv(flags), chain });
+  return await homeChain(log).finally(() => log.close()) ?? chain;
+}
+
+/** A governor on the database that the flags name, and on their default chain or their JSONL file. */
+export async function openGovernor(
   flags: Flags,
   file: string | undefined = textFlag(flags, "file"),
-): Governor {
-  return govern({ kv: existingKv(flags), chain: chainName(flags), audit: file && existing(file) });
+): Promise<Governor> {
+  const chain = await homeName(flags);
+  return govern({ kv: existingKv(flags), chain, audit: file && existing(file) });
+}
+
+/** The chain that the flags name, if it is a tenant's of `gov`, as an option to spread. */
+export function tenantChain(flags: Flags, gov: Governor): { chain?: string } {
+  const chain = chainName(flags);
+  return chain && chain !== gov.audit.chain ? { chain } : {};
+}
+
+/** Throws if none of a governor's chains has an entry. */
+export async function requireEntries(gov: Governor): Promise<void> {
+  for await (const log of gov.chains()) if ((await log.status()).count) return;
+  throw emptyLog(gov.audit);
 }
 
 /** A log's name, in words. */

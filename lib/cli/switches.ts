@@ -2,7 +2,7 @@
 import type { Switch, SwitchSelector } from "../../mod.ts";
 import { publishedTools } from "../admin.ts";
 import { type Command, type Flags, misuse, textFlag } from "./command.ts";
-import { ACT_FLAGS, asAdmin, emptyLog, openGovernor, SOURCE_FLAGS } from "./source.ts";
+import { ACT_FLAGS, asAdmin, openGovernor, requireEntries, SOURCE_FLAGS } from "./source.ts";
 import { report, warn } from "./terminal.ts";
 
 const FIELDS = { tool: "tool", tenant: "tenantId", actor: "actorId" } as const;
@@ -48,8 +48,8 @@ function switchCommand(action: "disable" | "enable", summary: string): Command {
     ],
     async run(flags, _, use) {
       const [selector, by] = [readSelector(flags), asAdmin(flags)];
-      const gov = use(openGovernor(flags));
-      if (!(await gov.audit.status()).count) throw emptyLog(gov.audit);
+      const gov = use(await openGovernor(flags));
+      await requireEntries(gov);
       const changed = await gov[action](selector, { by, reason: textFlag(flags, "reason") });
       const off = await gov.disabled();
       const [state, what] = [action === "disable" ? "off" : "on", describe(selector)];
@@ -89,7 +89,7 @@ export const disabled: Command = {
   examples: ["damper disabled"],
   async run(flags, _, use) {
     const tenantId = textFlag(flags, "tenant");
-    const off = await use(openGovernor(flags)).disabled(tenantId ? { tenantId } : {});
+    const off = await use(await openGovernor(flags)).disabled(tenantId ? { tenantId } : {});
     report(flags, off, off.length ? "Switched off:" : "Nothing is switched off.", off.map(toLine));
     return 0;
   },

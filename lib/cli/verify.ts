@@ -1,7 +1,8 @@
 import { compareWithCheckpoint, openCheckpoint, START } from "../admin.ts";
-import type { AuditLog, Fault } from "../audit.ts";
+import type { AuditLog, Checkpoint, Fault } from "../audit.ts";
 import { secretSetting } from "../runtime/environment.ts";
 import { exists, readText } from "../runtime/files.ts";
+import { type ChainWork, type Finding, forAllChains } from "./all_chains.ts";
 import { type Command, type ExitCode, type Flags, misuse, textFlag } from "./command.ts";
 import { describeLog, emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
 import { entries, progress, report } from "./terminal.ts";
@@ -21,19 +22,22 @@ export function readVerifierKey(flags: Flags): string {
   return /^DAMPER_VERIFIER_KEY=(\S+)/m.exec(text)?.[1] ?? text;
 }
 
-/** Prints a fault. A missing key is no proof of tampering, so it does not exit as one. */
-export function reportFault(flags: Flags, fault: Fault): ExitCode {
-  if (fault.needsKey) {
+/** A missing key is no proof of tampering, so it does not exit as one. */
+function describeFault({ at, reason, needsKey }: Fault): Finding {
+  if (needsKey) {
     throw misuse(
-      `Cannot verify: ${fault.reason}. Set DAMPER_HMAC_KEY, with retired keys on later lines.`,
+      `Cannot verify: ${reason}. Set DAMPER_HMAC_KEY, with retired keys on later lines.`,
     );
   }
-  report(
-    flags,
-    { valid: false, brokenAt: fault.at, reason: fault.reason },
-    `BROKEN at seq ${fault.at}: ${fault.reason}`,
-  );
-  return 1;
+  const json = { valid: false, brokenAt: at, reason };
+  return { code: 1, json, line: `BROKEN at seq ${at}: ${reason}` };
+}
+
+/** Prints a fault. */
+export function reportFault(flags: Flags, fault: Fault): ExitCode {
+  const { code, json, line } = describeFault(fault);
+  report(flags, json, line);
+  return code;
 }
 
 /** Whether a log's bodies are left out. If one is, all are. */
@@ -44,6 +48,64 @@ async function lacksBodies(log: AuditLog): Promise<boolean> {
   return false;
 }
 
+async function examine(log: AuditLog, checkpoint: Checkpoint | undefined): Promise<Finding> {
+  const cursor = { ...START };
+  const bar = progress("Verified", (await log.status()).count);
+  let fault = await log.check(cursor, { onPage: () => bar.show(cursor.count) });
+  if (checkpoint && (!fault || fault.needsKey)) {
+    const { valid, brokenAt, reason } = await compareWithCheckpoint(log, checkpoint, {
+      onProgress: bar.show,
+    });
+    if (!valid) fault = { at: brokenAt, kind: "history", reason };
+  }
+  bar.clear();
+  if (checkpoint && fault?.needsKey) return await withoutKey(log, checkpoint);
+  if (fault) return describeFault(fault);
+  if (!cursor.count) throw emptyLog(log);
+  const { count, hash: headHash, keyId, first = 0, bodies } = cursor;
+  const parts = `${first ? ` from seq ${first} on, after a prune` : ""}${
+    bodies === "withheld" ? " WITHOUT THEIR BODIES" : ""
+  }`;
+  const held = checkpoint ? `, holding the checkpoint of ${entries(checkpoint.size)}` : "";
+  return {
+    code: 0,
+    json: {
+      valid: true,
+      count,
+      headHash,
+      keyed: !!keyId,
+      ...first && { first },
+      ...bodies === "withheld" && { bodies: false },
+      ...checkpoint && { checkpointSize: checkpoint.size },
+    },
+    line: `Valid: ${entries(count - first)}${parts}, ${keyId ? "keyed" : "not keyed"}${held}, in ${
+      describeLog(log)
+    }. Head ${headHash}`,
+  };
+}
+
+/** What a checkpoint alone says of a keyed log. */
+async function withoutKey(log: AuditLog, { size }: Checkpoint): Promise<Finding> {
+  const bare = await lacksBodies(log);
+  const unchecked = (await log.status()).count - size;
+  const rest = unchecked
+    ? ` The ${entries(unchecked)} after it cannot be checked without the HMAC key.`
+    : "";
+  return {
+    code: 0,
+    json: {
+      valid: true,
+      count: size,
+      checkpointSize: size,
+      unchecked,
+      ...bare && { bodies: false },
+    },
+    line: `Valid: the ${entries(size)} of the checkpoint${
+      bare ? ", WITHOUT THEIR BODIES" : ""
+    }.${rest}`,
+  };
+}
+
 export const verify: Command = {
   summary: "Check every entry of a log, and optionally that it holds a checkpoint.",
   usage: "[file.jsonl] [flags]",
@@ -51,71 +113,30 @@ export const verify: Command = {
     ...SOURCE_FLAGS,
     checkpoint: ["<path>", "A checkpoint that the log must start with"],
     ...VERIFIER_FLAG,
+    all: ["", "Every chain of the database. --checkpoint is then a folder"],
   },
   maxArguments: 1,
   examples: [
     "damper verify",
+    "damper verify --all",
     "damper verify audit.jsonl",
     "damper verify --checkpoint monday.txt --verifier-key log.pub",
   ],
   async run(flags, [path], use) {
-    const log = openLog(flags, use, path);
     const notePath = textFlag(flags, "checkpoint");
     if ((flags["verifier-key"] || flags.origin) && !notePath) {
       throw misuse("--verifier-key or --origin checks nothing without --checkpoint.");
     }
-    const checkpoint = notePath &&
-      await openCheckpoint(readText(notePath, "the checkpoint"), readVerifierKey(flags), {
-        origin: textFlag(flags, "origin"),
-      });
-    const cursor = { ...START };
-    const bar = progress("Verified", (await log.status()).count);
-    let fault = await log.check(cursor, { onPage: () => bar.show(cursor.count) });
-    if (checkpoint && (!fault || fault.needsKey)) {
-      const { valid, brokenAt, reason } = await compareWithCheckpoint(log, checkpoint, {
-        onProgress: bar.show,
-      });
-      if (!valid) fault = { at: brokenAt, kind: "history", reason };
-    }
-    bar.clear();
-    if (checkpoint && fault?.needsKey) {
-      const { size } = checkpoint;
-      const bare = await lacksBodies(log);
-      const unchecked = (await log.status()).count - size;
-      const rest = unchecked
-        ? ` The ${entries(unchecked)} after it cannot be checked without the HMAC key.`
-        : "";
-      report(
-        flags,
-        { valid: true, count: size, checkpointSize: size, unchecked, ...bare && { bodies: false } },
-        `Valid: the ${entries(size)} of the checkpoint${
-          bare ? ", WITHOUT THEIR BODIES" : ""
-        }.${rest}`,
-      );
-      return 0;
-    }
-    if (fault) return reportFault(flags, fault);
-    if (!cursor.count) throw emptyLog(log);
-    const { count, hash: headHash, keyId, first = 0, bodies } = cursor;
-    const parts = `${first ? ` from seq ${first} on, after a prune` : ""}${
-      bodies === "withheld" ? " WITHOUT THEIR BODIES" : ""
-    }`;
-    const held = checkpoint ? `, holding the checkpoint of ${entries(checkpoint.size)}` : "";
-    report(
-      flags,
-      {
-        valid: true,
-        count,
-        headHash,
-        keyed: !!keyId,
-        ...first && { first },
-        ...bodies === "withheld" && { bodies: false },
-        ...checkpoint && { checkpointSize: checkpoint.size },
-      },
-      `Valid: ${entries(count - first)}${parts}, ${keyId ? "keyed" : "not keyed"}${held}, in ${
-        describeLog(log)
-      }. Head ${headHash}`,
-    );
-    return 0;
+    const key = notePath && readVerifierKey(flags);
+    const work: ChainWork = async (log, note) => {
+      const origin = textFlag(flags, "origin");
+      const checkpoint = note === undefined ? note : await openCheckpoint(note, key!, { origin });
+      return await examine(log, checkpoint);
+    };
+    if (flags.all) return await forAllChains({ file: path, ...flags }, use, "checkpoint", work);
+    const log = openLog(flags, use, path);
+    const { code, json, line } = await work(log, notePath && readText(notePath, "the checkpoint"));
+    report(flags, json, line);
+    return code;
   },
 };

@@ -7,6 +7,7 @@ import { hash } from "node:crypto";
 import type { Conversation } from "../identity/context.ts";
 import type { Operations } from "../identity/operations.ts";
 import { type Address, rawAddress } from "../store/address.ts";
+import type { RecordReader } from "../store/assumptions.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Vouched } from "./targets.ts";
 
@@ -75,8 +76,11 @@ export class Conversations {
   }
 
   /** It shares its request with any other read that is asked for at the same time. */
-  async read(conversation: Conversation): Promise<ConversationState> {
-    const [exposure, vouched] = await this.#operations.ledger.records.snapshots([
+  async read(
+    conversation: Conversation,
+    reader: RecordReader = this.#operations.ledger.records,
+  ): Promise<ConversationState> {
+    const [exposure, vouched] = await reader.snapshots([
       exposureAt(conversation),
       vouchedAt(conversation),
     ]);

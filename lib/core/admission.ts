@@ -16,16 +16,21 @@ export interface Admission {
   charges: Charge[];
 }
 
+/** The verdict on a call that assumed something which has changed. It starts again, and reads. */
+export const STALE = { status: "stale" } as const;
+export type Stale = typeof STALE;
+
 /** Takes the claim, the approval and the budget, and records the intent: all of it, or none. */
 export async function admit(
   call: Call,
   switches: Switches,
   admission: Admission,
-): Promise<Admission | Refused | Replay> {
+): Promise<Admission | Refused | Replay | Stale> {
   const { claim, grant, charges } = admission;
   const { ledger } = call;
   const since = ledger.now();
-  const plan: Plan<Refused | Replay | Again> = (tx) => {
+  const plan: Plan<Refused | Replay | Again | Stale> = (tx) => {
+    if (call.assumptions?.holdIn(tx) === false) return STALE;
     const now = ledger.now();
     return checkSwitchesIn(tx, call, switches) ?? claim?.take(tx, now, call) ??
       grant?.spend(tx, now) ?? spend(tx, charges, now);
@@ -49,6 +54,7 @@ export async function admit(
   if (veto?.status === "again") {
     return await veto.first().then(() => admit(call, switches, admission));
   }
+  call.assumptions?.confirmed();
   if (veto?.status === "refused" && veto.gate === "limits") {
     call.retraction = { plan: (tx) => noteWrongClock(tx, charges, ledger.now()), persist: true };
   }

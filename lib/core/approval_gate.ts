@@ -265,6 +265,7 @@ async function open(
     actorId: ctx.actor.id,
     tool: tool.name,
     conversation: principal.conversation,
+    chain: ledger.member,
     callId: call.id,
     fingerprint: exact.fingerprint,
     slots: [callSlot(call)],

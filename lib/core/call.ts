@@ -12,6 +12,7 @@ import { LARGE_BYTES, logText, logView, slicedLogView } from "../redaction/log_v
 import type { Redactor } from "../redaction/redactors.ts";
 import { refusals, type Refused } from "../refusals.ts";
 import { abortable, deadline } from "../runtime/time.ts";
+import type { Assumptions } from "../store/assumptions.ts";
 import { canonical } from "../values/canonical.ts";
 import { type Exact, toExact } from "../values/exact.ts";
 import type { Json } from "../values/json.ts";
@@ -76,7 +77,7 @@ const NO_SCOPES: readonly string[] = Object.freeze([]);
 
 /** What is known of one call as it goes through the pipeline, and the entries that say so. */
 export class Call {
-  readonly id: string = crypto.randomUUID();
+  readonly id: string;
   readonly request: CallRequest;
   readonly tool: Tool;
   /** The step that is under way, for the entry if it throws. */
@@ -92,6 +93,8 @@ export class Call {
   spends?: string;
   /** Its conversation as the call found it, where containment is on. */
   conversationState?: Promise<ConversationState>;
+  /** Set if it may take its binding and its conversation from the cache. */
+  assumptions?: Assumptions;
   /** The switches, once it has asked for them. */
   switches?: Promise<SwitchList>;
   /** What its observed gates said, once `observing` has resolved. */
@@ -107,21 +110,37 @@ export class Call {
   retraction?: Change;
   /** Why the arguments cannot be used. The call is refused once it is known whose it is. */
   problem?: string;
-  readonly ledger: Ledger;
+  /** The default chain, until it is known whose call this is. */
+  ledger: Ledger;
   readonly #redactor: Redactor;
   /** Never handed out: every callback gets its own copy. */
   #args: unknown;
+  readonly #input: unknown;
+  readonly #firstLedger: Ledger;
   #plain!: Plain;
   #logged?: { args: Json | undefined };
   #exact?: Exact & { fingerprint: string };
 
-  constructor(request: CallRequest, ledger: Ledger, redaction: Redactor) {
+  constructor(
+    request: CallRequest,
+    ledger: Ledger,
+    redaction: Redactor,
+    id: string = crypto.randomUUID(),
+  ) {
+    this.id = id;
     this.request = request;
     this.tool = request.tool;
     this.approvalRef = request.resumes?.ref;
-    this.ledger = ledger;
+    this.ledger = this.#firstLedger = ledger;
     this.#redactor = request.tool.redact ?? redaction;
     this.setArgs(request.input);
+    this.#input = this.#args;
+  }
+
+  /** The same call from its start, with the arguments as they were then. */
+  anew(): Call {
+    const input = this.#input ?? this.request.input;
+    return new Call({ ...this.request, input }, this.#firstLedger, this.#redactor, this.id);
   }
 
   /** Takes a private copy at once, so that what is checked is what runs and what is logged. */

@@ -17,7 +17,7 @@ export interface Containment {
 /** Starts to read a call's conversation. */
 export function readConversation(call: Call, { conversations }: Containment): void {
   const { conversation } = call.request.principal;
-  call.conversationState = conversation && conversations.read(conversation);
+  call.conversationState = conversation && conversations.read(conversation, call.assumptions);
   call.conversationState?.catch(() => {});
 }
 

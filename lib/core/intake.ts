@@ -26,7 +26,8 @@ export async function expose(core: Core, principal: Principal, exposure: Exposur
     containment: "exposed" as const,
     args: { source: exposure.source },
   };
-  await operations.ledger.commit(operations.entry("damper.input", owner ?? UNKNOWN, fields), {
+  const ledger = owner ? operations.chains.ofOrHome(owner) : operations.ledger;
+  await ledger.commit(operations.entry("damper.input", owner ?? UNKNOWN, fields), {
     plan: (tx) => containment!.conversations.expose(tx, conversation, exposure),
     persist: true,
   });

@@ -1,37 +1,30 @@
 // What an operator's tools can do with a governor, beyond its own methods.
-import { handOver } from "../approvals/migration.ts";
-import { Requests } from "../approvals/requests.ts";
-import { startSuccessor } from "../audit/recover.ts";
-import { Operations } from "../identity/operations.ts";
-import { type Address, address, type Stored } from "../store/address.ts";
+import { findHomes } from "../audit/directory.ts";
+import type { AuditLog } from "../audit/log.ts";
+import { address, type Stored } from "../store/address.ts";
 import { Core } from "./core.ts";
 
 /** Whatever is derived is worked out again after this long. */
 const LIFE_MS = 7 * 24 * 3_600_000;
 
-/**
- * After a break, starts a new chain with a link to the old, and gives it the old one's requests and
- * claims. The old entries stay as they were found.
- *
- * @param gov A governor on the broken chain.
- * @param to The new chain's name.
- * @param by Who does it, for the record.
- * @returns The number of records that were moved.
- * @throws {GovernanceConfigError} If `to` is in use, or the key is missing.
- */
-export async function recoverChain(gov: object, to: string, by: string): Promise<number> {
-  const { ledger, redaction, approval } = Core.of(gov).services;
-  const next = await startSuccessor(ledger, to, by);
-  const requests = await handOver(approval.requests, new Requests(new Operations(next, redaction)));
-  const isOwn = ledger.ownership();
-  // These name the old chain in their address, and the new one has made its own.
-  const isIndex = ({ id }: Address): boolean =>
-    /^(?:job|slot|quota|waiting|sweep|dashboard)\n/.test(id);
-  return requests +
-    await ledger.database.rewrite({
-      chain: to,
-      select: (at, found) => !isIndex(at) && isOwn(at, found),
-    });
+/** The chains that share a governor's state, by their names in the database. */
+export interface TenantChains {
+  /** All but the default, or only those that have entries of one tenant. */
+  names(tenantId?: string): AsyncIterable<string>;
+  /** Whether there is one of this name. */
+  has(name: string): Promise<boolean>;
+  /** One of them. */
+  log(name: string): AuditLog;
+}
+
+/** A governor's other chains. It needs neither the function that chose them nor their key. */
+export function tenantChains(gov: object): TenantChains {
+  const { chains, ledger: { database, chain } } = Core.of(gov).services;
+  return {
+    names: (tenantId) => chains.names(tenantId),
+    has: async (name) => (await findHomes(database.connection, name)).get(name) === chain,
+    log: (name) => chains.named(name).log,
+  };
 }
 
 /** Values that a tool works out from one chain, and leaves for its next process. */
@@ -47,14 +40,15 @@ export interface DerivedState {
 }
 
 /** A place for derived values. With a key they are encrypted, so they cannot be forged. */
-export function derivedState(gov: object): DerivedState {
-  const { ledger } = Core.of(gov).services;
+export function derivedState(gov: object, chain?: string): DerivedState {
+  const ledger = Core.of(gov).services.chains.named(chain);
+  const name = ledger.member ?? ledger.chain;
   return {
-    load: <T extends Stored>(name: string) =>
-      ledger.records.read(address<T>("dashboard", ledger.chain, name)).catch(() => undefined),
-    async save<T extends Stored>(name: string, value: T, mayReplace: (stored?: T) => boolean) {
+    load: <T extends Stored>(part: string) =>
+      ledger.records.read(address<T>("dashboard", name, part)).catch(() => undefined),
+    async save<T extends Stored>(part: string, value: T, mayReplace: (stored?: T) => boolean) {
       if (!ledger.log.hasKey((await ledger.log.status()).keyId)) return false;
-      const at = address<T>("dashboard", ledger.chain, name);
+      const at = address<T>("dashboard", name, part);
       const write = await ledger.stage(at, { ...value, expiresAt: Date.now() + LIFE_MS });
       return !await ledger.commit(undefined, {
         plan: (tx) => mayReplace(tx.peek(at)) ? tx.put(write) : "kept",

@@ -1,12 +1,15 @@
 import type { Demand } from "../approvals/policy.ts";
+import type { Chains } from "../audit/chains.ts";
 import type { Ledger } from "../audit/ledger.ts";
 import { AuditUnavailableError, GovernanceError, isGovernanceDenial } from "../errors.ts";
 import { Claim, type Replay } from "../idempotency/claim.ts";
+import type { TrustedContext } from "../identity/context.ts";
 import type { Switches } from "../limits/switches.ts";
 import type { Redactor } from "../redaction/redactors.ts";
 import { AbortedError, refusals, refuse, type Refused } from "../refusals.ts";
+import { Assumptions } from "../store/assumptions.ts";
 import { errorMessage } from "../values/thrown.ts";
-import { type Admission, admit } from "./admission.ts";
+import { type Admission, admit, STALE, type Stale } from "./admission.ts";
 import { type ApprovalSettings, askPolicy, checkApproval } from "./approval_gate.ts";
 import type { TrustedSources } from "./authorize.ts";
 import { Call, type CallRequest, type CallResult, type Pending } from "./call.ts";
@@ -24,10 +27,13 @@ import { observe } from "./observed.ts";
 import type { Outcomes } from "./outcomes.ts";
 import type { RbacAdapter } from "./roles.ts";
 import { checkSwitches, needsEarlyCheck, readSwitches } from "./switch_gate.ts";
+import type { Tool } from "./tool.ts";
 
 /** What every call shares. */
 export interface Services {
+  /** The default chain. */
   ledger: Ledger;
+  chains: Chains<TrustedContext>;
   redaction: Redactor;
   rbac: RbacAdapter;
   sources: TrustedSources;
@@ -36,41 +42,76 @@ export interface Services {
   containment?: Containment;
   switches: Switches;
   /** Set by telemetry. It is given each call, and the way to run it. */
-  trace?: (call: Call, run: () => Promise<CallResult>) => Promise<CallResult>;
+  trace?: (call: Call, run: () => Promise<Ended>) => Promise<CallResult>;
   /** The ids of the calls that are under way in this process. */
   running: Set<string>;
 }
 
+/** A call at its end. */
+export interface Ended {
+  call: Call;
+  result: CallResult;
+}
+
+/** With more calls than this under way, none assumes anything. */
+const MAX_ASSUMING = 12;
 const NOTHING_TO_ASK: CallResult = { status: "completed", output: undefined };
 
 /** The one way that any call runs. It never rejects, and its result is on the record. */
-export function runCall(services: Services, request: CallRequest): Promise<CallResult> {
-  const call = new Call(request, services.ledger, services.redaction);
-  return services.trace && !request.onlyAsks
-    ? services.trace(call, () => run(call, services))
-    : run(call, services);
-}
-
-async function run(call: Call, services: Services): Promise<CallResult> {
-  const { running } = services;
-  const { onlyAsks } = call.request;
+export async function runCall(services: Services, request: CallRequest): Promise<CallResult> {
+  const { running, trace, chains, redaction } = services;
+  const call = new Call(request, chains.named(request.resumes?.chain), redaction);
   running.add(call.id);
   try {
-    let verdict;
-    try {
-      verdict = await decide(call, services);
-      if (onlyAsks) return verdict.status === "pending" ? verdict : NOTHING_TO_ASK;
-      if (call.observing && verdict.status !== "admitted") await call.observing;
-      if (verdict.status === "replay") verdict = await replay(call, services, verdict);
-    } catch (cause) {
-      if (onlyAsks) return NOTHING_TO_ASK;
-      verdict = faultVerdict(call, cause);
-    }
-    if (verdict.status === "admitted") return await execute(call, services, verdict);
-    return verdict.status === "refused" ? await recordRefusal(call, verdict) : verdict;
+    return trace && !request.onlyAsks
+      ? await trace(call, () => run(call, services))
+      : (await run(call, services)).result;
   } finally {
     running.delete(call.id);
   }
+}
+
+async function run(call: Call, services: Services, mayAssume = true): Promise<Ended> {
+  if (mayAssume && canAssume(call, services)) {
+    call.assumptions = new Assumptions(call.ledger.records);
+  }
+  const { assumptions } = call;
+  let verdict;
+  try {
+    verdict = await decide(call, services);
+  } catch (cause) {
+    verdict = faultVerdict(call, cause);
+  }
+  try {
+    // A refusal counts only on what is so now. A store that has just failed is not asked again.
+    const isInDoubt = verdict.status === "refused" && verdict.error.code !== "audit_unavailable";
+    if (assumptions && isInDoubt && !await assumptions.hold()) verdict = STALE;
+    if (verdict.status === "stale") return await run(call.anew(), services, false);
+    if (call.request.onlyAsks) {
+      return { call, result: verdict.status === "pending" ? verdict : NOTHING_TO_ASK };
+    }
+    if (call.observing && verdict.status !== "admitted") await call.observing;
+    if (verdict.status === "replay") verdict = await replay(call, services, verdict);
+  } catch (cause) {
+    verdict = faultVerdict(call, cause);
+  }
+  const result = verdict.status === "admitted"
+    ? await execute(call, services, verdict)
+    : verdict.status === "refused"
+    ? await recordRefusal(call, verdict)
+    : verdict;
+  return { call, result };
+}
+
+/** Whether a commit comes before the handler, and so can check what the call has assumed. */
+const hasIntent = ({ sideEffect, idempotency, limits }: Tool): boolean =>
+  !!(sideEffect || idempotency || limits?.length);
+
+/** A busy process reads instead: its calls share that round trip, and its commits are short of checks. */
+function canAssume({ tool, request }: Call, { running, ledger }: Services): boolean {
+  return !!request.principal.conversation && !request.onlyAsks && hasIntent(tool) &&
+    running.size <= MAX_ASSUMING &&
+    ledger.database.hasChecksToSpare;
 }
 
 /** What the gates say of a call. */
@@ -106,7 +147,8 @@ export function startReads(call: Call, services: Services, needsSwitches: boolea
 export async function checkGates(call: Call, services: Services): Promise<Refused | undefined> {
   const { tool, request } = call;
   const { switches } = services;
-  call.ctx = await call.bounded(request.principal.identify(), request.signal);
+  call.ctx = await call.bounded(request.principal.identify(call.assumptions), request.signal);
+  if (!request.resumes) call.ledger = services.chains.of(call.ctx);
   return checkHost(call) ??
     (needsEarlyCheck(call, switches) ? await checkSwitches(call, switches) : undefined) ??
     await checkArguments(call) ??
@@ -119,13 +161,12 @@ export async function checkGates(call: Call, services: Services): Promise<Refuse
 async function decide(
   call: Call,
   services: Services,
-): Promise<Admission | Refused | Replay | Pending> {
-  const { tool, request, ledger } = call;
+): Promise<Admission | Refused | Replay | Pending | Stale> {
+  const { tool, request } = call;
   const { containment, approval, switches } = services;
-  const hasIntent = tool.sideEffect || tool.idempotency || tool.limits?.length;
   // A resumed call spends its approval whatever the policy says by now, or it could run twice.
   const spendsRequest = request.resumes || request.isAnswered;
-  startReads(call, services, !hasIntent);
+  startReads(call, services, !hasIntent(tool));
   const refused = await checkGates(call, services);
   if (refused) return refused;
   if (call.isLarge) await call.prepareLog();
@@ -137,12 +178,18 @@ async function decide(
   if (request.onlyAsks && !demand) return { status: "admitted", charges: [] };
   if (tool.observe) await observe(call, services);
   const mayEndEarly = demand || spendsRequest || request.attempt;
-  const off = mayEndEarly && await checkSwitches(call, switches);
-  if (off) return off;
+  if (mayEndEarly) {
+    const [off, isCurrent] = await Promise.all([
+      checkSwitches(call, switches),
+      call.assumptions?.hold(),
+    ]);
+    if (isCurrent === false) return STALE;
+    if (off) return off;
+  }
   // The intent's commit finds out whether the key is taken. It must be known sooner only because a
   // replay is not sent for approval, and a durable call may be its own recovery.
   if (claim && mayEndEarly) {
-    const taken = await claim.lookAhead(ledger.records, services.running);
+    const taken = await claim.lookAhead(call.ledger.records, services.running);
     if (taken) return taken;
   }
   if (claim?.recovered) {
@@ -190,6 +237,7 @@ export async function prepareClaim(call: Call, { approval: { role } }: Services)
     role,
     ttlMs: tool.idempotency!.ttlMs,
     attempt,
+    chain: call.ledger.member,
     conversation: request.principal.conversation,
   };
   return new Claim({ tenantId, tool: tool.name, key }, claimant, tool);

@@ -22,6 +22,8 @@ export interface Claimant {
   ttlMs?: number;
   /** A durable call's token, by which its recovery knows its own claim. */
   attempt?: string;
+  /** Where its entries go, if not to the default chain. */
+  chain?: string;
   conversation?: Conversation;
 }
 

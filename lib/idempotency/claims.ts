@@ -31,6 +31,8 @@ export interface HeldClaim {
   conversation?: Conversation;
   /** The call's id in the log. */
   callId: string;
+  /** The chain that has its entries, if that is not the default. */
+  chain?: string;
   /** The role that may settle it. */
   role: string;
   /** When the call started, in ISO 8601. */
@@ -112,6 +114,7 @@ export function createClaims(
       startedAt = 0,
       conversation,
       error,
+      chain,
     } = claim ?? {};
     return {
       id: Buffer.from(JSON.stringify([callId, ...splitAddress(at).slice(1)])).toString("base64url"),
@@ -121,6 +124,7 @@ export function createClaims(
       role,
       ...conversation && { conversation },
       ...error && { error },
+      ...chain && { chain },
       startedAt: new Date(startedAt).toISOString(),
       cause: !claim ? "damaged" : claim.state === "held" ? "error" : "stale",
       mayBeRunning: claim?.state !== "held" || !!claim.isAbort,
@@ -196,7 +200,9 @@ export function createClaims(
           args,
           detail: reason,
         });
-        const veto = await ledger.commit(entry, {
+        const { chains } = operations;
+        const own = claim.cause === "damaged" ? await chains.find(by) : chains.named(claim.chain);
+        const veto = await own.commit(entry, {
           plan(tx) {
             if (tx.snapshot(at).version !== version) return "changed";
             settleClaim(tx, at, done, ledger.now());

@@ -1,5 +1,8 @@
 import { AccessDeniedError } from "../errors.ts";
 import { type Address, address } from "../store/address.ts";
+import type { RecordReader } from "../store/assumptions.ts";
+import type { Snapshot } from "../store/record_cache.ts";
+import { valueOrThrow } from "../store/records.ts";
 import type { Plan } from "../store/transaction.ts";
 import { canonical } from "../values/canonical.ts";
 import type { Json, JsonObject } from "../values/json.ts";
@@ -19,6 +22,8 @@ interface Binding {
   actorId: string;
   tenantId: string;
   context: Json;
+  /** Where its entries go, if not to the default chain. */
+  chain?: string;
 }
 
 const bindingAt = ({ agent, id }: Conversation): Address<Binding> => address("binding", agent, id);
@@ -35,18 +40,27 @@ export class Bindings {
     this.#operations = operations;
   }
 
-  async read(conversation: Conversation): Promise<TrustedContext | undefined> {
-    const binding = await this.#operations.ledger.records.read(bindingAt(conversation));
+  /** That a conversation has no binding is never taken from `reader`, which may be a cache. */
+  async read(
+    conversation: Conversation,
+    reader?: RecordReader,
+  ): Promise<TrustedContext | undefined> {
+    const at = bindingAt(conversation);
+    const { records } = this.#operations.ledger;
+    const [found] = await (reader && records.cache.get(at).value ? reader : records).snapshots([
+      at,
+    ]);
+    const binding = valueOrThrow(found as Snapshot<Binding>);
     return binding && restoreContext(binding.context);
   }
 
   /** Binds, or renews for the same actor. With `renewOnly`, it does not outrun an `unbind`. */
   bind(conversation: Conversation, context: TrustedContext, renewOnly = false): Promise<void> {
-    const { ledger } = this.#operations;
+    const ledger = this.#operations.chains.of(context);
     const at = bindingAt(conversation);
     const about = { conversation: conversationLabel(conversation) };
     const { actor: { id: actorId, roles }, tenantId, scopes = [] } = context;
-    const binding = { actorId, tenantId, context: storeContext(context) };
+    const binding = { actorId, tenantId, context: storeContext(context), chain: ledger.member };
     return this.#operations.attempt(TOOL, context, about, async () => {
       while (true) {
         const before = await ledger.records.read(at);
@@ -74,12 +88,12 @@ export class Bindings {
     while (true) {
       const [{ version, value }] = await ledger.records.snapshots([at]);
       if (version === null) return;
-      const { actorId: id = "unknown", tenantId = "unknown" } = value as Binding ?? {};
+      const { actorId: id = "unknown", tenantId = "unknown", chain } = value as Binding ?? {};
       const fields = { conversation: conversationLabel(conversation), args: { action: "unbind" } };
       const entry = this.#operations.entry(TOOL, { actor: { id, roles: [] }, tenantId }, fields);
       const plan: Plan<"changed"> = (tx) =>
         tx.snapshot(at).version === version ? tx.delete(at) : "changed";
-      if (!await ledger.commit(entry, { plan })) return;
+      if (!await this.#operations.chains.named(chain).commit(entry, { plan })) return;
     }
   }
 }

@@ -122,3 +122,8 @@ export function parseConversationLabel(label: string): Conversation | undefined 
   const [, agent, id] = /^([^/]+)\/(.+)$/s.exec(label) ?? [];
   return id ? { agent, id } : undefined;
 }
+
+/** Whether an entry's `tenantId` is no tenant's: an operator's act, or Damper's own upkeep. */
+export function isNobodys(tenantId: unknown): boolean {
+  return tenantId === EVERY_TENANT || tenantId === "damper";
+}

@@ -2,14 +2,15 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { GovernanceConfigError } from "../errors.ts";
 import { refusals } from "../refusals.ts";
 import { processWide } from "../runtime/process_wide.ts";
+import type { RecordReader } from "../store/assumptions.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { Bindings } from "./bindings.ts";
 import { type Conversation, freezeContext, type TrustedContext } from "./context.ts";
 
 /** Who calls are made for. */
 export interface Principal {
-  /** The present context. Throws `missing_context` if there is none. */
-  identify(): TrustedContext | Promise<TrustedContext>;
+  /** The present context. Throws `missing_context` if there is none. A binding is read through `reader`. */
+  identify(reader?: RecordReader): TrustedContext | Promise<TrustedContext>;
   /** The context, where it is fixed. */
   context?: TrustedContext;
   conversation?: Conversation;
@@ -127,15 +128,18 @@ export class Identity {
 
   /** The principal of a call that an agent makes. It never reads what `gov.run` set. */
   ofConversation(conversation: Conversation | undefined): Principal {
-    const identify = async (): Promise<TrustedContext> =>
-      await this.lookUp(conversation) ?? this.#refuse(conversation);
+    const identify = async (reader?: RecordReader): Promise<TrustedContext> =>
+      await this.lookUp(conversation, reader) ?? this.#refuse(conversation);
     return { identify, conversation, isLookedUp: true };
   }
 
   /** A conversation's present context, if it has one. */
-  async lookUp(conversation: Conversation | undefined): Promise<TrustedContext | undefined> {
+  async lookUp(
+    conversation: Conversation | undefined,
+    reader?: RecordReader,
+  ): Promise<TrustedContext | undefined> {
     if (this.#fixed || !conversation) return this.#fixed;
-    if (this.bindings) return await this.bindings.read(conversation);
+    if (this.bindings) return await this.bindings.read(conversation, reader);
     let context;
     try {
       context = await this.#resolver!({ ...conversation });

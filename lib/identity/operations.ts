@@ -1,3 +1,4 @@
+import { Chains } from "../audit/chains.ts";
 import type { AuditInput } from "../audit/entry.ts";
 import type { Ledger } from "../audit/ledger.ts";
 import { AccessDeniedError, type GovernanceError, isGovernanceDenial } from "../errors.ts";
@@ -20,10 +21,17 @@ export function requireAdmin(by: TrustedContext, tenantId: string = by.tenantId)
 
 /** Records what people do to the state, such as deciding and settling, and what they are refused. */
 export class Operations {
+  /** The default chain. */
   readonly ledger: Ledger;
+  readonly chains: Chains<TrustedContext>;
   readonly #redaction: Redactor;
 
-  constructor(ledger: Ledger, redaction: Redactor) {
+  constructor(
+    ledger: Ledger,
+    redaction: Redactor,
+    chooseChain?: (context: TrustedContext) => string,
+  ) {
+    this.chains = new Chains(ledger, chooseChain);
     this.ledger = ledger;
     this.#redaction = redaction;
   }
@@ -50,14 +58,15 @@ export class Operations {
     }
   }
 
-  /** Stores an act's entry with its change. If the plan declines, its error is thrown. */
+  /** Stores an act's entry, on the chain of `by`, with its change. If the plan declines, its error is thrown. */
   async commit(
     tool: string,
     by: TrustedContext,
     fields: Partial<AuditInput>,
     plan?: Plan<GovernanceError>,
   ): Promise<void> {
-    const veto = await this.ledger.commit(this.entry(tool, by, fields), { plan });
+    const ledger = await this.chains.find(by);
+    const veto = await ledger.commit(this.entry(tool, by, fields), { plan });
     if (veto) throw veto;
   }
 

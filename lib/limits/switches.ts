@@ -180,7 +180,6 @@ export async function moveSwitch(
   selector: SwitchSelector,
   act: SwitchAct,
 ): Promise<boolean> {
-  const { ledger } = operations;
   const { reason } = is.parseOptions(action, ACT, act);
   const by = freezeContext(act.by);
   const { locked, ...named } = checkSelector(action, selector, by);
@@ -188,10 +187,9 @@ export async function moveSwitch(
   const args = { action, ...named };
   return await operations.attempt(TOOL, by, { args }, async () => {
     requireAdmin(by, named.tenantId);
-    const entry = operations.entry(TOOL, { ...by, tenantId: named.tenantId }, {
-      args,
-      detail: reason,
-    });
+    const inTenant = { ...by, tenantId: named.tenantId };
+    const ledger = await operations.chains.find(inTenant);
+    const entry = operations.entry(TOOL, inTenant, { args, detail: reason });
     const record = {
       ...named,
       by: by.actor.id,

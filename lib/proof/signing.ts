@@ -4,7 +4,6 @@ import { UNKEYED } from "../audit/keyring.ts";
 import { type AuditLog, internals } from "../audit/log.ts";
 import { type Cursor, START } from "../audit/verifier.ts";
 import { GovernanceConfigError, ProofError } from "../errors.ts";
-import { deadline, every, printFailure } from "../runtime/time.ts";
 import * as is from "../values/options.ts";
 import {
   type Checkpoint,
@@ -120,50 +119,4 @@ async function resume(
   const key = parsed && matchingKey(parsed, internals(log).appender.keyring, UNKEYED);
   if (!key || !sameNode(tree.root(), last.root)) return;
   return { tree, cursor: { count: last.size, hash: parsed.header.hash, keyId: key.id } };
-}
-
-/** The `checkpoints` option of `govern()`. */
-export interface CheckpointSchedule {
-  /** From `generateSigningKeys`, or `damper keygen`. */
-  signingKey: string;
-  /** Takes each new checkpoint somewhere that those who can write the log cannot. */
-  onCheckpoint(checkpoint: string): unknown;
-  /** The last checkpoint that was handed over, which the log must extend even after a restart. */
-  previous?: string;
-  /**
-   * How often to look for new entries.
-   * @default {300000}
-   */
-  everyMs?: number;
-}
-
-/** Makes checkpoints while `isUsed()` and the log grows. Stopping makes a last one. */
-export function scheduleCheckpoints(
-  log: AuditLog,
-  schedule: CheckpointSchedule,
-  isUsed: () => boolean,
-  deadlineMs: number,
-): () => Promise<void> {
-  const required = { signingKey: is.text, onCheckpoint: is.callback };
-  is.parseOptions(
-    "checkpoints",
-    is.fields({ previous: is.text, everyMs: is.positive }, required),
-    schedule,
-  );
-  const { signingKey, onCheckpoint, everyMs = 5 * 60_000 } = schedule;
-  createSigner(signingKey);
-  let { previous } = schedule;
-  let handedOver: string | undefined;
-  async function make(): Promise<void> {
-    if (!isUsed() || !(previous || (await log.status()).count)) return;
-    const note = previous = await createCheckpoint(log, {
-      signingKey,
-      previous,
-      incremental: true,
-    });
-    if (note !== handedOver) await deadline(Promise.resolve(onCheckpoint(note)), deadlineMs);
-    handedOver = note;
-  }
-  const timer = every(everyMs, "making a checkpoint", make, { keepsAlive: false });
-  return () => timer.stop().then(make).catch(printFailure("making a checkpoint"));
 }

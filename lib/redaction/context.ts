@@ -32,14 +32,16 @@ export function isPersonal(name: string, object: JsonObject, parent: string): bo
 
 /** How far from a field in JSON text its neighbours are looked for. */
 const NEARBY = 400;
+const INNER = /\{[^{}]*\}/g;
 
 /** The same for JSON that is written out in a text, as MCP servers answer. */
 export const NAME_IN_JSON: Detector = {
-  needs: { oneOf: "{" },
+  needs: { oneOf: ":" },
   pattern: /"(name|line[123])(\\{0,3}"): ?\2([^"\\]{1,120})(?=\2)/g,
   locate(match, text) {
     // Objects inside this one are taken out, so the nearest braces are its own.
-    const flat = (part: string): string => part.replace(/\{[^{}]*\}/g, "");
+    const flat = (part: string): string =>
+      part.replace(INNER, "").replace(INNER, "").replace(INNER, "");
     const before = flat(text.slice(Math.max(0, match.index - NEARBY), match.index));
     const open = before.lastIndexOf("{");
     const own = before.slice(open + 1) + flat(text.substr(match.index, NEARBY)).split("}", 1)[0];

@@ -2,11 +2,12 @@
 // encrypted stays so, and no key is needed.
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
+import { listedChain } from "../audit/directory.ts";
 import { KvLayout, listChains } from "../audit/kv_layout.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import { writeNewFile } from "../runtime/files.ts";
 import type { KvSource } from "../runtime/kv.ts";
-import { address, rangeUnder } from "../store/address.ts";
+import { address, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
 import { chunkKeys, fromPointer } from "../store/chunks.ts";
 import type { Connection } from "../store/connection.ts";
 import { Database } from "../store/database.ts";
@@ -63,12 +64,14 @@ class Reader {
     yield checkpoint.flat();
   }
 
-  async *state(): AsyncGenerator<Item[]> {
+  /** The directory lists only `chains`. One that has begun since they were read is not in the backup. */
+  async *state(chains: Record<string, number>): AsyncGenerator<Item[]> {
     for (const table of FIRST_TABLES) yield* this.range(rangeUnder(address(table)));
-    yield* this.range(
-      rangeUnder(),
-      ({ key }) => !FIRST_TABLES.includes(String(key[1]).split("\n", 1)[0]),
-    );
+    yield* this.range(rangeUnder(), ({ key }) => {
+      const at = rawAddress(String(key[1]));
+      const listed = listedChain(at);
+      return listed ? chains[listed] > 0 : !FIRST_TABLES.includes(splitAddress(at)[0]);
+    });
   }
 
   /** The items of a range, each large one after its chunks. */
@@ -117,7 +120,10 @@ export async function backUp(
       const digest = createHash("sha256");
       write(`${BACKUP_HEADER}\n`);
       for (
-        const pages of [...names.map((name) => reader.chain(name, summary.chains)), reader.state()]
+        const pages of [
+          ...names.map((name) => reader.chain(name, summary.chains)),
+          reader.state(summary.chains),
+        ]
       ) {
         for await (const page of pages) {
           const text = page.map(({ key, value }) =>

@@ -22,9 +22,13 @@ export class Findings {
   /** Those that match, and fail their hash. Erasing one would hide that. */
   readonly broken: number[] = [];
   /** The ids of the calls, requests and conversations that they belong to. */
-  readonly ids: Set<string> = new Set();
+  readonly ids: Set<string>;
   /** Where the scan has come to. */
   count = 0;
+
+  constructor(ids: Set<string> = new Set()) {
+    this.ids = ids;
+  }
 
   /** Scans on to the log's end. Entries of the requests in `refs` are taken too. */
   async scan(

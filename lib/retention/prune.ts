@@ -8,12 +8,12 @@ import { type AuditLog, internals } from "../audit/log.ts";
 import { START } from "../audit/verifier.ts";
 import { PRUNE_HINT, PRUNE_TOOL } from "../audit/vouchers.ts";
 import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
-import { freezeContext } from "../identity/context.ts";
+import { freezeContext, isNobodys, type TrustedContext } from "../identity/context.ts";
 import { type Operations, requireAdmin } from "../identity/operations.ts";
 import { LogTree } from "../proof/log_tree.ts";
 import { writeNewFile } from "../runtime/files.ts";
 import * as is from "../values/options.ts";
-import { dropDerived, REMOVAL, type RemovalOptions, requireKvLog } from "./erase.ts";
+import { dropDerived, REMOVAL, type RemovalOptions, requireChain, requireKvLog } from "./erase.ts";
 import { DATE } from "./selection.ts";
 
 /** Options of `gov.prune`. */
@@ -34,10 +34,18 @@ export interface PruneReport {
   recordedAt?: number;
 }
 
+const SELECTOR = is.fields({ chain: is.text }, { before: DATE });
+
 /** The position of the first entry from `from` on that is not older than `before`. */
-async function findCut(log: AuditLog, from: number, before: Date): Promise<number> {
-  for await (const { seq, ts } of log.stream({ from })) {
+async function findCut(
+  log: AuditLog,
+  from: number,
+  before: Date,
+  by: TrustedContext,
+): Promise<number> {
+  for await (const { seq, ts, tenantId } of log.stream({ from })) {
     if (!(Date.parse(ts) < +before)) break;
+    if (!isNobodys(tenantId)) requireAdmin(by, tenantId);
     from = seq + 1;
   }
   return from;
@@ -64,8 +72,16 @@ async function dropEntries(
   count: number,
   onProgress?: (count: number) => void,
 ): Promise<void> {
-  const { layout, database, cache } = internals(log).driver as KvDriver;
-  await cache.set(PRUNE_HINT, Buffer.from(`${seq}`));
+  const { driver, vouchers } = internals(log);
+  const { layout, database } = driver as KvDriver;
+  // Of two prunes at once, the hint must end up naming the one that goes further.
+  const key = layout.key("proof", PRUNE_HINT);
+  for (let isSet = false; !isSet;) {
+    const [{ version }] = await layout.connection.retry((store) => store.get([key]));
+    const hint = { checks: [{ key, version }], writes: [{ key, value: Buffer.from(`${seq}`) }] };
+    isSet = !!await vouchers.lastPrune(count) ||
+      !!await layout.connection.retry((store) => store.commit(hint));
+  }
   for await (const page of layout.connection.pages(layout.range(0, count), 500)) {
     await database.deleteItems(page);
     if (page.length) onProgress?.(Number(page.at(-1)!.key[3]) + 1);
@@ -75,19 +91,20 @@ async function dropEntries(
 /** Drops the entries from before a time, on the record. */
 export async function prune(
   operations: Operations,
-  selector: { before: Date },
+  selector: { before: Date; chain?: string },
   options: PruneOptions,
 ): Promise<PruneReport> {
-  const { ledger, ledger: { log } } = operations;
-  const { before } = is.parseOptions("prune", is.fields({}, { before: DATE }), selector);
+  const { before, chain } = is.parseOptions("prune", SELECTOR, selector);
   const { reason, dryRun, archive, onProgress } = is.parseOptions(
     "prune",
     is.fields({ ...REMOVAL, archive: is.text }, { by: is.object }),
     options,
   );
   const by = freezeContext(options.by);
-  requireKvLog(ledger, "pruned");
+  requireKvLog(operations.ledger, "pruned");
   await operations.attempt(PRUNE_TOOL, by, {}, () => Promise.resolve(requireAdmin(by)));
+  const ledger = await requireChain(operations.chains, chain);
+  const { log } = ledger;
 
   const { vouchers, driver } = internals(log);
   const earlier = await vouchers.lastPrune();
@@ -97,7 +114,7 @@ export async function prune(
     if (!dryRun) await dropEntries(log, earlier!.header.seq, from);
     return { count: from - seq, first: from, isResumed: true, recordedAt: earlier!.header.seq };
   }
-  const count = await findCut(log, from, before);
+  const count = await operations.attempt(PRUNE_TOOL, by, {}, () => findCut(log, from, before, by));
   if (dryRun || count === from) return { count: count - from, first: count };
 
   // The tiles stay, so that later checkpoints can be proved to extend earlier ones.

@@ -9,7 +9,7 @@ import type { KvSource } from "../runtime/kv.ts";
 import { DEFAULT_DEADLINE_MS } from "../runtime/time.ts";
 import { rangeUnder } from "../store/address.ts";
 import { Connection, FORMAT_WRITE, RESTORING } from "../store/connection.ts";
-import { openDenoKv } from "../store/deno_kv.ts";
+import { openStore } from "../store/open.ts";
 import type { Commit, Key } from "../store/store.ts";
 import { BACKUP_HEADER, type BackupSummary } from "./backup.ts";
 
@@ -53,7 +53,7 @@ export async function restore(
   onProgress?: (keys: number, total: number) => void,
 ): Promise<BackupSummary> {
   const { sha256, ...summary } = await readBackup(path);
-  const connection = new Connection(() => openDenoKv(kv), DEFAULT_DEADLINE_MS);
+  const connection = new Connection(() => openStore(kv), DEFAULT_DEADLINE_MS);
   connection.isRestoring = true;
   const { key } = FORMAT_WRITE;
   const mark = Buffer.concat([Buffer.of(RESTORING), Buffer.from(sha256)]);

@@ -26,6 +26,8 @@ export interface EraseSelector {
   before?: Date;
   /** These entries. */
   seqs?: readonly number[];
+  /** The `chain` of the log that `seqs` are in, if it is not the default. */
+  chain?: string;
 }
 
 /** The schema of a time that was given as a `Date`. */
@@ -43,6 +45,7 @@ const SELECTOR = is.fields({
     (text) => typeof text === "string" && text.trim().length >= 3,
   ),
   before: DATE,
+  chain: is.text,
   seqs: v.array(
     is.when("a seq", (seq) => Number.isSafeInteger(seq) && Number(seq) >= 0),
     "a list of seqs",
@@ -91,6 +94,9 @@ export class Selection {
       throw new GovernanceConfigError(
         `erase: ${problem}. Give actorId, conversation, contains, before or seqs.`,
       );
+    }
+    if (rest.chain && !rest.seqs) {
+      throw new GovernanceConfigError('erase: "chain" goes with "seqs". Narrow it by "tenantId".');
     }
     requireAdmin(by, tenantId);
     const { actorId, conversation, contains, seqs } = this.selector = selector;

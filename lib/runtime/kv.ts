@@ -2,9 +2,10 @@
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { GovernanceConfigError } from "../errors.ts";
-import { errorMessage } from "../values/thrown.ts";
+import { errorMessage, withoutPasswords } from "../values/thrown.ts";
 import { deno, onDeploy, secretSetting, setting, variable } from "./environment.ts";
 import { exists } from "./files.ts";
+import { loadPackage } from "./packages.ts";
 
 /** An open database, from `Deno.openKv()` or from the `openKv()` of `@deno/kv`. */
 export interface Kv {
@@ -14,18 +15,30 @@ export interface Kv {
   close(): void;
 }
 
-/** An open database, a file's path, a KV Connect URL, or `":memory:"`. */
-export type KvSource = Kv | string;
+/** A database of another kind, as `postgres(pool)` gives. */
+export interface StoreSource {
+  /** Damper calls this on first use. */
+  openStore(): Promise<object>;
+}
+
+/** An open database, `postgres(pool)`, a file's path, a KV Connect or `postgres://` URL, or `":memory:"`. */
+export type KvSource = Kv | StoreSource | string;
 
 /** The folder of the default database. */
 export const DEFAULT_FOLDER = ".damper";
 const DEFAULT_PATH = `${DEFAULT_FOLDER}/damper.db`;
-/** In a variable, so that neither Deno nor a bundler fetches the package ahead of need. */
 const NODE_PACKAGE = "@deno/kv";
 
 /** A path, a URL or `":memory:"`; `undefined` is the database attached on Deno Deploy. */
 export function locate(source: string | undefined): string | undefined {
-  return source ?? setting("DAMPER_KV") ?? (onDeploy() ? undefined : DEFAULT_PATH);
+  const location = source ?? setting("DAMPER_KV") ?? (onDeploy() ? undefined : DEFAULT_PATH);
+  // It would be taken for a path, and the error would show its password.
+  if (isFile(location) && /^\s*["']?[a-z][\w+:]+:\/|\bpassword=/i.test(location)) {
+    throw new GovernanceConfigError(
+      "The database looks like a URL, but starts with none of https://, http:// and postgres://.",
+    );
+  }
+  return location;
 }
 
 /** Whether `location` is a file on this machine. */
@@ -33,9 +46,14 @@ export function isFile(location: string | undefined): location is string {
   return location !== undefined && location !== ":memory:" && !isRemote(location);
 }
 
-/** Whether `location` is a KV Connect URL. */
+/** Whether `location` is a KV Connect or a Postgres URL. */
 export function isRemote(location: string): boolean {
-  return /^https?:\/\//.test(location);
+  return /^https?:\/\//.test(location) || isPostgres(location);
+}
+
+/** Whether `location` is a Postgres URL. */
+export function isPostgres(location: string | undefined): location is `postgres${string}` {
+  return /^postgres(?:ql)?:\/\//.test(location ?? "");
 }
 
 /** Throws on Deno Deploy, where `path` would be a separate, short-lived file in each instance. */
@@ -60,7 +78,7 @@ export async function openKv(location: string | undefined): Promise<Kv> {
     if (cause instanceof GovernanceConfigError || isLocked(cause)) throw cause;
     const what = location ?? "the attached database";
     throw new GovernanceConfigError(
-      `Cannot open ${what}: ${errorMessage(cause).split("\n", 1)[0]}`,
+      withoutPasswords(`Cannot open ${what}: ${errorMessage(cause).split("\n", 1)[0]}`),
       { cause },
     );
   }
@@ -84,10 +102,10 @@ function open(location?: string): Promise<Kv> {
 }
 
 async function openOnNode(location: string): Promise<Kv> {
-  const { openKv } = await import(/* @vite-ignore */ NODE_PACKAGE).catch((cause) => {
-    const message = `On Node, Damper needs ${NODE_PACKAGE}. Add it to the app's dependencies.`;
-    throw new GovernanceConfigError(message, { cause });
-  });
+  const { openKv } = await loadPackage<{ openKv(location: string, options: object): Promise<Kv> }>(
+    `On Node, Damper needs ${NODE_PACKAGE}. Add it to the app's dependencies.`,
+    NODE_PACKAGE,
+  );
   try {
     if (!isRemote(location)) return await openKv(location, { inMemory: location === ":memory:" });
     // Damper does its own retrying, and no request outlives the database.

@@ -2,6 +2,7 @@
 // keeps its process alive meanwhile. In a thread of its own, it can be stopped.
 import { Worker } from "node:worker_threads";
 import { GovernanceConfigError } from "../errors.ts";
+import { withoutPasswords } from "../values/thrown.ts";
 import { requireKvFlag } from "./kv.ts";
 
 const SOURCE = (adapt: string): string => `
@@ -61,7 +62,7 @@ export async function inKvThread<T extends object>(
 
   await remote("open")().catch((cause) => {
     abort();
-    throw new GovernanceConfigError(`Cannot open ${url}: ${cause.message}`, { cause });
+    throw new GovernanceConfigError(withoutPasswords(`Cannot open ${url}: ${cause.message}`));
   });
   const methods = Object.keys(adapt({} as never)).map((name) => [name, remote(name)]);
   return { ...Object.fromEntries(methods), abort: () => abort(), close: () => abort() };

@@ -27,6 +27,8 @@ export class Connection {
   failingSince?: number;
   /** Whether this is the restore that a half-restored database waits for. */
   isRestoring = false;
+  /** The store's own `maxChecks`, once it is open. */
+  maxChecks?: number;
   /** The clock that every `expiresAt` is on. */
   clock: () => number = Date.now;
   readonly #open: () => Promise<Store>;
@@ -123,6 +125,7 @@ export class Connection {
         `The database has format ${format}, and this Damper knows format ${FORMAT}. Upgrade Damper.`,
       );
     }
+    this.maxChecks = store.maxChecks;
     this.hasFormat ||= format === FORMAT;
     if (!this.#isClosed) this.#store = store;
     return store;

@@ -1,9 +1,10 @@
 import { isRemote, type KvSource, locate } from "../runtime/kv.ts";
 import { DEFAULT_DEADLINE_MS } from "../runtime/time.ts";
+import { fnv1a } from "../values/bytes.ts";
 import { type Address, rangeUnder, type Stored } from "./address.ts";
 import { chunkKeys, fromPointer } from "./chunks.ts";
 import { Connection } from "./connection.ts";
-import { openDenoKv } from "./deno_kv.ts";
+import { openStore } from "./open.ts";
 import { GroupCommit } from "./group_commit.ts";
 import type { Snapshot } from "./record_cache.ts";
 import { Records } from "./records.ts";
@@ -11,6 +12,8 @@ import type { Item } from "./store.ts";
 
 /** How many records are rewritten at once. */
 const REWRITES = 500;
+/** How many commits for tenants' chains may be on their way to a remote store at once. */
+const LANES = 8;
 
 /** Which records to store anew, out of those that can be read. */
 export interface Rewrite {
@@ -21,6 +24,8 @@ export interface Rewrite {
   /** Also take records that lack their encryption. That vouches for them. */
   trustsPlain?: boolean;
   select(address: Address, snapshot: Snapshot): boolean | Promise<boolean>;
+  /** Fields to give each of them. */
+  fields?: object;
 }
 
 /** One database, as this process has it open. The logs and the state are its users. */
@@ -30,6 +35,7 @@ export class Database {
   readonly writer: GroupCommit;
   /** Whether it is known to be on this machine, where a read costs nothing. */
   readonly isLocal: boolean;
+  readonly #lanes: GroupCommit[] = [];
 
   /** Opens nothing until first use. `secrets` encrypt the records. */
   constructor(
@@ -39,13 +45,29 @@ export class Database {
   ) {
     const location = typeof source === "object" ? undefined : locate(source);
     this.isLocal = location !== undefined && !isRemote(location);
-    this.connection = new Connection(() => openDenoKv(source), deadlineMs);
+    this.connection = new Connection(() => openStore(source), deadlineMs);
     this.records = new Records(this.connection, secrets);
     this.writer = new GroupCommit(this.records);
+    for (let i = 0; i < LANES && !this.isLocal; i++) {
+      this.#lanes.push(new GroupCommit(this.records));
+    }
+  }
+
+  /** Whether a commit takes enough checks for a call's binding and conversation too. */
+  get hasChecksToSpare(): boolean {
+    return [this.writer, ...this.#lanes].every(({ limits }) => limits.hasChecksToSpare);
+  }
+
+  /**
+   * The writer of a tenant's chain. A local file syncs one commit at a time, so there all share one.
+   * Elsewhere a chain that is cold or contended holds up only its own lane.
+   */
+  laneFor(chain: string): GroupCommit {
+    return this.isLocal ? this.writer : this.#lanes[fnv1a(chain) % LANES];
   }
 
   /** Stores records anew under the present key, and gives their number. One that has changed since stays. */
-  async rewrite({ chain, prefix, trustsPlain, select }: Rewrite): Promise<number> {
+  async rewrite({ chain, prefix, trustsPlain, select, fields }: Rewrite): Promise<number> {
     let count = 0;
     const pending: Promise<unknown>[] = [];
     for await (const [address, found] of this.records.scan<Stored>(rangeUnder(prefix))) {
@@ -53,7 +75,7 @@ export class Database {
         ? { ...found, value: found.unencrypted }
         : found;
       if (!snapshot.value || !await select(address, snapshot)) continue;
-      const write = await this.records.stage(address, snapshot.value, chain);
+      const write = await this.records.stage(address, { ...snapshot.value, ...fields }, chain);
       const stored = this.writer.write({
         chain,
         plan: (tx) => tx.snapshot(address).version === snapshot.version ? tx.put(write) : "changed",
@@ -77,7 +99,7 @@ export class Database {
 
   /** Finishes the writes that wait, and closes the store unless it was passed in open. */
   async close(): Promise<void> {
-    await this.writer.close();
+    await Promise.all([this.writer, ...this.#lanes].map((writer) => writer.close()));
     await this.connection.close();
   }
 }

@@ -2,14 +2,13 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { DatabaseReplacedError } from "../errors.ts";
 import { deno } from "../runtime/environment.ts";
-import { isFile, isRemote, type KvSource, locate, openKv, remoteToken } from "../runtime/kv.ts";
+import { isFile, isRemote, type Kv, openKv, remoteToken } from "../runtime/kv.ts";
 import { inKvThread } from "../runtime/kv_thread.ts";
 import type { Item, Key, Store } from "./store.ts";
 
 /** Deno KV as a {@linkcode Store}. A database that the application passed in is left open. */
-export async function openDenoKv(source: KvSource | undefined): Promise<Store> {
-  if (typeof source === "object") return { ...toStore(source as Deno.Kv), close() {} };
-  const location = locate(source);
+export async function openDenoKv(location: Kv | string | undefined): Promise<Store> {
+  if (typeof location === "object") return { ...toStore(location as Deno.Kv), close() {} };
   if (deno && location && isRemote(location)) {
     return await inKvThread(location, remoteToken(), toStore);
   }

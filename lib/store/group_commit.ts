@@ -9,7 +9,7 @@
 import { Buffer } from "node:buffer";
 import { isLocked } from "../runtime/kv.ts";
 import { backOff, unavailable } from "../runtime/time.ts";
-import { errorMessage } from "../values/thrown.ts";
+import { Attempt, Limits } from "./attempt.ts";
 import { BatchSize } from "./batch_size.ts";
 import { FORMAT_WRITE, isPermanent } from "./connection.ts";
 import { Fairness } from "./fairness.ts";
@@ -18,34 +18,18 @@ import type { Records } from "./records.ts";
 import { StateVersion } from "./state_version.ts";
 import {
   type Commit,
+  getGroups,
   type Item,
   type Key,
   type KeyRange,
   MAX_GET_KEYS,
   type Store,
 } from "./store.ts";
-import { Batch, type Cost, type Plan, Transaction } from "./transaction.ts";
-import type { Appendable, Sequence, Work } from "./work.ts";
-
-/** One try at a commit. */
-interface Attempt {
-  /** The time, and a number. */
-  id: string;
-  batch: Batch;
-  jobs: [Job<Work>, Transaction | undefined][];
-  items: Map<Sequence, Appendable[]>;
-  onStored: ((version: string) => void)[];
-  /** The store has answered, so the attempt cannot be stored later. */
-  isAnswered?: boolean;
-}
+import { type Batch, type Plan, Transaction } from "./transaction.ts";
+import type { Sequence, Work } from "./work.ts";
 
 /** How long a writer that nobody waits for goes on trying to learn what became of an attempt. */
 const DOUBT_MS = 5 * 60_000;
-/** What Deno KV takes in a commit. */
-const MAX_CHECKS = 100;
-/** The checks of the commit marker and of the yield key. */
-const OWN_CHECKS = 2;
-const FREE: Cost = { checks: 0, writes: 0, bytes: 0 };
 
 /** The commit markers of all writers. */
 export const MARKERS: KeyRange = { start: ["damper.db", "writer"], end: ["damper.db", "writer\0"] };
@@ -55,8 +39,9 @@ export function markerTime({ value = new Uint8Array() }: Item): number {
   return parseInt(Buffer.from(value).toString()) || 0;
 }
 
-/** The one writer of a database in this process. */
+/** A writer of a database. Its commits go out one after another. */
 export class GroupCommit {
+  readonly limits: Limits = new Limits();
   readonly #records: Records;
   readonly #queue: Queue<Work>;
   readonly #fairness = new Fairness();
@@ -75,8 +60,6 @@ export class GroupCommit {
   #failures = 0;
   /** The store has thrown, and has taken no commit since. */
   #isDown = false;
-  #maxJobs = Infinity;
-  #maxChecks = MAX_CHECKS;
 
   constructor(records: Records) {
     this.#records = records;
@@ -115,7 +98,7 @@ export class GroupCommit {
       const size = await this.#size.next(() => this.#queue.jobs.length);
       const refreshing = this.#refresh();
       if (refreshing) await refreshing;
-      await this.#send(this.#plan(Math.min(size, this.#maxJobs)));
+      await this.#send(this.#plan(size));
     } catch (error) {
       this.#queue.fault = error;
       this.#isDown ||= !isLocked(error);
@@ -176,55 +159,31 @@ export class GroupCommit {
     if (batch.hasTooManyReads) await this.#stateVersion.read(store);
     const addresses = [...batch.reads.values()].map(([address]) => address);
     const readAt = performance.now();
-    const read = async (some: typeof addresses): Promise<void> => {
-      const items = await store.get(some.map(({ key }) => key));
-      for (const [i, address] of some.entries()) {
-        await this.#records.load(address, items[i], readAt);
-      }
-    };
-    const reads = [];
-    while (addresses.length) reads.push(read(addresses.splice(0, MAX_GET_KEYS)));
-    await Promise.all(reads);
+    const keys = addresses.map(({ key }) => key), groups = [];
+    while (keys.length) groups.push(keys.splice(0, MAX_GET_KEYS));
+    const items = (await getGroups(store, groups)).flat();
+    await Promise.all(addresses.map((address, i) => this.#records.load(address, items[i], readAt)));
   }
 
   /** Runs the plans of as many jobs as fit in one commit, and answers those that need none. */
-  #plan(maxJobs: number): Attempt {
-    // With few checks, a batch is worth reading ahead for, unless that has just lost to another writer.
-    const beyond = this.#failures ? 0 : MAX_CHECKS - this.#maxChecks;
-    const batch = new Batch(this.#records, this.#maxChecks - OWN_CHECKS, beyond);
-    const attempt: Attempt = {
-      id: `${Date.now()} ${++this.#attempts}`,
-      batch,
-      jobs: [],
-      items: new Map(),
-      onStored: [],
-    };
-    const { jobs, items } = attempt;
+  #plan(size: number): Attempt {
+    const id = `${Date.now()} ${++this.#attempts}`;
+    const attempt = new Attempt(id, this.#records, this.limits, size, this.#failures > 0);
     for (const job of this.#queue.jobs) {
-      const { chain, sequence, plan, isRetry, isSuspect } = job.work;
+      const { chain, sequence, plan } = job.work;
       if (job.isDone || sequence?.isStale) continue;
       if (!job.work.item && !plan && !this.#isDown) {
         this.#queue.succeed(job);
         continue;
       }
-      const first = jobs[0]?.[0].work;
-      if (first && (jobs.length >= maxJobs || isSuspect || first.isSuspect)) break;
-      // A retry takes no new assumptions, or a stream of wrong ones could starve it.
-      if (first?.isRetry && plan && !isRetry) break;
-      const tx = plan && new Transaction(batch, chain, plan);
+      if (attempt.endsBefore(job.work)) break;
+      const tx = plan && new Transaction(attempt.batch, chain, plan);
       const item = tx?.abort ? undefined : job.work.item;
       if (tx && !tx.writes.length && !item && this.#isCurrent(tx, job)) {
         this.#answer(job, tx);
         continue;
       }
-      // A sequence takes three checks and the write of its head, once in a commit.
-      const extra = item && !items.has(sequence!) ? 1 : 0;
-      const cost = item &&
-        { checks: 3 * extra, writes: 1 + extra, bytes: item.bytes + 200 * extra };
-      if (!batch.add(tx, cost ?? FREE)) break;
-      if (extra) items.set(sequence!, []);
-      if (item) items.get(sequence!)!.push(item);
-      jobs.push([job, tx]);
+      if (!attempt.add(job, tx, item)) break;
     }
     return attempt;
   }
@@ -264,7 +223,8 @@ export class GroupCommit {
       if (isLocked(error)) attempt.isAnswered = true;
       else {
         this.#hasBeenInDoubt = true;
-        this.#bisect(attempt, error);
+        this.limits.afterThrow(attempt, error);
+        this.#isolate(attempt);
       }
       throw error;
     } finally {
@@ -276,7 +236,9 @@ export class GroupCommit {
     }
     attempt.isAnswered = true;
     // The first conflict is usually a stale cache, which needs no pause.
-    if (this.#failures++) await backOff(this.#failures, 20);
+    if (!this.#failures++) return;
+    this.limits.afterLostRace(attempt);
+    await backOff(this.#failures, 20);
   }
 
   #complete({ batch, jobs, onStored }: Attempt, version: string): void {
@@ -286,17 +248,14 @@ export class GroupCommit {
     this.#failed = this.#queue.fault = undefined;
     this.#failures = 0;
     this.#isDown = false;
-    this.#maxJobs *= 2;
+    this.limits.afterSuccess();
     batch.committed(version);
     for (const stored of onStored) stored(version);
     for (const [job, tx] of jobs) this.#answer(job, tx);
   }
 
-  /** Halves the commits after a throw, until a job that the store will never take is alone. */
-  #bisect({ jobs }: Attempt, error: unknown): void {
-    // Node's KV and self-hosted denokv 0.12 take only ten.
-    if (/too ?many ?checks/i.test(errorMessage(error))) this.#maxChecks = 10;
-    this.#maxJobs = Math.max(1, jobs.length >> 1);
+  /** A job that was alone in a commit that threw goes to the back, and no longer shares one. */
+  #isolate({ jobs }: Attempt): void {
     if (jobs.length !== 1) return;
     const [[job]] = jobs;
     job.work.isSuspect = true;

@@ -1,6 +1,6 @@
 import { nextTick } from "../runtime/time.ts";
 import type { Connection } from "./connection.ts";
-import { type Item, type Key, MAX_GET_KEYS } from "./store.ts";
+import { getGroups, type Item, type Key, MAX_GET_KEYS } from "./store.ts";
 
 const REQUESTS_PER_BATCH = 10;
 
@@ -43,9 +43,7 @@ export class ReadBatcher {
     const requests: Key[][] = [[]];
     const answers = nextTick().then(() => {
       if (this.#batch?.requests === requests) this.#batch = undefined;
-      return this.#connection.retry((store) =>
-        Promise.all(requests.map((keys) => store.get(keys)))
-      );
+      return this.#connection.retry((store) => getGroups(store, requests));
     });
     return { requests, answers, shared: new Map() };
   }

@@ -33,7 +33,12 @@ export class RecordCache {
   readonly #pinned = new WeakMap<Address, Snapshot>();
 
   get(at: Address): Snapshot {
-    return this.#young.get(at.id) ?? this.#old.get(at.id) ?? this.#pinned.get(at) ?? ABSENT;
+    return this.find(at) ?? ABSENT;
+  }
+
+  /** `undefined` if the record is unknown. */
+  find(at: Address): Snapshot | undefined {
+    return this.#young.get(at.id) ?? this.#old.get(at.id) ?? this.#pinned.get(at);
   }
 
   set(at: Address, snapshot: Snapshot, bytes: number): void {

@@ -31,7 +31,10 @@ export class StateVersion {
         commit.checks.push({ key, version });
       }
     }
-    if (batch.writes.size) commit.writes.push({ key: KEY, value: NOTHING });
+    // Where nobody needs it, it would only make all commits wait for one lock.
+    if (batch.writes.size && !batch.records.connection.maxChecks) {
+      commit.writes.push({ key: KEY, value: NOTHING });
+    }
     batch.addWrites(commit);
   }
 }

@@ -31,6 +31,8 @@ export interface Commit {
 
 /** An ordered key-value database with optimistic concurrency. */
 export interface Store {
+  /** Set by a store that takes any number of keys in a read or a commit: how many checks are wise. */
+  readonly maxChecks?: number;
   /** Reads up to 10 keys, from one snapshot. */
   get(keys: readonly Key[]): Promise<Item[]>;
   /** Reads up to `limit` keys, at most 500, from one snapshot. */
@@ -50,6 +52,13 @@ export interface Store {
 export const MAX_GET_KEYS = 10;
 /** The most that one value holds. */
 export const MAX_VALUE_BYTES = 65_536;
+
+/** Reads groups of up to 10 keys, each from one snapshot, in one round trip. */
+export async function getGroups(store: Store, groups: Key[][]): Promise<Item[][]> {
+  if (!store.maxChecks) return await Promise.all(groups.map((keys) => store.get(keys)));
+  const items = groups.length ? await store.get(groups.flat()) : [];
+  return groups.map(({ length }) => items.splice(0, length));
+}
 
 /** The rest of `range` after the key `last`. */
 export function after(last: Key, { end }: KeyRange): KeyRange {

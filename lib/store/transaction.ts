@@ -137,7 +137,7 @@ export class Batch {
       return false;
     }
     this.#isEmpty = false;
-    this.hasTooManyReads = room.checks < this.#beyond;
+    this.hasTooManyReads = room.checks < this.#beyond && !this.records.connection.maxChecks;
     for (const read of reads) this.reads.set(read[0].id, read);
     for (const write of writes) this.writes.set(write.address.id, write);
     this.#obsolete.push(...obsolete);

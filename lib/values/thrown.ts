@@ -14,3 +14,8 @@ export function errorMessage(thrown: unknown): string {
 export function errorCode(thrown: unknown): unknown {
   return (thrown as { code?: unknown } | undefined)?.code;
 }
+
+/** A text without the password of any URL in it. */
+export function withoutPasswords(text: string): string {
+  return text.replace(/(:\/\/[^\s:/]*:)\S*@/g, "$1…@").replace(/([?&]password=)[^\s&]*/g, "$1…");
+}

@@ -12,6 +12,7 @@ import type { AuditInput } from "../../audit/entry.ts";
 import { parseLine } from "../../audit/line.ts";
 import type { Call, CallResult } from "../../core/call.ts";
 import { Core } from "../../core/core.ts";
+import type { Ended } from "../../core/pipeline.ts";
 import { isGovernanceDenial } from "../../errors.ts";
 import type { Governor } from "../../governor.ts";
 import { AbortedError } from "../../refusals.ts";
@@ -116,7 +117,7 @@ export function enableTelemetry(gov: Governor, options: TelemetryOptions = {}): 
     span.setAttributes({
       ...attributes,
       "damper.call.id": call.id,
-      "damper.chain": call.ledger.chain,
+      "damper.chain": call.ledger.log.chain,
       "damper.commit.duration": commitMs / 1000,
       "damper.containment": call.containment?.mark,
     });
@@ -124,14 +125,14 @@ export function enableTelemetry(gov: Governor, options: TelemetryOptions = {}): 
     span.end();
   }
 
-  function traceCall(call: Call, run: () => Promise<CallResult>): Promise<CallResult> {
+  function traceCall(call: Call, run: () => Promise<Ended>): Promise<CallResult> {
     return tracer.startActiveSpan(`govern ${toolName(call)}`, async (span) => {
       const [state, start] = [{ span, commitMs: 0 }, performance.now()];
       traced.set(call.id, state);
-      const result = await run();
+      const { call: ended, result } = await run();
       traced.delete(call.id);
       try {
-        finish(call, result, state, performance.now() - start);
+        finish(ended, result, state, performance.now() - start);
       } catch {
         // The call has run, and a faulty exporter must not hide its result.
       }

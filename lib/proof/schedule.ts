@@ -1,0 +1,80 @@
+import type { Chains } from "../audit/chains.ts";
+import type { AuditLog } from "../audit/log.ts";
+import { deadline, every, printFailure } from "../runtime/time.ts";
+import * as is from "../values/options.ts";
+import { createSigner } from "./note.ts";
+import { createCheckpoint } from "./signing.ts";
+
+/** The `checkpoints` option of `govern()`. */
+export interface CheckpointSchedule {
+  /** From `generateSigningKeys`, or `damper keygen`. */
+  signingKey: string;
+  /** Takes each new checkpoint somewhere that those who can write the log cannot. */
+  onCheckpoint(checkpoint: string, chain: string): unknown;
+  /**
+   * The last checkpoint that was handed over, which the log must extend even after a restart. With
+   * several chains, a function of the chain's name.
+   */
+  previous?: string | ((chain: string) => string | undefined | Promise<string | undefined>);
+  /**
+   * How often to look for new entries.
+   * @default {300000}
+   */
+  everyMs?: number;
+}
+
+const SCHEDULE = is.fields(
+  { previous: is.either(is.text, is.callback), everyMs: is.positive },
+  { signingKey: is.text, onCheckpoint: is.callback },
+);
+/** How many chains are signed at once. */
+const AT_ONCE = 8;
+
+/** Makes checkpoints of each chain that grows, while `isUsed()`. Stopping makes a last one. */
+export function scheduleCheckpoints(
+  chains: Pick<Chains<never>, "home" | "named" | "written">,
+  schedule: CheckpointSchedule,
+  isUsed: () => boolean,
+): () => Promise<void> {
+  is.parseOptions("checkpoints", SCHEDULE, schedule);
+  const { signingKey, onCheckpoint, previous: given, everyMs = 5 * 60_000 } = schedule;
+  createSigner(signingKey);
+  const { home } = chains;
+  const written = chains.written = new Set<string>();
+  const last = new WeakMap<AuditLog, { note: string; isHandedOver?: boolean }>();
+  const inTime = <T>(answer: T | Promise<T>): Promise<T> =>
+    deadline(Promise.resolve(answer), home.database.connection.deadlineMs);
+
+  async function sign(chain: string): Promise<void> {
+    const { log } = chains.named(chain);
+    const before = last.get(log);
+    const previous = before?.note ??
+      (typeof given === "function"
+        ? await inTime(given(chain))
+        : log === home.log
+        ? given
+        : undefined);
+    if (!previous && !(await log.status()).count) return;
+    const note = await createCheckpoint(log, { signingKey, previous, incremental: true });
+    if (note === before?.note && before.isHandedOver) return;
+    last.set(log, { note });
+    await inTime(onCheckpoint(note, chain));
+    last.set(log, { note, isHandedOver: true });
+  }
+
+  /** A chain that fails is tried again in the next round, and stops no other. */
+  async function round(): Promise<void> {
+    const due = [...isUsed() ? [home.chain] : [], ...written];
+    written.clear();
+    await Promise.all(Array.from({ length: AT_ONCE }, async () => {
+      for (let chain; (chain = due.pop());) {
+        await sign(chain).catch((error) => {
+          if (chain !== home.chain) written.add(chain!);
+          printFailure(`making a checkpoint of "${chain}"`)(error);
+        });
+      }
+    }));
+  }
+  const timer = every(everyMs, "making a checkpoint", round, { keepsAlive: false });
+  return () => timer.stop().then(round);
+}

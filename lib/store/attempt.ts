@@ -1,0 +1,96 @@
+// What goes into one commit.
+import { errorMessage } from "../values/thrown.ts";
+import type { Job } from "./queue.ts";
+import type { Records } from "./records.ts";
+import { Batch, type Cost, type Transaction } from "./transaction.ts";
+import type { Appendable, Sequence, Work } from "./work.ts";
+
+/** What Deno KV takes in a commit. */
+const MAX_CHECKS = 100;
+/** The checks of the commit marker and of the yield key. */
+const OWN_CHECKS = 2;
+const FREE: Cost = { checks: 0, writes: 0, bytes: 0 };
+
+/** How much a writer puts into a commit. That shrinks after a failure, and grows after a success. */
+export class Limits {
+  jobs = Infinity;
+  sequences = Infinity;
+  checks: number = MAX_CHECKS;
+
+  /** Whether a commit takes enough checks for a call's binding and conversation too. */
+  get hasChecksToSpare(): boolean {
+    return this.checks === MAX_CHECKS;
+  }
+
+  /** Halves the commits, until a job that the store will never take is alone. */
+  afterThrow({ jobs }: Attempt, error: unknown): void {
+    // Node's KV and self-hosted denokv 0.12 take only ten.
+    if (/too ?many ?checks/i.test(errorMessage(error))) this.checks = 10;
+    this.jobs = Math.max(1, jobs.length >> 1);
+  }
+
+  /** Halves the chains in a commit, so that one which others write to does not hold up the rest. */
+  afterLostRace({ items }: Attempt): void {
+    this.sequences = Math.max(1, items.size >> 1);
+  }
+
+  afterSuccess(): void {
+    this.jobs *= 2;
+    this.sequences *= 2;
+  }
+}
+
+/** One try at a commit. */
+export class Attempt {
+  /** The time, and a number. */
+  readonly id: string;
+  readonly batch: Batch;
+  readonly jobs: [Job<Work>, Transaction | undefined][] = [];
+  readonly items: Map<Sequence, Appendable[]> = new Map();
+  readonly onStored: ((version: string) => void)[] = [];
+  /** The store has answered, so the attempt cannot be stored later. */
+  isAnswered = false;
+  readonly #names = new Set<string>();
+  readonly #maxJobs: number;
+  readonly #maxSequences: number;
+
+  constructor(id: string, records: Records, limits: Limits, size: number, hasFailed: boolean) {
+    this.id = id;
+    this.#maxJobs = Math.min(size, limits.jobs);
+    this.#maxSequences = limits.sequences;
+    // With few checks, a batch is worth reading ahead for, unless that has just lost to another writer.
+    const beyond = hasFailed ? 0 : MAX_CHECKS - limits.checks;
+    const { maxChecks = limits.checks } = records.connection;
+    this.batch = new Batch(records, maxChecks - OWN_CHECKS, beyond);
+  }
+
+  /** Whether this attempt ends before `work`. It takes its first job in any case. */
+  endsBefore({ sequence, item, plan, isRetry, isSuspect }: Work): boolean {
+    const first = this.jobs[0]?.[0].work;
+    if (!first) return false;
+    if (this.jobs.length >= this.#maxJobs || isSuspect || first.isSuspect) return true;
+    const isNew = !!item && !this.items.has(sequence!);
+    // Two logs of one name would both write the next seq.
+    if (isNew && (this.items.size >= this.#maxSequences || this.#names.has(sequence!.name))) {
+      return true;
+    }
+    // A retry takes no new assumptions, or a stream of wrong ones could starve it.
+    return !!first.isRetry && !isRetry && (!!plan || (isNew && this.items.size > 0));
+  }
+
+  /** Takes a job, or answers `false` and is then full. */
+  add(job: Job<Work>, tx: Transaction | undefined, item: Appendable | undefined): boolean {
+    const sequence = job.work.sequence!;
+    // A sequence takes three checks and the write of its head, once in a commit.
+    const extra = item && !this.items.has(sequence) ? 1 : 0;
+    const cost = item && { checks: 3 * extra, writes: 1 + extra, bytes: item.bytes + 200 * extra };
+    if (!this.batch.add(tx, cost ?? FREE)) return false;
+    if (extra) {
+      this.items.set(sequence, []);
+      this.#names.add(sequence.name);
+    }
+    if (item) this.items.get(sequence)!.push(item);
+    this.jobs.push([job, tx]);
+    return true;
+  }
+}

@@ -1,0 +1,81 @@
+// Queries through a pool of `pg`. A request can be given up, and no error holds more than its message.
+import { GovernanceConfigError } from "../../errors.ts";
+import { errorCode, errorMessage, withoutPasswords } from "../../values/thrown.ts";
+
+/** As much of `pg`'s `Pool` as Damper uses. */
+export interface Pool {
+  /** Gives a connection. */
+  connect(): Promise<unknown>;
+  /** Adds a listener. */
+  on(event: "error", listener: () => void): unknown;
+  /** Removes one. */
+  off(event: "error", listener: () => void): unknown;
+}
+
+interface PoolClient extends Omit<Pool, "connect"> {
+  query(config: object): Promise<{ rows?: string[][] }>;
+  release(isBroken?: boolean): void;
+}
+
+/** Runs one statement, and gives each row as a list of texts. */
+export type Query = (text: string, values?: unknown[]) => Promise<string[][]>;
+
+/** A wrong password, and a database that does not exist. */
+const SET_UP_WRONGLY = /^(?:28|3D000$)/;
+/** The application's own parsers do not apply. */
+const AS_TEXT = { getTypeParser: () => String };
+const ignore = (): void => {};
+
+function safeError(cause: unknown): Error {
+  const message = withoutPasswords(errorMessage(cause) || `${errorCode(cause)}`);
+  const code = String(errorCode(cause) ?? "");
+  if (SET_UP_WRONGLY.test(code) || /^(?:SASL|Invalid URL)/.test(message)) {
+    return new GovernanceConfigError(`Cannot open Postgres: ${message}.`);
+  }
+  return Object.assign(new Error(message), { code, name: (cause as Error)?.name });
+}
+
+/** Damper's use of a pool. */
+export class Client {
+  readonly #pool: Pool;
+  readonly #busy = new Set<PoolClient>();
+  /** Without a listener, an idle connection that breaks would end the process. */
+  readonly #onError = (): void => {};
+
+  constructor(pool: Pool) {
+    this.#pool = pool;
+    pool.on("error", this.#onError);
+  }
+
+  query: Query = (text, values) => this.withConnection((query) => query(text, values));
+
+  /** Runs `work` on one connection. After a throw that is closed, so no transaction stays open. */
+  async withConnection<T>(work: (query: Query) => Promise<T>): Promise<T> {
+    let client: PoolClient | undefined;
+    try {
+      const own = client = await this.#pool.connect() as PoolClient;
+      own.on("error", ignore);
+      this.#busy.add(own);
+      const answer = await work(async (text, values) =>
+        (await own.query({ text, values, rowMode: "array", types: AS_TEXT })).rows ?? []
+      );
+      own.off("error", ignore);
+      if (this.#busy.delete(own)) own.release();
+      return answer;
+    } catch (error) {
+      if (this.#busy.delete(client!)) client!.release(true);
+      throw safeError(error);
+    }
+  }
+
+  /** Closes the connections whose requests are under way. */
+  abort(): void {
+    for (const client of this.#busy) client.release(true);
+    this.#busy.clear();
+  }
+
+  close(): void {
+    this.abort();
+    this.#pool.off("error", this.#onError);
+  }
+}
