@@ -70,6 +70,9 @@ Deno.test("the dashboard and the command line reach data only through what the p
 
 Deno.test("every test that the trust page names exists", () => {
   const named = [...read("docs/trust.md").matchAll(/`([\w/]+)`: "([^"]+)"/g)];
-  const missing = named.filter(([, file, name]) => !read(`tests/${file}_test.ts`).includes(name));
+  // The suite of faults is written once, for every store.
+  const source = (file: string) =>
+    read(file === "store/faults" ? "tests/support/store_faults.ts" : `tests/${file}_test.ts`);
+  const missing = named.filter(([, file, name]) => !source(file).includes(name));
   assertEquals([named.length > 15, missing.map(([text]) => text)], [true, []]);
 });

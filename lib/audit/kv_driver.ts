@@ -22,12 +22,12 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
   readonly database: Database;
   readonly layout: KvLayout;
   readonly cache: BlobCache;
-  readonly writer: GroupCommit;
   isStale = true;
   /** Set if this chain shares another's state. */
   readonly #membership?: Membership;
   readonly #appender: Appender;
   readonly #staging = new Set<Promise<unknown>>();
+  #lane?: GroupCommit;
   #tip: Tip = EMPTY;
   #versions: EndVersions = { last: null, head: null };
 
@@ -36,12 +36,17 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
     const layout = this.layout = new KvLayout(connection, this.name = chain);
     this.#appender = appender;
     this.#membership = membership;
-    this.writer = membership ? database.laneFor(chain) : database.writer;
     this.cache = {
       get: async (name) =>
         (await connection.retry((store) => store.get([layout.key("proof", name)])))[0].value,
       set: (name, value) => connection.write([{ key: layout.key("proof", name), value }]),
     };
+  }
+
+  /** The writer that takes this chain's next work. */
+  get writer(): GroupCommit {
+    const { database } = this;
+    return this.#membership ? this.#lane = database.laneFor(this, this.#lane) : database.writer;
   }
 
   async append(fields: AuditInput, options: LateOptions = {}): Promise<string> {

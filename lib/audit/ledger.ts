@@ -1,6 +1,5 @@
 import type { Address, Stored } from "../store/address.ts";
 import type { Database } from "../store/database.ts";
-import type { GroupCommit } from "../store/group_commit.ts";
 import type { Snapshot } from "../store/record_cache.ts";
 import type { Records, Write } from "../store/records.ts";
 import type { Plan } from "../store/transaction.ts";
@@ -36,7 +35,6 @@ export class Ledger {
   readonly chain: string;
   /** The log's name, if it is not the default. A record keeps it, for the entries that follow later. */
   readonly member?: string;
-  readonly writer: GroupCommit;
   /** Set by telemetry. It is told of each entry that is stored in time, and how long that took. */
   onStored?: (entry: AuditInput, line: string, ms: number) => void;
   readonly #home: Ledger;
@@ -56,7 +54,6 @@ export class Ledger {
     const driver = this.#driver = internals(log).driver;
     if (driver instanceof KvDriver && driver.database === database) this.#atomic = driver;
     else internals(log).encryptState = () => adoptRecords(database, log, chain);
-    this.writer = this.#atomic?.writer ?? database.writer;
   }
 
   /** Whether the log is in the same database as the state. */
@@ -118,7 +115,9 @@ export class Ledger {
       outlasts: change.outlasts && this.#atomic && persist,
       onLate: undo && (() => this.#retract(entry, LATE, undo)),
     };
-    if (!entry) return this.writer.write({ chain: this.chain, plan }, options);
+    if (!entry) {
+      return (this.#atomic ?? this.database).writer.write({ chain: this.chain, plan }, options);
+    }
     const onLine = this.#home.onStored && this.#timed(entry);
     if (this.#atomic) return this.#atomic.commit(entry, plan, options, onLine);
     return undo || persist || !plan

@@ -1,6 +1,5 @@
 import { isRemote, type KvSource, locate } from "../runtime/kv.ts";
 import { DEFAULT_DEADLINE_MS } from "../runtime/time.ts";
-import { fnv1a } from "../values/bytes.ts";
 import { type Address, rangeUnder, type Stored } from "./address.ts";
 import { chunkKeys, fromPointer } from "./chunks.ts";
 import { Connection } from "./connection.ts";
@@ -9,6 +8,7 @@ import { GroupCommit } from "./group_commit.ts";
 import type { Snapshot } from "./record_cache.ts";
 import { Records } from "./records.ts";
 import type { Item } from "./store.ts";
+import type { Sequence } from "./work.ts";
 
 /** How many records are rewritten at once. */
 const REWRITES = 500;
@@ -59,11 +59,14 @@ export class Database {
   }
 
   /**
-   * The writer of a tenant's chain. A local file syncs one commit at a time, so there all share one.
-   * Elsewhere a chain that is cold or contended holds up only its own lane.
+   * The writer for a tenant's next entry. A local file syncs one commit at a time, so there all share one.
+   * Elsewhere a chain keeps its last lane while it has work there, and else takes the least delayed.
    */
-  laneFor(chain: string): GroupCommit {
-    return this.isLocal ? this.writer : this.#lanes[fnv1a(chain) % LANES];
+  laneFor(sequence: Sequence, last?: GroupCommit): GroupCommit {
+    if (this.isLocal) return this.writer;
+    if (last?.hasWorkFor(sequence)) return last;
+    const now = performance.now();
+    return this.#lanes.reduce((best, lane) => lane.backlog(now) < best.backlog(now) ? lane : best);
   }
 
   /** Stores records anew under the present key, and gives their number. One that has changed since stays. */

@@ -83,6 +83,18 @@ export class GroupCommit {
     }
   }
 
+  /** Whether `sequence` has a job here, or an attempt that is not settled. */
+  hasWorkFor(sequence: Sequence): boolean {
+    return [this.#failed, ...this.#inDoubt].some((attempt) => attempt?.items.has(sequence)) ||
+      !!this.#queue.jobs.findLast(({ work, isDone }) => work.sequence === sequence && !isDone);
+  }
+
+  /** How far behind it is: the jobs that wait, times the age of the first. */
+  backlog(now: number): number {
+    const { jobs } = this.#queue;
+    return jobs.length && jobs.length * (now - jobs[0].since);
+  }
+
   /** Finishes what waits. */
   async close(): Promise<void> {
     await this.#queue.close();

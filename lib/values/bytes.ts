@@ -17,10 +17,3 @@ export function fromBase64(text: string): Buffer<ArrayBuffer> | undefined {
     return undefined;
   }
 }
-
-/** FNV-1a, to spread names evenly. It is no cryptographic hash. */
-export function fnv1a(text: string): number {
-  let hash = 0x811c9dc5;
-  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
-  return hash >>> 2;
-}

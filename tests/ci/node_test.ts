@@ -2,6 +2,7 @@
 import { assert, assertEquals } from "@std/assert";
 import { govern } from "../../mod.ts";
 import { range, tempDir } from "../support/basics.ts";
+import { startPostgres } from "../support/postgres.ts";
 import { inRepo, program } from "../support/process.ts";
 import { sh } from "./support.ts";
 
@@ -16,9 +17,14 @@ const SUITES = [
   "limits/limits",
   "limits/switches",
   "integrations/ai_sdk",
+  "store/faults",
   "store/processes",
   "audit/jsonl",
 ];
+
+const PACKAGES =
+  "esbuild fast-check zod pg ai@7 hono@4 @flue/runtime @earendil-works/pi-ai@1.4.0 " +
+  "@earendil-works/pi-agent-core@1.4.0 @modelcontextprotocol/server @modelcontextprotocol/client";
 
 Deno.test("on Node", async (t) => {
   using dir = tempDir();
@@ -27,7 +33,10 @@ Deno.test("on Node", async (t) => {
     dir.path,
     `deno task --config ${inRepo("deno.json")} pack --output a.tgz && tar -xzf a.tgz`,
   );
-  await sh(cwd, `cp -r ${inRepo("tests")} . && npm install --no-save esbuild fast-check zod`);
+  await sh(
+    cwd,
+    `cp -r ${inRepo("tests")} ${inRepo("docs")} . && npm install --no-save ${PACKAGES}`,
+  );
   await sh(cwd, "node tests/node/transpile.mjs");
 
   for (const suite of SUITES) {
@@ -37,10 +46,11 @@ Deno.test("on Node", async (t) => {
     });
   }
 
-  for (const log of ["KV", "JSONL"]) {
-    await t.step(`Node and Deno race on one file with no second effect (${log})`, async () => {
+  await using postgres = await startPostgres();
+  for (const log of ["KV", "JSONL", "Postgres"]) {
+    await t.step(`Node and Deno race on one database with no second effect (${log})`, async () => {
       const options = {
-        kv: `${dir.path}/${log}.db`,
+        kv: log === "Postgres" ? await postgres.createDatabase() : `${dir.path}/${log}.db`,
         ...log === "JSONL" && { audit: `${dir.path}/a.jsonl` },
       };
       const settings = { options, effects: `${dir.path}/${log}`, calls: 1500, callers: 4 };

@@ -4,37 +4,12 @@ import { assert, assertEquals, assertMatch, assertStringIncludes } from "@std/as
 import { importLog } from "../../lib/admin.ts";
 import { HashChainAuditLog, InMemoryAuditLog, KvAuditLog } from "../../lib/audit.ts";
 import { govern } from "../../mod.ts";
-import { fail, input, keyed, range, refundTool, tempDir } from "../support/basics.ts";
+import { fail, input, keyed, range, refundTool } from "../support/basics.ts";
 import { inRepo, run, serve, spawn } from "../support/process.ts";
+import { CLI, flags, shell } from "../support/shell.ts";
 
-const CLI = "lib/cli/mod.ts";
 const PLAIN = inRepo("tests/fixtures/flue_guard_plain.jsonl");
 const KEYED = inRepo("tests/fixtures/flue_guard_keyed.jsonl");
-const flags = [
-  "--allow-read",
-  "--allow-write",
-  "--allow-net=127.0.0.1",
-  "--allow-env=DAMPER_*,DENO_*",
-];
-
-/** A folder, and the command line in it. Each command asserts its exit code. */
-function shell() {
-  const dir = tempDir();
-  return {
-    ...dir,
-    read: (name: string) => Deno.readTextFileSync(`${dir.path}/${name}`),
-    write: (name: string, text: string) => Deno.writeTextFileSync(`${dir.path}/${name}`, text),
-    async damper(code: number, args: string | string[], env: Record<string, string> = {}) {
-      const result = await run(CLI, typeof args === "string" ? args.split(" ") : args, {
-        cwd: dir.path,
-        env,
-        flags,
-      });
-      assertEquals(result.code, code, `${args}: ${result.out}${result.err}`);
-      return code ? result.out + result.err : result.out;
-    },
-  };
-}
 
 Deno.test("verify exits with 0 for valid, 1 for broken, and 2 for a missing key", async () => {
   using sh = shell();

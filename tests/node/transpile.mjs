@@ -3,7 +3,7 @@ import { globSync, readFileSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { transformSync } from "esbuild";
 
-for (const path of globSync("tests/**/*.ts")) {
+for (const path of globSync(["tests/**/*.ts", "docs/examples/*.ts"])) {
   const shim = path.startsWith("tests/node/")
     ? ""
     : `import { Deno } from "${resolve("tests/node/deno.ts")}";`;

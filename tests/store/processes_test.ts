@@ -1,11 +1,10 @@
-import { assert, assertEquals, assertStringIncludes } from "@std/assert";
+import { assertEquals, assertStringIncludes } from "@std/assert";
 import { HashChainAuditLog, KvAuditLog } from "../../lib/audit.ts";
-import { govern } from "../../mod.ts";
 import { range, tempDir } from "../support/basics.ts";
 import { program, run } from "../support/process.ts";
+import { linesOf, testProcessFaults } from "../support/store_faults.ts";
 
 const sorted = (lists: number[][]) => lists.flat().sort((a, b) => a - b);
-const linesOf = (path: string) => Deno.readTextFileSync(path).split("\n").filter(Boolean);
 
 Deno.test("8 processes on a new database append 500 entries each, densely", async () => {
   using dir = tempDir();
@@ -50,51 +49,14 @@ Deno.test("4 processes cannot fork a JSONL file", async () => {
 });
 
 for (const log of ["KV", "JSONL"]) {
-  const optionsIn = (dir: string) => ({
-    kv: `${dir}/a.db`,
-    ...log === "JSONL" && { audit: `${dir}/a.jsonl` },
-  });
-
-  Deno.test(`4 processes racing 200 times over 20 keys cause 20 effects (${log})`, async () => {
-    using dir = tempDir();
-    const settings = {
-      options: optionsIn(dir.path),
-      effects: `${dir.path}/effects`,
-      calls: 200,
-      keys: 20,
-      callers: 25,
+  testProcessFaults(`one chain in ${log}`, () => {
+    const dir = tempDir();
+    const options = {
+      kv: `${dir.path}/a.db`,
+      ...log === "JSONL" && { audit: `${dir.path}/a.jsonl` },
     };
-    for (const endings of await Promise.all(range(4).map(() => program("calls", settings)))) {
-      assertEquals((endings.ok ?? 0) + (endings.idempotency_conflict ?? 0), 200);
-    }
-    assertEquals(linesOf(settings.effects).sort(), range(20).map(String).sort());
-  });
-
-  Deno.test(`kill -9 at any step causes no second effect, and none without an intent (${log})`, async () => {
-    const seen = new Set();
-    for (const killAt of range(8)) {
-      using dir = tempDir();
-      const settings = { options: optionsIn(dir.path), effects: `${dir.path}/effects` };
-      Deno.writeTextFileSync(settings.effects, "");
-      const killed = await run("tests/support/programs/calls.ts", [
-        JSON.stringify({ ...settings, killAt: killAt + 1 }),
-      ]);
-      assertEquals(killed.signal, "SIGKILL");
-      const before = linesOf(settings.effects).length;
-      const [ending] = Object.keys(await program("calls", settings));
-      await using gov = govern(settings.options);
-      const intents = (await gov.audit.entries()).filter((entry) => entry.outcome === "executing");
-      const after = linesOf(settings.effects).length;
-      assert(after <= 1 && after <= intents.length);
-      assertEquals(await gov.audit.verify(), { valid: true });
-      seen.add(`${before} ${ending.split(":")[0]} ${after}`);
-    }
-    assertEquals([...seen], [
-      "0 ok 1",
-      "0 idempotency_conflict 0",
-      "1 idempotency_conflict 1",
-      "1 ok 1",
-    ]);
+    const close = () => Promise.resolve(dir[Symbol.dispose]());
+    return Promise.resolve({ options, [Symbol.asyncDispose]: close });
   });
 }
 

@@ -64,8 +64,9 @@ export async function tamper(
   seq: number,
   from = "alice",
   to = "other",
+  chain = "default",
 ): Promise<void> {
-  const key = ["damper", "default", "entry", seq];
+  const key = ["damper", chain, "entry", seq];
   const text = new TextDecoder().decode((await kv.get<Uint8Array>(key)).value!);
   await kv.set(key, new TextEncoder().encode(text.replace(from, to)));
 }

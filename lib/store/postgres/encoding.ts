@@ -21,7 +21,7 @@ export function encodeKey(key: Key): Buffer {
     if (typeof part === "number") {
       bytes[at] = NUMBER;
       at = bytes.writeDoubleBE(part, at + 1);
-      flip(bytes.subarray(at - 8, at), part < 0);
+      flip(bytes.subarray(at - 8, at), bytes[at - 8] >= 0x80);
       continue;
     }
     bytes[at++] = TEXT;

@@ -3,7 +3,6 @@ import { Buffer } from "node:buffer";
 import { GovernanceConfigError } from "../../errors.ts";
 import { deno } from "../../runtime/environment.ts";
 import { loadPackage } from "../../runtime/packages.ts";
-import { fnv1a } from "../../values/bytes.ts";
 import { errorCode } from "../../values/thrown.ts";
 import type { Commit, Item, Key, Store } from "../store.ts";
 import { Client, type Pool } from "./client.ts";
@@ -23,7 +22,11 @@ const MAX_CHECKS = 400;
 
 /** A chain's keys share one lock, as they are always written together. So do a value's chunks. */
 function lockId([root, second, third]: Key): number {
-  return fnv1a(root === "damper.db" ? `${second}${third}` : `${second}`);
+  const name = root === "damper.db" ? `${second}${third}` : `${second}`;
+  // FNV-1a, cut to 30 bits. Keys that collide only wait for each other.
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
+  return hash >>> 2;
 }
 
 /** The arguments of `damper_commit`. */

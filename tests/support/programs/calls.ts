@@ -1,24 +1,29 @@
 // Makes keyed side effects, each of which adds a line to a file, and prints how they ended.
 import * as v from "valibot";
-import { govern, isGovernanceError } from "../../../mod.ts";
-import { intercepted } from "../basics.ts";
+import { govern, isGovernanceError, type TrustedContext } from "../../../mod.ts";
+import { wrapped } from "../stores.ts";
 
-const { options, effects, prefix = "", calls = 1, keys = calls, callers = 1, killAt } = JSON.parse(
-  Deno.args[0],
-);
+const { options, effects, prefix = "", calls = 1, keys = calls, callers = 1, killAt, tenants } =
+  JSON.parse(
+    Deno.args[0],
+  );
 let steps = 0;
 /** Dies, as by `kill -9`, at the step with the number `killAt`. */
 const step = () => ++steps === killAt ? Deno.kill(Deno.pid, "SIGKILL") : undefined;
 
 if (killAt) {
-  const kv = await Deno.openKv(options.kv);
-  options.kv = intercepted(kv, async (commit) => {
-    step();
-    const result = await commit();
-    step();
-    return result;
-  });
+  options.kv = wrapped(options.kv, (real) => ({
+    async commit(commit) {
+      // Upkeep is no step of the call.
+      const isCall = options.audit || commit.writes.some(({ key }) => key[0] === "damper");
+      if (isCall) step();
+      const version = await real.commit(commit);
+      if (isCall) step();
+      return version;
+    },
+  }));
 }
+if (tenants) options.chain = (ctx: TrustedContext) => ctx.tenantId;
 
 await using gov = govern(options);
 const tool = gov.tool({
@@ -35,12 +40,17 @@ const tool = gov.tool({
     return a.id;
   },
 });
-const as = gov.withContext({ actor: { id: "alice", roles: ["payer"] }, tenantId: "acme" });
+const as = (key: number) =>
+  gov.withContext({
+    actor: { id: "alice", roles: ["payer"] },
+    tenantId: tenants ? `t${key % tenants}` : "acme",
+  });
 const endings: Record<string, number> = {};
 let next = 0;
 await Promise.all(Array.from({ length: callers }, async () => {
   while (next < calls) {
-    const ending = await as.call(tool, { id: prefix + next++ % keys })
+    const key = next++ % keys;
+    const ending = await as(key).call(tool, { id: prefix + key })
       .then(
         () => "ok",
         (error) =>

@@ -1,0 +1,74 @@
+import { assertEquals, assertStringIncludes } from "@std/assert";
+import { generateSigningKeys } from "../../lib/audit.ts";
+import { govern } from "../../mod.ts";
+import { dump, keyed, order, refundTool, user } from "../support/basics.ts";
+import { tamper } from "../support/dashboard.ts";
+import { shell } from "../support/shell.ts";
+
+async function withTenants() {
+  const sh = shell();
+  const kv = `${sh.path}/a.db`;
+  await using gov = govern({ kv, chain: (ctx) => ctx.tenantId });
+  await using billing = govern({ kv, chain: "billing" });
+  const { call } = refundTool(gov, keyed);
+  for (const tenantId of ["acme", "Big Co", "globex"]) await call(order, user("pat", { tenantId }));
+  await refundTool(billing).call(order, user("pat"));
+  const damper = (code: number, args: string | string[], env = {}) =>
+    sh.damper(code, args, { DAMPER_KV: kv, ...env });
+  return { ...sh, kv, damper };
+}
+
+Deno.test("verify and checkpoint take all chains, and miss neither a changed one nor one that is gone", async () => {
+  using sh = await withTenants();
+  const { signingKey, verifierKey } = generateSigningKeys("example.com/log");
+  const env = { DAMPER_SIGNING_KEY: signingKey, DAMPER_VERIFIER_KEY: verifierKey };
+  assertStringIncludes(await sh.damper(0, ["verify", "--chain", "Big Co"]), "Valid: 2 entries");
+  await sh.damper(0, "checkpoint --all --out monday", env);
+  assertStringIncludes(
+    await sh.damper(0, "verify --all --checkpoint monday", env),
+    "4 valid, 0 broken",
+  );
+
+  using kv = await Deno.openKv(sh.kv);
+  await tamper(kv, 0, "pat", "eve", "globex");
+  for (const chain of ["acme", "billing"]) {
+    for await (const { key } of kv.list({ prefix: ["damper", chain] })) await kv.delete(key);
+  }
+  const broken = async (args: string) =>
+    JSON.parse(await sh.damper(1, `${args} --all --json`, env)).chains
+      .map(({ chain, valid }: Record<string, unknown>) => valid === false && chain);
+  assertEquals(await broken("verify"), ["acme", "globex", false]);
+  assertEquals(await broken("verify --checkpoint monday"), ["acme", "billing", "globex", false]);
+  assertEquals(await broken("checkpoint --previous monday --out tuesday"), [
+    "acme",
+    "billing",
+    "globex",
+    false,
+  ]);
+  assertEquals([...Deno.readDirSync(`${sh.path}/tuesday`)].length, 1);
+});
+
+Deno.test("erase covers an app's chains, and with --all every app's", async () => {
+  using sh = await withTenants();
+  const erase = "erase --contains o-1 --by ops --yes";
+  assertStringIncludes(await sh.damper(2, `${erase} --chain acme`), "--tenant");
+  assertStringIncludes(await sh.damper(0, `${erase} --tenant globex`), 'chain "globex": 2 entries');
+  assertStringIncludes(await sh.damper(0, `${erase} --all`), "billing: Erased 2 entries");
+  await sh.damper(0, "verify --all");
+  using kv = await Deno.openKv(sh.kv);
+  assertEquals((await dump(kv)).includes("o-1"), false);
+});
+
+Deno.test("the other commands know a tenant's chain", async () => {
+  using sh = await withTenants();
+  await sh.damper(0, "disable --tenant acme --by ops");
+  assertStringIncludes(await sh.damper(0, "tail --chain acme"), "damper.switch");
+  await sh.damper(0, "prune --chain globex --before 2999-01-01 --archive old.jsonl --by ops --yes");
+  assertStringIncludes(await sh.damper(0, "recover --chain acme --to acme-2"), '"chain" function');
+  const env = { DAMPER_HMAC_KEY: "a key" };
+  await sh.damper(0, "adopt-key", env);
+  await using gov = govern({ kv: sh.kv, hmacKey: "a key", chain: (ctx) => ctx.tenantId });
+  const { call, effects } = refundTool(gov, keyed);
+  await call(order, user("pat", { tenantId: "Big Co" }));
+  assertEquals([effects, await gov.chain("globex").verify()], [[], { valid: true }]);
+});

@@ -1,0 +1,92 @@
+import { assert, assertEquals, assertStringIncludes } from "@std/assert";
+import { verifyChain } from "../../lib/audit.ts";
+import type { TrustedContext } from "../../mod.ts";
+import {
+  alice,
+  eventually,
+  fail,
+  keyed,
+  order,
+  range,
+  refundTool,
+  user,
+} from "../support/basics.ts";
+import { stage, tamper } from "../support/dashboard.ts";
+
+const gus = user("gus", { tenantId: "globex" });
+
+async function twoTenants(chain = (ctx: TrustedContext) => ctx.tenantId) {
+  const site = await stage({}, { chain });
+  const { call } = refundTool(site.gov);
+  for (const as of [alice, gus, gus]) await call(order, as);
+  return Object.assign(site, { call });
+}
+
+Deno.test("a tenant's auditor exports a log that verifies alone, and sees no other chain", async () => {
+  await using site = await twoTenants();
+  const globex = site.as("globex");
+  assertStringIncludes((await globex.get("/")).text, "Export the log");
+  const { text } = await globex.post("/export/log");
+  const entries = text.trim().split("\n").map((line) => JSON.parse(line));
+  assertEquals([entries.length, await verifyChain(entries)], [4, { valid: true }]);
+  assert(!/acme|alice/.test(text + (await globex.get("/chains")).text));
+  for (const path of ["", "/entries/0", "/api/entries", "/pulse"]) {
+    const [other, none] = [
+      await globex.get(`/chains/acme${path}`),
+      await globex.get(`/chains/x${path}`),
+    ];
+    assertEquals([other.status, none.status], [404, 404]);
+  }
+  assertEquals((await globex.post("/chains/acme/export/log")).status, 404);
+  assertEquals((await globex.post("/chains/default/export/log")).status, 403);
+  assertEquals((await globex.json("/chains/default/api/status")).chains, undefined);
+});
+
+Deno.test("a chain that tenants share is filtered, and neither can export it", async () => {
+  await using site = await twoTenants(() => "eu/west");
+  const globex = site.as("globex");
+  assertEquals((await globex.json("/chains/eu%2Fwest/api/entries")).entries.length, 4);
+  assertEquals((await globex.post("/export/log")).status, 403);
+});
+
+Deno.test("an operator sees all chains, the broken ones first, and the status says so", async () => {
+  await using site = await twoTenants();
+  for (const n of range(40)) await site.call(order, user("u", { tenantId: `t${n}` }));
+  const operator = site.as("auditor");
+  await eventually(async () => (await operator.json("/api/status")).valid);
+  assertStringIncludes((await operator.get("/")).text, "42 tenants&#39; chains");
+
+  await tamper(site.kv, 1, "gus", "eve", "globex");
+  for await (const { key } of site.kv.list({ prefix: ["damper", "t7"] })) await site.kv.delete(key);
+  await operator.post("/verify");
+  await eventually(async () =>
+    `${(await operator.json("/api/status")).brokenChains}` === "globex,t7"
+  );
+  assertEquals((await operator.json("/api/status")).valid, false);
+  const { text } = await operator.get("/chains");
+  const links = [...text.matchAll(/href="\/chains\/(\w+)"/g)].map(([, name]) => name);
+  assertEquals([links.length, ...links.slice(0, 3)], [43, "globex", "t7", "acme"]);
+  assertStringIncludes((await operator.get("/chains/globex")).text, "recover --chain globex");
+  assertEquals((await site.as("admin").json("/api/status")).valid, true);
+
+  await tamper(site.kv, 1, "eve", "gus", "globex");
+  await operator.post("/verify");
+  await eventually(async () => `${(await operator.json("/api/status")).brokenChains}` === "t7");
+});
+
+Deno.test("a held key's page has its arguments, and an erasure its chain", async () => {
+  await using site = await twoTenants();
+  const flaky = refundTool(site.gov, { name: "flaky", ...keyed, execute: () => fail() });
+  await flaky.call().catch(() => {});
+  const [{ id }] = await site.gov.claims.list();
+  const operator = site.as("token");
+  const location = (await operator.get(`/claims/${id}`)).headers.get("location")!;
+  assertStringIncludes((await operator.get(location)).text, "cents");
+
+  const path = "/chains/globex/entries/0/erase";
+  const [, seen] = /name="seen" value="(\w+)"/.exec((await operator.get(path)).text)!;
+  await operator.post(path, { seen, reason: "asked" });
+  const erased = async (name: string) =>
+    (await site.gov.chain(name).entries()).filter((entry) => entry.erased).length;
+  assertEquals([await erased("globex"), await erased("acme")], [2, 0]);
+});
