@@ -1,22 +1,29 @@
+import process from "node:process";
 import { spawn } from "../support/process.ts";
 import { rates, scratch, type Work } from "./measure.ts";
 
-/** Sets up a work, and puts what must be closed on the stack. */
-export type Contender = (stack: AsyncDisposableStack) => Work | Promise<Work>;
+/** Sets up a work. What it opens ends with its process. */
+export type Contender = () => Work | Promise<Work>;
+
+/** Starts the process of the contender that has this name. */
+export type Start = (name: string) => Deno.ChildProcess;
+
+export const onDeno = (script: string, env?: Record<string, string>): Start => (name) =>
+  spawn(script, [name], { stdin: "piped", env });
 
 /**
- * As `rates`, with each contender of `script` in a process of its own. In one process, SQLite's
- * databases share a page cache, and one that is starved of it runs up to half as fast.
+ * As `rates`, with each contender in a process of its own. In one process, SQLite's databases share a
+ * page cache, and one that is starved of it runs up to half as fast.
  */
 export async function ratesApart<K extends string>(
-  script: string,
+  start: Start,
   names: readonly K[],
   rounds: number,
   warmUps?: number,
 ): Promise<Record<K, number>> {
   await using stack = new AsyncDisposableStack();
   const works = names.map((name) => {
-    const child = spawn(script, [name], { stdin: "piped" });
+    const child = start(name);
     const errors = new Response(child.stderr).text();
     const orders = child.stdin.getWriter();
     const answers = child.stdout.pipeThrough(new TextDecoderStream()).getReader();
@@ -35,8 +42,8 @@ export async function ratesApart<K extends string>(
 
 /** The other end: runs the contender that the command line names, once for each byte of input. */
 export async function contend(contenders: Record<string, Contender>): Promise<void> {
-  await using stack = new AsyncDisposableStack();
-  stack.defer(() => Deno.removeSync(scratch, { recursive: true }));
-  const work = await contenders[Deno.args[0]](stack);
-  for await (const _ of Deno.stdin.readable) console.log(await work());
+  process.on("exit", () => Deno.removeSync(scratch, { recursive: true }));
+  const work = await contenders[Deno.args[0]]();
+  for await (const _ of process.stdin) console.log(`${await work()}`);
+  process.exit();
 }

@@ -1,26 +1,27 @@
 import { Buffer } from "node:buffer";
 import { InMemoryAuditLog } from "../../lib/audit.ts";
 import type { GovernOptions } from "../../mod.ts";
-import { contend, type Contender, ratesApart } from "./apart.ts";
+import { contend, type Contender, onDeno, ratesApart } from "./apart.ts";
 import { bareCommits } from "./bare.ts";
 import { app, FILL, KEYED, load, newPath, rates, row, table } from "./measure.ts";
+import { target } from "./targets.ts";
 
-const SCRIPT = "tests/bench/calls.ts";
+const START = onDeno("tests/bench/calls.ts");
 const ROUNDS = 9;
 const WARM_UPS = 3;
 
 type Call = "read" | "write" | "writeRandom";
 
-const bare = (size: number, commits: number): Contender => async (stack) => {
-  const commit = bareCommits(stack.use(await Deno.openKv(newPath())));
+const bare = (size: number, commits: number): Contender => async () => {
+  const commit = bareCommits(await Deno.openKv(newPath()));
   await commit(64, FILL / 64);
   return () => commit(size, commits);
 };
 
 const governed =
   (call: Call, callers: number, total: number, options = (): GovernOptions => ({})): Contender =>
-  async (stack) => {
-    const calls = stack.use(app(options()));
+  async () => {
+    const calls = app(options());
     await load(64, FILL, calls[call])();
     return load(callers, total, calls[call]);
   };
@@ -45,8 +46,8 @@ const ALONE = {
 
 export async function calls(): Promise<void> {
   table("Calls", "Path", "Calls a second", "Floor a second", "Ratio");
-  const busy = await ratesApart(SCRIPT, Object.keys(BUSY), ROUNDS, WARM_UPS);
-  const alone = await ratesApart(SCRIPT, Object.keys(ALONE), ROUNDS, WARM_UPS);
+  const busy = await ratesApart(START, Object.keys(BUSY), ROUNDS, WARM_UPS);
+  const alone = await ratesApart(START, Object.keys(ALONE), ROUNDS, WARM_UPS);
   const rows: [name: string, rate: number, floor: number][] = [
     ["Reads, 64 callers", busy.read, busy.floor],
     ["Side effects, 64 callers, keys in order", busy.write, busy.floor],
@@ -60,6 +61,8 @@ export async function calls(): Promise<void> {
     ["A side effect alone, `hmacKey`", alone.loneKeyedWrite, alone.loneFloor / 2],
   ];
   for (const [name, rate, floor] of rows) row(name, rate, floor, rate / floor);
+  target("Local KV, reads to the floor", busy.read / busy.floor, 0.4);
+  target("Local KV, side effects with random keys to the floor", busy.random / busy.floor, 0.12);
 
   await using memory = app({ audit: new InMemoryAuditLog() });
   await memory.read();

@@ -9,27 +9,10 @@ import {
 import { guardRouter } from "../../lib/integrations/flue/mod.ts";
 import { boss, range } from "../support/basics.ts";
 import { agentWith, chat, startFlue } from "../support/flue.ts";
+import { repeat, scale } from "./growth.ts";
 import { app, context, load, orderOf, row, table, times } from "./measure.ts";
 
-type Case = (size: number, stack: AsyncDisposableStack) => Promise<() => unknown> | (() => unknown);
-
-/** Times one thing at a usual size and at ten times that. `per` is how many it does in a run. */
-async function scale(
-  name: string,
-  size: number,
-  make: Case,
-  { per = 1, rounds = 5 } = {},
-): Promise<void> {
-  await using stack = new AsyncDisposableStack();
-  const { usual, large } = await times({
-    usual: await make(size, stack),
-    large: await make(10 * size, stack),
-  }, rounds);
-  row(name, size.toLocaleString("en-US"), usual / per, large / per, large / usual);
-}
-
 const ordersOf = (kB: number) => range(Math.ceil(kB * 1000 / 215)).map((n) => orderOf(`o-${n}`));
-const repeat = (work: () => Promise<unknown>) => load(1, 20, work);
 const { signingKey } = generateSigningKeys("example.com/bench");
 
 export async function features(): Promise<void> {

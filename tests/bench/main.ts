@@ -4,9 +4,12 @@ import { calls } from "./calls.ts";
 import { features, flue } from "./features.ts";
 import { scratch } from "./measure.ts";
 import { million } from "./million.ts";
+import { allChains, controls, frameworks } from "./operating.ts";
 import { redaction } from "./redaction.ts";
 import { remote } from "./remote.ts";
+import { chains, node, postgres } from "./scale.ts";
 import { commands, pages, startup } from "./surfaces.ts";
+import { printTargets } from "./targets.ts";
 import { traffic } from "./traffic.ts";
 import { verification } from "./verification.ts";
 
@@ -15,10 +18,16 @@ const SECTIONS = {
   traffic,
   verification,
   remote,
+  chains,
+  postgres,
+  node,
   redaction,
   startup,
   features,
+  controls,
   flue,
+  frameworks,
+  allChains,
   commands,
   pages,
 };
@@ -35,6 +44,7 @@ try {
   const chosen = Object.entries(SECTIONS).filter(([name]) => !names.length || names.includes(name));
   const sections = Deno.args.includes("--million") ? [million] : chosen.map(([, run]) => run);
   for (const section of sections) await section();
+  printTargets();
 } finally {
   Deno.removeSync(scratch, { recursive: true });
 }

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { govern, type GovernOptions } from "../../mod.ts";
-import { range } from "../support/basics.ts";
+import { range, seeded } from "../support/basics.ts";
 
 /** Does some work, and gives how many units of it were done. */
 export type Work = () => number | Promise<number>;
@@ -71,6 +71,8 @@ export const FILL = 3200;
 
 export const KEYED = { hmacKey: "a key for the benchmark" };
 
+export const BY_TENANT: GovernOptions = { chain: (ctx) => ctx.tenantId };
+
 export const context = {
   actor: { id: "user-4711", roles: ["customer"] },
   tenantId: "acme",
@@ -87,6 +89,14 @@ export function orderOf(id: string) {
     carrier: "Parcel Post",
     note: "Leave it with the neighbour at number 12 if nobody is in.",
   };
+}
+
+/** Gives the contexts of `count` tenants, in a seeded order. */
+export function tenants(count: number): () => typeof context {
+  const all = range(count).map((n) => ({ ...context, tenantId: `tenant-${n}` }));
+  const random = seeded(1);
+  let n = 0;
+  return () => all[n < count ? n++ : Math.floor(random() * count)];
 }
 
 /** A governor with default settings on a new file, and its calls as users make them. */
@@ -109,11 +119,12 @@ export function app(options: GovernOptions = {}, more: object = {}, as: object =
   });
   let n = 1e6;
   const call = (tool: typeof lookup, id = `o-${n++}`) =>
-    gov.run(as as typeof context, () => gov.call(tool, { id }));
+    gov.run(typeof as === "function" ? as() : as, () => gov.call(tool, { id }));
   return {
     kv,
     gov,
     lookup,
+    refund,
     read: () => call(lookup),
     write: (id?: string) => call(refund, id),
     writeRandom: () => call(refund, crypto.randomUUID()),
@@ -122,7 +133,7 @@ export function app(options: GovernOptions = {}, more: object = {}, as: object =
 }
 
 export function figure(value: number): string {
-  return value >= 1000
+  return value >= 999.5
     ? Number(value.toPrecision(3)).toLocaleString("en-US")
     : value.toPrecision(value < 1 ? 2 : 3);
 }

@@ -1,6 +1,6 @@
 // Calls under load that are not the plain case.
 import { range, seeded } from "../support/basics.ts";
-import { contend, type Contender, ratesApart } from "./apart.ts";
+import { contend, type Contender, onDeno, ratesApart } from "./apart.ts";
 import { app, context, FILL, load, row, table } from "./measure.ts";
 
 type App = ReturnType<typeof app>;
@@ -16,8 +16,8 @@ const busy = (
   callers = 64,
   options: object = {},
 ): Contender =>
-async (stack) => {
-  const call = await callOf(stack.use(app(options, tool)));
+async () => {
+  const call = await callOf(app(options, tool));
   await load(64, FILL, call)();
   return load(callers, total, call);
 };
@@ -52,7 +52,7 @@ const CONTENDERS: Record<string, Contender> = {
 
 export async function traffic(): Promise<void> {
   table("Other traffic", "Path", "Calls a second", "Plain calls a second", "Ratio");
-  const of = await ratesApart("tests/bench/traffic.ts", Object.keys(CONTENDERS), 3, 1);
+  const of = await ratesApart(onDeno("tests/bench/traffic.ts"), Object.keys(CONTENDERS), 3, 1);
   for (
     const [name, rate, plain] of [
       ["Reads in bound conversations", of.bound, of.read],

@@ -2,8 +2,9 @@
 import { assert, assertEquals } from "@std/assert";
 import { govern } from "../../mod.ts";
 import { range, tempDir } from "../support/basics.ts";
+import { installForNode } from "../support/node.ts";
 import { startPostgres } from "../support/postgres.ts";
-import { inRepo, program } from "../support/process.ts";
+import { program } from "../support/process.ts";
 import { sh } from "./support.ts";
 
 const SUITES = [
@@ -22,22 +23,9 @@ const SUITES = [
   "audit/jsonl",
 ];
 
-const PACKAGES =
-  "esbuild fast-check zod pg ai@7 hono@4 @flue/runtime @earendil-works/pi-ai@1.4.0 " +
-  "@earendil-works/pi-agent-core@1.4.0 @modelcontextprotocol/server @modelcontextprotocol/client";
-
 Deno.test("on Node", async (t) => {
   using dir = tempDir();
-  const cwd = `${dir.path}/package`;
-  await sh(
-    dir.path,
-    `deno task --config ${inRepo("deno.json")} pack --output a.tgz && tar -xzf a.tgz`,
-  );
-  await sh(
-    cwd,
-    `cp -r ${inRepo("tests")} ${inRepo("docs")} . && npm install --no-save ${PACKAGES}`,
-  );
-  await sh(cwd, "node tests/node/transpile.mjs");
+  const cwd = await installForNode(dir.path);
 
   for (const suite of SUITES) {
     await t.step(`the ${suite} suite`, async () => {

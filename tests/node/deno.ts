@@ -38,6 +38,7 @@ export const Deno = {
   openKv: (path: string) => openKv(path, { inMemory: path === ":memory:" }),
   KvU64,
   Command,
+  env: { get: (name: string) => process.env[name] },
   args: process.argv.slice(2),
   pid: process.pid,
   kill: process.kill,

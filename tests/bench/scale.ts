@@ -1,0 +1,130 @@
+// Many chains, Postgres and Node. Both runtimes run this file's contenders.
+import { Buffer } from "node:buffer";
+import process from "node:process";
+import type { GovernOptions } from "../../mod.ts";
+import { Pool } from "../npm/pg.ts";
+import { range, tempDir } from "../support/basics.ts";
+import { installForNode } from "../support/node.ts";
+import { postgresPrograms, startPostgres } from "../support/postgres.ts";
+import { contend, type Contender, onDeno, ratesApart, type Start } from "./apart.ts";
+import { app, BY_TENANT, context, FILL, load, row, table, tenants } from "./measure.ts";
+import { target } from "./targets.ts";
+
+const SCRIPT = "tests/bench/scale.ts";
+const ENTRIES = 10_000;
+
+/** A contender's database: the one that its process is given, or else a new file. */
+const database = (): GovernOptions => process.env.BENCH_URL ? { kv: process.env.BENCH_URL } : {};
+
+const busy =
+  (call: "read" | "write" | "writeRandom", total: number, chains = 0): Contender => async () => {
+    const calls = app(
+      { ...database(), ...chains && BY_TENANT },
+      {},
+      chains ? tenants(chains) : context,
+    );
+    await load(64, Math.max(FILL, chains), calls[call])();
+    return load(64, total, calls[call]);
+  };
+
+const CONTENDERS: Record<string, Contender> = {
+  read: busy("read", 3200),
+  write: busy("write", 1280),
+  random: busy("writeRandom", 640),
+  manyRead: busy("read", 1600, 1000),
+  manyWrite: busy("write", 640, 1000),
+  mostRead: busy("read", 1600, 10_000),
+  loneRead: () => load(1, 200, app(database()).read),
+  loneWrite: () => load(1, 100, app(database()).write),
+  async verify() {
+    const { gov, read } = app(database());
+    await load(500, ENTRIES, read)();
+    return async () => (await gov.audit.verify()).valid ? ENTRIES : NaN;
+  },
+  /** Bare Postgres: one prepared insert of 64 rows at a time, each as large as a read's entry. */
+  async floor() {
+    const { gov, read } = app();
+    await read();
+    const line = Buffer.from(JSON.stringify((await gov.audit.entries())[0]));
+    const pool = new Pool({ connectionString: process.env.BENCH_URL });
+    await pool.query("CREATE TABLE bare (seq bigint PRIMARY KEY, line bytea)");
+    const text = `INSERT INTO bare VALUES ${
+      range(64).map((n) => `($${2 * n + 1}, $${2 * n + 2})`)
+    }`;
+    let seq = 0;
+    const insert = () =>
+      pool.query({ name: "bare", text, values: range(64).flatMap(() => [seq++, line]) });
+    return async () => 64 * await load(1, 100, insert)();
+  },
+};
+
+const PATHS = {
+  read: "Reads",
+  write: "Side effects",
+  random: "Side effects, random keys",
+  manyRead: "Reads on 1,000 chains",
+  loneRead: "A read alone",
+  loneWrite: "A side effect alone",
+  verify: "`verify()`",
+};
+
+export async function chains(): Promise<void> {
+  table("Chains in one process", "Path", "Calls a second", "On one chain", "Ratio");
+  const names = ["read", "write", "manyRead", "manyWrite", "mostRead"] as const;
+  const of = await ratesApart(onDeno(SCRIPT), names, 5, 2);
+  row("Reads, 1,000 tenants", of.manyRead, of.read, of.manyRead / of.read);
+  row("Reads, 10,000 tenants", of.mostRead, of.read, of.mostRead / of.read);
+  row("Side effects, 1,000 tenants", of.manyWrite, of.write, of.manyWrite / of.write);
+  target("Reads on 1,000 chains, to one chain", of.manyRead / of.read, 0.5);
+  target("Side effects on 1,000 chains, to one chain", of.manyWrite / of.write, 0.5);
+}
+
+/** A new database for each name, or nothing if Postgres is not installed. */
+async function databases(names: string[], stack: AsyncDisposableStack) {
+  if (!postgresPrograms()) return console.log("\nSkipped: install Debian's postgresql.");
+  const server = stack.use(await startPostgres());
+  const envs: Record<string, { BENCH_URL: string }> = {};
+  for (const name of names) envs[name] = { BENCH_URL: await server.createDatabase() };
+  return envs;
+}
+
+export async function postgres(): Promise<void> {
+  await using stack = new AsyncDisposableStack();
+  const names = ["floor", ...Object.keys(PATHS)];
+  const envs = await databases(names, stack);
+  if (!envs) return;
+  table("Postgres", "Path", "A second", "Bare inserts a second", "Ratio");
+  const of = await ratesApart((name) => onDeno(SCRIPT, envs[name])(name), names, 7, 2);
+  for (const [name, path] of Object.entries(PATHS)) {
+    row(path, of[name], of.floor, of[name] / of.floor);
+  }
+  target("Postgres, reads to bare inserts", of.read / of.floor, 0.5);
+}
+
+export async function node(): Promise<void> {
+  using dir = tempDir();
+  const cwd = await installForNode(dir.path);
+  for (const store of ["local KV", "Postgres"]) {
+    await using stack = new AsyncDisposableStack();
+    const names = Object.keys(PATHS).flatMap((name) => [`deno ${name}`, `node ${name}`]);
+    const envs = store === "Postgres" ? await databases(names, stack) : {};
+    if (!envs) return;
+    const start: Start = (both) => {
+      const [[runtime, name], env] = [both.split(" "), envs[both]];
+      if (runtime === "deno") return onDeno(SCRIPT, env)(name);
+      const args = [SCRIPT.replace(/ts$/, "js"), name];
+      const pipes = { stdin: "piped", stdout: "piped", stderr: "piped" } as const;
+      return new Deno.Command("node", { args, cwd, env, ...pipes }).spawn();
+    };
+    table(`Node, on ${store}`, "Path", "Node a second", "Deno a second", "Ratio");
+    const of = await ratesApart(start, names, 5, 2);
+    const ratios = Object.entries(PATHS).map(([name, path]) => {
+      const [onNode, onDeno] = [of[`node ${name}`], of[`deno ${name}`]];
+      row(path, onNode, onDeno, onNode / onDeno);
+      return onNode / onDeno;
+    });
+    target(`Node to Deno on ${store}, the worst path`, Math.min(...ratios), 0.7);
+  }
+}
+
+if (import.meta.main) await contend(CONTENDERS);
