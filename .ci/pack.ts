@@ -16,14 +16,17 @@ const { name, version, license, exports, unstable, publish } = readJson("deno.js
 // The makers' npm builds of the packages that deno.json names on JSR.
 const { imports } = readJson("tests/npm/imports.json");
 
-/** The application brings its own frameworks, and needs only those that it uses. */
+/**
+ * The application brings its own frameworks, and needs only those that it uses. A narrow range would
+ * stop the install of an app that has another version for its own use, as Flue's Vite plugin has of MCP.
+ */
 const PEERS = {
   "@flue/runtime": "^2.1.0",
-  "@modelcontextprotocol/server": "^2.6.0",
-  "@opentelemetry/api": "^1.9.0",
-  ai: "^7.1.0",
+  "@modelcontextprotocol/server": "*",
+  "@opentelemetry/api": "^1",
+  ai: "*",
   hono: "^4.10.0 || ^5",
-  pg: "^8.11.0",
+  pg: "^8",
 };
 const MANIFEST = {
   description: "Governs an AI agent's tool calls, and records every decision in a hash chain.",

@@ -17,9 +17,10 @@ export function apiStatus(c: Visit): Response {
   const others = site === home && tenantId === undefined ? [...survey.chains.values()] : [];
   const states = [state, ...others.map((chain) => chain.state)].filter((one) => one !== "empty");
   const isVerified = states.length > 0 && states.every((one) => one === "verified");
+  const isBroken = states.includes("broken");
   return json(c, {
-    state,
-    valid: states.includes("broken") ? false : isVerified || null,
+    state: isBroken ? "broken" : state,
+    valid: isBroken ? false : isVerified || null,
     ...others.length > 0 && {
       chains: others.length,
       brokenChains: others.filter((chain) => chain.state === "broken").map(({ name }) => name),

@@ -155,13 +155,19 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.get("/api/status", as("viewer"), apiStatus);
   app.get("/api/entries", as("viewer"), apiEntries);
   app.post("/verify", as("viewer"), async (c) => {
-    const { site: { monitor, access }, viewer } = c.var;
-    if (monitor.isUnaccepted && can(viewer, "auditor") && viewer.tenantId === undefined) {
+    const { site: { monitor, access }, viewer, survey } = c.var;
+    const coversAll = viewer.tenantId === undefined && c.var.site === c.var.home;
+    const mayAccept = can(viewer, "auditor") && viewer.tenantId === undefined;
+    if (monitor.isUnaccepted && mayAccept) {
       await access.record(viewer, "accept", { ...monitor.replaced!.seen });
       monitor.acceptReplacement();
     }
+    for (const { name, seen } of coversAll && mayAccept ? survey.unlisted() : []) {
+      await access.record(viewer, "accept", { chain: name, count: seen.count, hash: seen.hash });
+      survey.chains.delete(name);
+    }
     monitor.requestPass();
-    if (viewer.tenantId === undefined && c.var.site === c.var.home) c.var.survey.requestPass();
+    if (coversAll) survey.requestPass();
     await look(c);
     return await back(c);
   });

@@ -12,6 +12,8 @@ export interface Surveyed {
   /** Where a full pass has come to. It must arrive at `seen` again. */
   pass?: Cursor;
   passEndedAt?: number;
+  /** The database no longer lists it. It counts as broken until someone accepts that. */
+  isUnlisted?: boolean;
 }
 
 /** How many chains a step looks at. */
@@ -40,6 +42,11 @@ export class Survey {
   /** How many chains are in a state. */
   count(state: Surveyed["state"]): number {
     return [...this.chains.values()].filter((chain) => chain.state === state).length;
+  }
+
+  /** The chains that were there, and have been taken out of the database. */
+  unlisted(): Surveyed[] {
+    return [...this.chains.values()].filter(({ isUnlisted }) => isUnlisted);
   }
 
   /** Has the next step start a round, unless the last one was long and has just ended. */
@@ -81,12 +88,14 @@ export class Survey {
 
   async #startRound(): Promise<void> {
     const startedAt = Date.now();
-    for await (const name of this.#source.names()) {
+    const listed = new Set(await Array.fromAsync(this.#source.names()));
+    for (const name of listed) {
       if (!this.chains.has(name)) this.chains.set(name, { name, state: "verifying", seen: START });
     }
     this.#due = [...this.chains.values()];
     const oldest = Math.max(this.#requestedAt, startedAt - this.#everyMs);
     for (const chain of this.#due) {
+      chain.isUnlisted = !listed.has(chain.name);
       if (chain.passEndedAt! <= oldest) chain.pass = { ...START };
     }
     this.#isWanted = false;

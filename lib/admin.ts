@@ -8,7 +8,7 @@ export { importLog } from "./retention/import_keys.ts";
 export { restore } from "./retention/restore.ts";
 export { type Parsed, parseLine, type Unreadable } from "./audit/line.ts";
 export { isChainName, toChainName } from "./audit/chain_name.ts";
-export { accessLog, allChains, homeChain, type ListedChain } from "./audit/logs.ts";
+export { accessLog, allChains, homeChain, type ListedChain, ownChains } from "./audit/logs.ts";
 export { chainSetting, hmacKeySetting } from "./audit/settings.ts";
 export { changed, START } from "./audit/verifier.ts";
 export {
@@ -20,7 +20,7 @@ export {
   type TenantChains,
   tenantChains,
 } from "./core/operator.ts";
-export { recoverChain } from "./core/recover.ts";
+export { recoverChain, type RecoverOptions } from "./core/recover.ts";
 export {
   compareWithCheckpoint,
   latestCheckpoint,

@@ -34,6 +34,7 @@ export function describeBreak(c: Visit): Html {
 export function nextSteps(c: Visit): Html {
   const { site: { monitor, log } } = c.var;
   const { fault, count } = monitor.current;
+  const chain = log.chain === undefined ? "" : ` --chain ${log.chain}`;
   const calls = fault!.kind === "end" || fault!.at >= count - 1
     ? "The break is at the log's end, where Damper will not write. Calls are refused once a writer sees it."
     : fault!.kind === "history" || fault!.kind === "key"
@@ -44,13 +45,15 @@ export function nextSteps(c: Visit): Html {
       <h2>What to do</h2>
       <p>${calls}</p>
       <ol class="steps">
-        <li>Keep the evidence: run <code>damper export --out broken.jsonl</code>, and copy the database. Only the copy can show a cut tail.</li>
-        <li>Find out who could write to it. <code>damper verify --checkpoint FILE</code> shows whether the entries under a checkpoint are whole.</li>
+        <li>Keep the evidence: run <code>damper export${chain} --out broken.jsonl</code>, and copy the database. Only the copy can show a cut tail.</li>
+        <li>Find out who could write to it. <code>damper verify${chain} --checkpoint FILE</code> shows whether the entries under a checkpoint are whole.</li>
         <li>${log.chain === undefined
           ? "Restart the app with a new file."
           : c.var.site !== c.var.home
-          ? html`Run <code>damper recover --chain ${log.chain} --to NEW</code>, and have the app's <code>chain</code> function give the new name.`
-          : html`Run <code>damper recover --to NEW</code>, and restart the app and this dashboard with <code>DAMPER_CHAIN=NEW</code>.`}</li>
+          ? html`Run <code>damper recover${chain} --to NEW</code>, and have the app's <code>chain</code> function give the new name.`
+          : html`Run <code>damper recover${chain} --to NEW</code>, and restart the app and this dashboard with <code>DAMPER_CHAIN=NEW</code>.`}</li>
+        ${chain &&
+          html`<li>Once the app has moved, run that again with <code>--archive FILE</code> to take this chain out of the database.</li>`}
       </ol>
       <p class="soft">The verifier's words: ${text(reasonFor(c, fault!))}.</p>
     </section>

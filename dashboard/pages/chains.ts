@@ -1,5 +1,6 @@
 // Every chain that the viewer may see, the broken ones first.
 import { html } from "hono/html";
+import { toChainName } from "../../lib/admin.ts";
 import type { Visit } from "../site.ts";
 import type { Surveyed } from "../survey.ts";
 import { page, STATES } from "./layout.ts";
@@ -49,8 +50,9 @@ export async function chainsPage(c: Visit): Promise<Response> {
   if (viewer.tenantId !== undefined) return await page(c, "Chains", ownChains(c));
   const { current, index } = home.monitor;
   const query = c.req.query("q")?.trim() ?? "";
+  const hashed = toChainName(query);
   const found = [{ ...current, name: home.name, seen: index.cursor }, ...survey.chains.values()]
-    .filter(({ name }) => name.toLowerCase().includes(query.toLowerCase()))
+    .filter(({ name }) => name.toLowerCase().includes(query.toLowerCase()) || name === hashed)
     .sort((a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state));
   const from = Math.max(0, Number(c.req.query("from")) || 0);
   const counts = ORDER.flatMap((state) => {
@@ -60,9 +62,15 @@ export async function chainsPage(c: Visit): Promise<Response> {
   const next = new URLSearchParams({ q: query, from: `${from + PAGE}` });
   const body = html`
     <div class="row spread"><h1>Chains</h1>${action(c, "/verify", "Verify all again")}</div>
+    ${survey.unlisted().length
+      ? html`<p class="callout waiting"><strong>Taken out of the database: ${
+        plural(survey.unlisted().length, "chain")
+      }.</strong>
+        If that was meant, an auditor of all tenants accepts it with “Verify all again”, on the record.</p>`
+      : ""}
     <form class="card" method="get" action="${base}/chains" role="search">
       <div class="row search">
-        <label class="grow">Name <input name="q" type="search" value="${query}"></label>
+        <label class="grow">Name or tenant <input name="q" type="search" value="${query}"></label>
         <button>Search</button>
       </div>
     </form>
@@ -90,12 +98,14 @@ export function otherChains(c: Visit): Html | string {
   const { survey, site, home, viewer } = c.var;
   const { size } = survey.chains;
   if (!size || site !== home || viewer.tenantId !== undefined) return "";
-  const broken = survey.count("broken");
+  const [broken, tenant] = [survey.count("broken"), c.req.query("tenant")];
   return html`
-    <p class="callout ${broken
-      ? "refused"
-      : "neutral"}">This is the default chain, and its counts leave out
-      <a href="${c.env.root}/chains">${plural(size, "tenant's chain", "tenants' chains")}</a>.
+    <p class="callout ${broken ? "refused" : "neutral"}">This is the default chain, which leaves out
+      <a href="${c.env.root}/chains${tenant ? `?q=${encodeURIComponent(tenant)}` : ""}">${plural(
+        size,
+        "tenant's chain",
+        "tenants' chains",
+      )}</a>.
       ${broken ? html`<strong>Broken: ${number(broken)}.</strong>` : ""}</p>
   `;
 }

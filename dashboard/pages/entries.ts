@@ -7,6 +7,7 @@ import { readPositions, searchMeta, withoutPayloads } from "../search/search.ts"
 import type { Visit } from "../site.ts";
 import { filterForm, listCard, listQuery, PAGE_SIZE, readFilter } from "./filters.ts";
 import { page } from "./layout.ts";
+import { otherChains } from "./chains.ts";
 import { firstSteps } from "./notices.ts";
 import {
   badge,
@@ -132,15 +133,16 @@ async function listPage(
   const { site } = c.var;
   const filter = readFilter(c);
   const isBad = typeof filter === "string";
+  const others = otherChains(c);
   const results = isBad
     ? ""
     : site.monitor.current.state === "empty"
-    ? firstSteps(site.name)
+    ? others ? "" : firstSteps(site.name)
     : await list(c, filter);
   const body = html`
     <div class="row spread"><h1>${title}</h1>${tools}</div>
     ${filterForm(c, filter)}
-    <div id="results" class="stack" data-live>${results}</div>
+    <div id="results" class="stack" data-live>${others}${results}</div>
   `;
   return await page(c, title, body, {
     isLive: !isBad && !c.req.query("before"),

@@ -5,7 +5,7 @@ import { can, hasInbox } from "../auth.ts";
 import type { ChainState } from "../monitor.ts";
 import type { Visit } from "../site.ts";
 import { LIVE_SCRIPT } from "./live.ts";
-import { action, type Html, text } from "./parts.ts";
+import { action, type Html, plural, text } from "./parts.ts";
 import { STYLES } from "./styles.ts";
 
 const allow = (source: string): string => `'sha256-${hash("sha256", source, "base64")}'`;
@@ -51,9 +51,13 @@ function navigation(c: Visit): Html {
     ...hasChains && can(viewer, "viewer") ? [["/chains", "Chains"]] : [],
   ];
   const section = `/${c.req.path.split("/")[1] ?? ""}`.replace("claims", "approvals");
-  const [word, tone] = c.var.isFresh
-    ? STATES[site.monitor.current.state]
-    : ["Not checked", "neutral"];
+  const others = site === home && viewer.tenantId === undefined ? survey.count("broken") : 0;
+  const broken = others + Number(site.monitor.current.state === "broken");
+  const [word, tone] = !c.var.isFresh
+    ? ["Not checked", "neutral"]
+    : others
+    ? [`${plural(broken, "chain")} broken`, "refused"]
+    : STATES[site.monitor.current.state];
   return html`
     <nav aria-label="Sections">
       ${tabs.map(([path, label]) =>
@@ -63,10 +67,9 @@ function navigation(c: Visit): Html {
       )}
     </nav>
     <div class="session">
-      <span id="chain" data-live><span class="chain">${text(
-        site.name,
-        40,
-      )}</span> <span class="badge ${tone}">${word}</span></span>
+      <span id="chain" data-live><span class="chain">${others
+        ? ""
+        : text(site.name, 40)}</span> <span class="badge ${tone}">${word}</span></span>
       <span class="who">${text(viewer.id, 40)}${viewer.tenantId
         ? html`
           in ${text(viewer.tenantId, 40)}

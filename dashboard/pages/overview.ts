@@ -114,7 +114,9 @@ async function needsAPerson(c: Visit): Promise<Html | string> {
     : "The inbox is encrypted with the chain's key.";
   return html`
     <section class="card">
-      <h2>Needs a person</h2>
+      <h2>Needs a person${viewer.tenantId === undefined && c.var.survey.chains.size
+        ? ", in all chains"
+        : ""}</h2>
       ${requests || claims
         ? html`<ul>${item(requests, "waiting", "Calls waiting for approval")}${
           item(claims, "failed", "Calls with an unknown outcome")
@@ -145,9 +147,14 @@ export async function overviewPage(c: Visit): Promise<Response> {
   return await page(
     c,
     "Overview",
-    html`<div id="overview" class="stack" data-live>${replacement(c)}${others}${await offNotice(
-      c,
-    )}${body}</div>`,
+    html`
+      <div id="overview" class="stack"
+        data-live>${state === "empty" && others ? html`<h1>Overview</h1>` : ""}${replacement(
+          c,
+        )}${others}${await offNotice(
+          c,
+        )}${body}</div>
+    `,
     {
       isLive: true,
     },

@@ -119,6 +119,7 @@ td:not(.seq) a { color: inherit; }
 .count { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap; }
 .tools thead td { background: var(--sunk); }
 .tools td a { color: var(--link); white-space: nowrap; }
+.tools td.name a { white-space: normal; }
 .tag { display: inline-block; margin-block: 2px; padding: 1px 8px; border: 1px solid var(--edge); border-radius: 6px; font-size: 12px; }
 .trial { border-style: dashed; color: var(--soft); }
 .timeline { gap: 0; }
@@ -144,10 +145,11 @@ textarea { font: 12.5px/1.5 var(--mono); color: var(--ink); background: var(--ca
 @media (max-width: 760px) {
   .bar, main { padding-inline: 14px; }
   main { padding-top: 18px; }
-  nav { order: 3; gap: 16px; width: 100%; height: 44px; }
+  nav { order: 3; flex-wrap: wrap; gap: 0 13px; width: 100%; font-size: 13px; }
+  nav a { height: 44px; }
   .bar { gap: 0 12px; }
   .session { gap: 2px 10px; flex-wrap: wrap; justify-content: end; }
-  .chain, thead, td:empty { display: none; }
+  thead, td:empty { display: none; }
   .card:not(.state, .table), .verdict, .figures { padding: 16px; }
   .split { grid-template-columns: minmax(0, 1fr); }
   .totals { display: grid; grid-template-columns: 1fr 1fr; }

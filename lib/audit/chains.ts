@@ -38,7 +38,9 @@ export class Chains<Context extends { tenantId: string }> {
     }
     if (typeof name === "string" && name) return this.chosen(name);
     Promise.resolve(name).catch(() => {});
-    throw new GovernanceConfigError('The "chain" function must return a name, and not a promise.');
+    throw new GovernanceConfigError(
+      'The "chain" function must return a string at once, and not an empty one.',
+    );
   }
 
   /** The same, for an entry that must be stored somewhere. */

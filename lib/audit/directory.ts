@@ -1,7 +1,8 @@
 // Which chains share a default chain's state, and which tenants have entries in them. A chain's rows
 // are stored in the commit of its first entry, so no chain is unlisted, and a listed one is never empty.
-import { type Address, address, rangeUnder, splitAddress } from "../store/address.ts";
+import { type Address, address, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
 import type { Connection } from "../store/connection.ts";
+import type { Key } from "../store/store.ts";
 import type { Plan } from "../store/transaction.ts";
 
 /** How many of one chain's tenants a process remembers having listed. */
@@ -36,6 +37,16 @@ export async function findHomes(
 /** The chain that a row of the directory lists, or `undefined` of any other record. */
 export function listedChain(at: Address): string | undefined {
   return /^(?:member|tenant)\n/.test(at.id) ? splitAddress(at).at(-2) : undefined;
+}
+
+/** The keys of one chain's rows, a page at a time. The row that lists it comes last. */
+export async function* directoryKeys(connection: Connection, chain: string): AsyncGenerator<Key[]> {
+  for (const prefix of [address("tenant"), address("member", chain)]) {
+    for await (const page of connection.pages(rangeUnder(prefix))) {
+      const own = page.filter(({ key }) => listedChain(rawAddress(String(key[1]))) === chain);
+      if (own.length) yield own.map(({ key }) => key);
+    }
+  }
 }
 
 /** One chain's place in the directory. */

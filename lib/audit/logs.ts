@@ -4,7 +4,7 @@ import type { KvSource } from "../runtime/kv.ts";
 import { Database } from "../store/database.ts";
 import * as is from "../values/options.ts";
 import { Appender } from "./appender.ts";
-import { findHomes } from "./directory.ts";
+import { findHomes, listMembers } from "./directory.ts";
 import { FileDriver } from "./file_driver.ts";
 import { type HmacKey, Keyring } from "./keyring.ts";
 import { KvDriver } from "./kv_driver.ts";
@@ -135,6 +135,16 @@ export async function* allChains(log: AuditLog): AsyncGenerator<ListedChain> {
   ]);
   for (const chain of [...names].sort()) {
     yield { log: new KvAuditLog({ chain, ...keyring.option() }, database), home: homes.get(chain) };
+  }
+}
+
+/** The tenants' chains that share the state of a default chain, under that log's key. */
+export async function* ownChains(log: AuditLog): AsyncGenerator<ListedChain> {
+  const { appender: { keyring }, driver } = internals(log);
+  if (!(driver instanceof KvDriver)) return;
+  const { database, name: home } = driver;
+  for await (const chain of listMembers(database.connection, home)) {
+    yield { log: new KvAuditLog({ chain, ...keyring.option() }, database), home };
   }
 }
 

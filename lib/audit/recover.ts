@@ -4,7 +4,8 @@ import { Ledger } from "./ledger.ts";
 import { internals } from "./log.ts";
 import { KvAuditLog } from "./logs.ts";
 
-const TOOL = "damper.recover";
+/** The tool of the entry that starts a successor. */
+export const RECOVER_TOOL = "damper.recover";
 
 /** Starts the chain `to` with a link to the ledger's, unless that is done, and gives its ledger. A tenant's is given as `member`. */
 export async function startSuccessor(
@@ -17,7 +18,6 @@ export async function startSuccessor(
     new GovernanceConfigError(`Nothing was recovered: ${problem}.`);
   const { chain } = log;
   if (chain === undefined) throw refuse("a JSONL log needs only a new file");
-  if (typeof to !== "string") throw refuse("the new chain's name must be a string");
   if (!member && !(await log.status()).count && (await log.verify()).valid) {
     throw refuse(`the chain "${chain}" has no entries`);
   }
@@ -29,12 +29,12 @@ export async function startSuccessor(
     if (needsKey) throw refuse(reason);
     const { count, headHash } = await log.status();
     await next.append({
-      ...upkeep(TOOL, {}),
+      ...upkeep(RECOVER_TOOL, {}),
       actorId: by,
       args: { from: chain, count, headHash, valid, brokenAt },
       detail: reason,
     });
-  } else if (first?.tool !== TOOL || (first.args as { from: string }).from !== chain) {
+  } else if (first?.tool !== RECOVER_TOOL || (first.args as { from: string }).from !== chain) {
     throw refuse(`the chain "${to}" is in use. Name a new one`);
   }
   return member ?? new Ledger(next, database, to);

@@ -1,11 +1,9 @@
 // The flag --all: one piece of work for each chain of a database, and one verdict.
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
-import { allChains } from "../admin.ts";
-import { type AuditLog, ProofError } from "../audit.ts";
-import { readText } from "../runtime/files.ts";
+import { allChains, type ListedChain } from "../admin.ts";
+import { ProofError } from "../audit.ts";
 import { errorMessage } from "../values/thrown.ts";
-import { type ExitCode, type Flags, misuse, textFlag, type Use } from "./command.ts";
+import type { CheckpointFolder } from "./checkpoint_folder.ts";
+import { type ExitCode, type Flags, misuse, type Use } from "./command.ts";
 import { openLog } from "./source.ts";
 import { report } from "./terminal.ts";
 
@@ -17,54 +15,41 @@ export interface Finding {
 }
 
 /** Does a command's work on one chain. `note` is its checkpoint from the folder, if there is one. */
-export type ChainWork = (log: AuditLog, note: string | undefined) => Promise<Finding>;
+export type ChainWork = (chain: ListedChain, note: string | undefined) => Promise<Finding>;
 
 const AT_ONCE = 8;
-const ENDING = ".checkpoint";
-
-/** Where a folder keeps a chain's checkpoint. Capitals are escaped, as some disks ignore case. */
-export function checkpointPath(folder: string, chain: string): string {
-  const escape = (sign: string): string => `%${sign.charCodeAt(0).toString(16)}`;
-  return join(folder, chain.replace(/[^a-z\d_.~-]/g, escape) + ENDING);
-}
-
-function chainsInFolder(folder: string | undefined): Set<string> {
-  try {
-    const files = folder ? readdirSync(folder).filter((name) => name.endsWith(ENDING)) : [];
-    return new Set(files.map((name) => decodeURIComponent(name.slice(0, -ENDING.length))));
-  } catch (error) {
-    throw misuse(`With --all, checkpoints are in a folder: ${errorMessage(error)}`);
-  }
-}
 
 /** The finding on a chain that had entries, and has none. */
-export const GONE: Finding = {
+const GONE: Finding = {
   code: 1,
   json: { valid: false, brokenAt: 0, reason: "all its entries are gone" },
   line: "BROKEN at seq 0: all its entries are gone",
 };
 
-/** Runs `work` on every chain, and reports the broken ones first. `folderFlag` may name checkpoints. */
-export async function forAllChains(
+/** Every chain of the database that the flags name. */
+export function everyChain(flags: Flags, use: Use): AsyncIterable<ListedChain> {
+  if (flags.chain || flags.file) throw misuse("--all goes without --chain and without a file.");
+  return allChains(openLog(flags, use));
+}
+
+/** Runs `work` on each chain, and reports the broken ones first. */
+export async function forEachChain(
   flags: Flags,
-  use: Use,
-  folderFlag: string,
+  chains: AsyncIterable<ListedChain>,
+  folder: CheckpointFolder | undefined,
   work: ChainWork,
 ): Promise<ExitCode> {
-  if (flags.chain || flags.file) throw misuse("--all goes without --chain and without a file.");
-  const folder = textFlag(flags, folderFlag);
-  const unmatched = chainsInFolder(folder);
-  const chains = allChains(openLog(flags, use));
+  const unmatched = new Set(folder?.chains);
   const findings: [string, Finding][] = [];
-  async function examine(log: AuditLog): Promise<Finding> {
-    const hasNote = unmatched.delete(log.chain!);
-    if (!(await log.status()).count) return GONE;
-    const path = hasNote ? checkpointPath(folder!, log.chain!) : undefined;
-    return await work(log, path && readText(path, "a checkpoint"));
+  const uncovered: string[] = [];
+  async function examine(listed: ListedChain): Promise<Finding> {
+    const { log } = listed;
+    if (folder && !unmatched.delete(log.chain!)) uncovered.push(log.chain!);
+    return (await log.status()).count ? await work(listed, folder?.get(log.chain!)) : GONE;
   }
   await Promise.all(Array.from({ length: AT_ONCE }, async () => {
-    for await (const { log } of chains) {
-      findings.push([log.chain!, await examine(log).catch(failure)]);
+    for await (const listed of chains) {
+      findings.push([listed.log.chain!, await examine(listed).catch(failure)]);
     }
   }));
   for (const chain of unmatched) findings.push([chain, GONE]);
@@ -76,9 +61,16 @@ export async function forAllChains(
   const [[, { code }]] = findings;
   report(
     flags,
-    { valid: !code, chains: findings.map(([chain, { json }]) => ({ chain, ...json })) },
+    {
+      valid: !code,
+      chains: findings.map(([chain, { json }]) => ({ chain, ...json })),
+      ...folder && { withoutCheckpoint: uncovered.sort() },
+    },
     findings.map(([chain, { line }]) => `${chain}: ${line}`),
     `Chains: ${count(0)} valid, ${count(1)} broken, ${count(2)} not checked.`,
+    uncovered.length
+      ? `Without a checkpoint in the folder: ${uncovered.length}, such as ${uncovered[0]}.`
+      : [],
   );
   return code;
 }

@@ -57,14 +57,19 @@ export const adoptKey: Command = {
     const log = gov?.audit ?? openLog({}, use, file);
     if (gov) await requireEntries(gov);
     else if (!(await log.status()).count) throw emptyLog(log);
-    let keyId;
+    let keyId, count = 0;
     for await (const one of gov?.chains() ?? [log]) {
       await one.adoptKey();
+      count++;
       ({ keyId } = await one.status());
     }
     const access = use(accessLog(log));
     if ((await access.status()).count) await access.adoptKey();
-    report(flags, { keyId }, `The log is under the key with id ${keyId}.`);
+    report(
+      flags,
+      { keyId },
+      `The ${count > 1 ? `${count} chains are` : "log is"} under the key with id ${keyId}.`,
+    );
     return 0;
   },
 };

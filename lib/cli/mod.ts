@@ -14,9 +14,10 @@ import { columns, type Command, type Flags, helpText, misuse, parserOptions } fr
 import { dashboard } from "./dashboard.ts";
 import { adoptKey, keygen } from "./keys.ts";
 import { checkpoint, checkProof, prove } from "./proofs.ts";
+import { prune } from "./prune.ts";
 import { recover } from "./recover.ts";
 import { repair } from "./repair.ts";
-import { compact, erase, prune } from "./retention.ts";
+import { compact, erase } from "./retention.ts";
 import { disable, disabled, enable } from "./switches.ts";
 import { tail } from "./tail.ts";
 import { isBrokenPipe, report, say, warn } from "./terminal.ts";

@@ -1,4 +1,3 @@
-import { mkdirSync } from "node:fs";
 import { parseCheckpoint } from "../admin.ts";
 import {
   type AuditLog,
@@ -9,11 +8,12 @@ import {
   verifyEntryProof,
 } from "../audit.ts";
 import { secretSetting } from "../runtime/environment.ts";
-import { readText, writeNewFile } from "../runtime/files.ts";
+import { readText } from "../runtime/files.ts";
 import { visibleJson } from "../values/visible.ts";
-import { checkpointPath, forAllChains } from "./all_chains.ts";
+import { everyChain, forEachChain } from "./all_chains.ts";
+import { CheckpointFolder } from "./checkpoint_folder.ts";
 import { type Command, type Flags, misuse, textFlag, wholeNumber } from "./command.ts";
-import { emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
+import { emptyLog, openLog, requireOneChain, SOURCE_FLAGS } from "./source.ts";
 import { entries, progress, report } from "./terminal.ts";
 import { readVerifierKey, VERIFIER_FLAG } from "./verify.ts";
 
@@ -56,20 +56,26 @@ export const checkpoint: Command = {
     const out = textFlag(flags, "out");
     if (!flags.all !== !out) throw misuse("--all and --out go together.");
     if (out) {
-      mkdirSync(out, { recursive: true });
-      return await forAllChains(
-        { file: path, ...flags },
-        use,
-        "previous",
-        async (log, previous) => {
-          const note = await sign(log, previous);
-          const [file, { size }] = [checkpointPath(out, log.chain!), parseCheckpoint(note)];
-          await writeNewFile(file, (write) => Promise.resolve(write(note)));
-          return { code: 0, json: { size, path: file }, line: `Signed ${entries(size)}.` };
-        },
-      );
+      const chains = everyChain({ file: path, ...flags }, use);
+      const [previous, signed] = [
+        CheckpointFolder.read(flags, "previous"),
+        CheckpointFolder.create(out),
+      ];
+      const code = await forEachChain(flags, chains, previous, async ({ log }, last) => {
+        const note = await sign(log, last);
+        const [path, { size }] = [await signed.add(log.chain!, note), parseCheckpoint(note)];
+        return { code: 0, json: { size, path }, line: `Signed ${entries(size)}.` };
+      });
+      // A chain that is broken or gone keeps its last checkpoint, or the next run would sign over that.
+      for (const chain of previous?.chains ?? []) {
+        if (!signed.chains.has(chain)) await signed.add(chain, previous!.get(chain)!);
+      }
+      return code;
     }
-    const note = await sign(openLog(flags, use, path), noteIn(flags, "previous"));
+    const note = await sign(
+      await requireOneChain(flags, openLog(flags, use, path)),
+      noteIn(flags, "previous"),
+    );
     report(flags, { size: parseCheckpoint(note).size, checkpoint: note }, splitLines(note));
     return 0;
   },
@@ -90,7 +96,7 @@ export const prove: Command = {
     if (!seq === !flags.since) {
       throw misuse("Give an entry's seq, or --since with an older checkpoint.");
     }
-    const log = openLog(flags, use);
+    const log = await requireOneChain(flags, openLog(flags, use));
     const note = noteIn(flags, "checkpoint");
     const proof =
       await (seq

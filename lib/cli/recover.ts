@@ -1,6 +1,6 @@
 import { recoverChain } from "../admin.ts";
 import { type Command, misuse, textFlag } from "./command.ts";
-import { emptyLog, KV_FLAGS, openGovernor, tenantChain } from "./source.ts";
+import { emptyLog, KV_FLAGS, openHome, requireOneChain, tenantChain } from "./source.ts";
 import { report } from "./terminal.ts";
 
 export const recover: Command = {
@@ -9,18 +9,34 @@ export const recover: Command = {
   flags: {
     ...KV_FLAGS,
     to: ["<chain>", "The new chain's name"],
+    archive: [
+      "<path>",
+      "Once the app has moved: a new file that gets the old chain, which is deleted",
+    ],
     by: ["<name>", 'Who does it, for the record (default: "operator")'],
   },
   maxArguments: 0,
-  examples: ["damper recover --to default-2"],
+  examples: [
+    "damper recover --to default-2",
+    "damper recover --chain acme --to acme-2 --archive acme.jsonl",
+  ],
   async run(flags, _, use) {
     const to = textFlag(flags, "to");
     if (!to) throw misuse("Name the new chain with --to.");
-    const gov = use(await openGovernor(flags));
+    const gov = use(await openHome(flags));
+    await requireOneChain(flags, gov.audit);
     const { chain } = tenantChain(flags, gov);
     if (!flags.chain && !(await gov.audit.status()).count) throw emptyLog(gov.audit);
-    const moved = await recoverChain(gov, to, textFlag(flags, "by") ?? "operator", chain);
-    const next = chain
+    const [by = "operator", archive] = ["by", "archive"].map((name) => textFlag(flags, name));
+    const moved = await recoverChain(gov, {
+      to,
+      by,
+      ...chain && { from: chain },
+      ...archive && { archive },
+    });
+    const next = archive
+      ? `The old chain is now only in ${archive}. \`damper compact\` removes its bytes from a database file.`
+      : chain
       ? `Have the app's "chain" function give "${to}" in place of "${chain}".`
       : `Restart the app with DAMPER_CHAIN=${to}.`;
     report(

@@ -1,37 +1,16 @@
-// The commands that remove data: erase, prune and compact.
+// The commands erase and compact.
 import type { EraseReport, EraseSelector, RemovalOptions } from "../../mod.ts";
 import { allChains, parseConversationLabel } from "../admin.ts";
 import { compactFile } from "../runtime/compact.ts";
 import { isFile, isPostgres } from "../runtime/kv.ts";
-import { parseTime } from "../values/time_text.ts";
 import { type Command, type Flags, misuse, textFlag, type Use, wholeNumber } from "./command.ts";
-import {
-  ACT_FLAGS,
-  asAdmin,
-  existingKv,
-  KV_FLAGS,
-  openGovernor,
-  openLog,
-  requireEntries,
-  tenantChain,
-} from "./source.ts";
-import { confirm, entries, progress, report } from "./terminal.ts";
-
-const CAREFUL_FLAGS = {
-  ...ACT_FLAGS,
-  "dry-run": ["", "Only show what would go"],
-  yes: ["", "Do not ask first"],
-} as const;
+import { CAREFUL_FLAGS, readBefore, remove } from "./removal.ts";
+import { existingKv, KV_FLAGS, openHome, openLog, requireEntries, tenantChain } from "./source.ts";
+import { confirm, entries, report } from "./terminal.ts";
 
 const VACUUM = "VACUUM FULL damper_kv";
 const OUT_OF_REACH =
   "Backups, exports, archives and Flue's own database still hold what they held.";
-
-function readBefore(text: string): Date {
-  const time = parseTime(text);
-  if (!Number.isNaN(time)) return new Date(time);
-  throw misuse(`--before must be a time such as 2027-01-31 or 2027-01-31T09:30, not "${text}".`);
-}
 
 function readSelector(flags: Flags): EraseSelector {
   const read = <T>(name: string, field: string, parse: (text: string) => T): object =>
@@ -90,21 +69,6 @@ function describe(
   ].filter((line) => typeof line === "string");
 }
 
-/** Runs one removal with a progress line. */
-async function remove<T>(
-  flags: Flags,
-  work: (options: RemovalOptions) => Promise<T>,
-  dryRun: boolean,
-): Promise<T> {
-  const bars = { read: progress("Read"), removed: progress("Removed") };
-  const by = asAdmin(flags, textFlag(flags, "tenant"));
-  const onProgress: RemovalOptions["onProgress"] = (stage, count, total) =>
-    bars[stage].show(count, total);
-  return await work({ by, reason: textFlag(flags, "reason"), dryRun, onProgress }).finally(() => {
-    for (const bar of Object.values(bars)) bar.clear();
-  });
-}
-
 /** The chains that have state of their own. Each one's erasure covers its tenants' and its access chain. */
 async function defaultChains(flags: Flags, use: Use): Promise<string[]> {
   const log = openLog(flags, use);
@@ -156,7 +120,7 @@ export const erase: Command = {
       const reports: Record<string, EraseReport> = Object.create(null);
       for (const chain of homes) {
         const own = { ...flags, chain };
-        const gov = use(await openGovernor(own));
+        const gov = use(await openHome(own));
         if (!flags.all) await requireEntries(gov);
         const where = tenantChain(own, gov);
         if (where.chain && !flags.seqs) {
@@ -179,57 +143,6 @@ export const erase: Command = {
     }
     const [done, lines] = await run(false, "Erased");
     report(flags, done, lines, await compactIfFile(flags), OUT_OF_REACH);
-    return 0;
-  },
-};
-
-export const prune: Command = {
-  summary: "Move the oldest entries to an archive, on the record.",
-  usage: "--before <time> --archive <path> --by <name> [flags]",
-  flags: {
-    ...KV_FLAGS,
-    before: ["<time>", "Drop the entries up to the first that is not older"],
-    archive: ["<path>", "A new JSONL file that gets them"],
-    ...CAREFUL_FLAGS,
-  },
-  maxArguments: 0,
-  examples: ["damper prune --before 2026-01-01 --archive 2025.jsonl --by ops"],
-  async run(flags, _, use) {
-    const [time, archive] = [textFlag(flags, "before"), textFlag(flags, "archive")];
-    if (!time || !(archive || flags["dry-run"])) throw misuse("Give --before and --archive.");
-    const before = readBefore(time);
-    const gov = use(await openGovernor(flags));
-    await requireEntries(gov);
-    const run = (dryRun: boolean): ReturnType<typeof gov.prune> =>
-      remove(
-        flags,
-        (options) => gov.prune({ before, ...tenantChain(flags, gov) }, { ...options, archive }),
-        dryRun,
-      );
-    if (flags["dry-run"] || !flags.yes) {
-      const preview = await run(true);
-      const line = `This would drop ${
-        entries(preview.count)
-      }. The log would start at seq ${preview.first}.`;
-      if (flags["dry-run"]) return (report(flags, preview, line), 0);
-      await confirm([line]);
-    }
-    const done = await run(false);
-    const moved = `Moved ${
-      entries(done.count)
-    } to ${archive}. The log starts at seq ${done.first}. \`damper compact\` removes their bytes.`;
-    const resumed = `Finished an earlier prune, whose archive has the ${
-      entries(done.count)
-    } that were left. Keep that archive.`;
-    report(
-      flags,
-      done,
-      done.isResumed
-        ? resumed
-        : done.count
-        ? moved
-        : "No entry is that old, so no archive was written.",
-    );
     return 0;
   },
 };

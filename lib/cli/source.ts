@@ -12,7 +12,14 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type AuditLog, govern, type Governor, type TrustedContext } from "../../mod.ts";
-import { chainSetting, hmacKeySetting, homeChain, isChainName, toChainName } from "../admin.ts";
+import {
+  chainSetting,
+  hmacKeySetting,
+  homeChain,
+  isChainName,
+  ownChains,
+  toChainName,
+} from "../admin.ts";
 import { HashChainAuditLog, KvAuditLog } from "../audit.ts";
 import { exists } from "../runtime/files.ts";
 import { isFile, locate } from "../runtime/kv.ts";
@@ -140,6 +147,20 @@ export function openLog(flags: Flags, use: Use, path?: string): AuditLog {
   return use(new HashChainAuditLog({ path: existingJsonl(file), ...hmacKeySetting() }));
 }
 
+/** Whether the flags leave open which chain is meant: they name none, and the app has one for each tenant. */
+export async function meansManyChains(flags: Flags, log: AuditLog): Promise<boolean> {
+  return !flags.chain && !(await ownChains(log).next()).done;
+}
+
+/** Gives `log`, unless a command on it alone would silently leave out its tenants' chains. */
+export async function requireOneChain(flags: Flags, log: AuditLog): Promise<AuditLog> {
+  if (!await meansManyChains(flags, log)) return log;
+  throw misuse(
+    `Tenants have their own chains here. Name one, or "${log.chain}", with --chain. ` +
+      "`damper verify` lists them, and some commands take --all.",
+  );
+}
+
 /** The chain that the flags name, or if that is a tenant's, the default chain that has its state. */
 export async function homeName(flags: Flags): Promise<string | undefined> {
   const chain = chainName(flags);
@@ -149,12 +170,22 @@ export async function homeName(flags: Flags): Promise<string | undefined> {
 }
 
 /** A governor on the database that the flags name, and on their default chain or their JSONL file. */
-export async function openGovernor(
+export async function openHome(
   flags: Flags,
   file: string | undefined = textFlag(flags, "file"),
 ): Promise<Governor> {
   const chain = await homeName(flags);
   return govern({ kv: existingKv(flags), chain, audit: file && existing(file) });
+}
+
+/** The same, for a command on state. That is every tenant's, so one tenant's chain cannot be named. */
+export async function openGovernor(flags: Flags, file?: string): Promise<Governor> {
+  const home = await homeName(flags);
+  if (home === chainName(flags)) return await openHome(flags, file);
+  throw misuse(
+    `That is a tenant's chain, and this command covers all that go with "${home}". ` +
+      "Leave out --chain. Where a command has --tenant, that narrows it.",
+  );
 }
 
 /** The chain that the flags name, if it is a tenant's of `gov`, as an option to spread. */

@@ -4,7 +4,7 @@ import { delay } from "../runtime/time.ts";
 import { clip } from "../values/json.ts";
 import { visibleJson } from "../values/visible.ts";
 import { type Command, textFlag, wholeNumber } from "./command.ts";
-import { emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
+import { emptyLog, openLog, requireOneChain, SOURCE_FLAGS } from "./source.ts";
 import { say } from "./terminal.ts";
 
 const POLL_MS = 500;
@@ -38,7 +38,7 @@ export const tail: Command = {
   examples: ["damper tail --lines 100", "damper tail --follow --json"],
   async run(flags, [path], use) {
     const lines = wholeNumber(textFlag(flags, "lines") ?? "20", "--lines");
-    const log = openLog(flags, use, path);
+    const log = await requireOneChain(flags, openLog(flags, use, path));
     let from;
     while (true) {
       const { count } = await log.status();

@@ -5,7 +5,7 @@ import { KvAuditLog } from "../audit.ts";
 import { writeAll } from "../runtime/files.ts";
 import { errorCode } from "../values/thrown.ts";
 import { type Command, misuse, textFlag } from "./command.ts";
-import { chainName, emptyLog, KV_FLAGS, openLog, SOURCE_FLAGS } from "./source.ts";
+import { chainName, emptyLog, KV_FLAGS, openLog, requireOneChain, SOURCE_FLAGS } from "./source.ts";
 import { entries, progress, report, say, STDOUT, warn } from "./terminal.ts";
 import { reportFault } from "./verify.ts";
 
@@ -33,7 +33,7 @@ export const exportCommand: Command = {
     "damper export --chain billing | gzip > billing.jsonl.gz",
   ],
   async run(flags, _, use) {
-    const log = openLog(flags, use);
+    const log = await requireOneChain(flags, openLog(flags, use));
     const { count } = await log.status();
     if (!count) throw emptyLog(log);
     const out = textFlag(flags, "out");

@@ -1,10 +1,24 @@
-import { compareWithCheckpoint, openCheckpoint, START } from "../admin.ts";
+import {
+  compareWithCheckpoint,
+  type ListedChain,
+  openCheckpoint,
+  ownChains,
+  START,
+} from "../admin.ts";
 import type { AuditLog, Checkpoint, Fault } from "../audit.ts";
 import { secretSetting } from "../runtime/environment.ts";
 import { exists, readText } from "../runtime/files.ts";
-import { type ChainWork, type Finding, forAllChains } from "./all_chains.ts";
+import { type ChainWork, everyChain, type Finding, forEachChain } from "./all_chains.ts";
+import { CheckpointFolder } from "./checkpoint_folder.ts";
 import { type Command, type ExitCode, type Flags, misuse, textFlag } from "./command.ts";
-import { describeLog, emptyLog, openLog, SOURCE_FLAGS } from "./source.ts";
+import {
+  describeLog,
+  emptyLog,
+  meansManyChains,
+  openLog,
+  requireOneChain,
+  SOURCE_FLAGS,
+} from "./source.ts";
 import { entries, progress, report } from "./terminal.ts";
 
 /** The flags that say whose checkpoint it must be. */
@@ -106,6 +120,12 @@ async function withoutKey(log: AuditLog, { size }: Checkpoint): Promise<Finding>
   };
 }
 
+/** An app's chains. Its default chain has no entries until a call lacks an identity. */
+async function* withTenants(log: AuditLog): AsyncGenerator<ListedChain> {
+  if ((await log.status()).count || !(await log.verify()).valid) yield { log };
+  yield* ownChains(log);
+}
+
 export const verify: Command = {
   summary: "Check every entry of a log, and optionally that it holds a checkpoint.",
   usage: "[file.jsonl] [flags]",
@@ -128,14 +148,24 @@ export const verify: Command = {
       throw misuse("--verifier-key or --origin checks nothing without --checkpoint.");
     }
     const key = notePath && readVerifierKey(flags);
-    const work: ChainWork = async (log, note) => {
+    const work: ChainWork = async ({ log }, note) => {
       const origin = textFlag(flags, "origin");
       const checkpoint = note === undefined ? note : await openCheckpoint(note, key!, { origin });
       return await examine(log, checkpoint);
     };
-    if (flags.all) return await forAllChains({ file: path, ...flags }, use, "checkpoint", work);
+    if (flags.all) {
+      const chains = everyChain({ file: path, ...flags }, use);
+      return await forEachChain(flags, chains, CheckpointFolder.read(flags, "checkpoint"), work);
+    }
     const log = openLog(flags, use, path);
-    const { code, json, line } = await work(log, notePath && readText(notePath, "the checkpoint"));
+    if (notePath) await requireOneChain(flags, log);
+    else if (await meansManyChains(flags, log)) {
+      return await forEachChain(flags, withTenants(log), undefined, work);
+    }
+    const { code, json, line } = await work(
+      { log },
+      notePath && readText(notePath, "the checkpoint"),
+    );
     report(flags, json, line);
     return code;
   },

@@ -186,6 +186,8 @@ async function askInbox(
       if (verdict !== "changed") return verdict;
       continue;
     }
+    // One call is on one chain, also if its tenant has moved since it was asked for.
+    call.ledger = requests.operations.chains.named(found.chain);
     call.approvalRef = found.ref;
     call.origin = found.callId;
     call.approver = found.votes.map((vote) => vote.by).join(", ") || undefined;

@@ -154,6 +154,11 @@ export class Call {
     if (this.#plain.truncated) this.problem = `they are over ${MAX_ARGUMENT_BYTES} bytes`;
   }
 
+  /** Where its entries go, if not to the default chain. */
+  get chain(): string | undefined {
+    return this.ledger.member;
+  }
+
   /** A fresh copy of the arguments. */
   args(): unknown {
     return snapshot(this.#args);

@@ -237,7 +237,6 @@ export async function prepareClaim(call: Call, { approval: { role } }: Services)
     role,
     ttlMs: tool.idempotency!.ttlMs,
     attempt,
-    chain: call.ledger.member,
     conversation: request.principal.conversation,
   };
   return new Claim({ tenantId, tool: tool.name, key }, claimant, tool);

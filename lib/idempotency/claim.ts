@@ -151,7 +151,7 @@ export class Claim {
   take(
     tx: Transaction,
     now: number,
-    { approver, spends }: Pick<OpenClaim, "approver" | "spends">,
+    { approver, spends, chain }: Pick<OpenClaim, "approver" | "spends" | "chain">,
   ): Refused | Replay | undefined {
     const spent = tx.snapshot(hasSpentAt(this.#open)).version
       ? tx.get(spentAt(this.#open))
@@ -162,6 +162,7 @@ export class Claim {
     const staleAt = now + staleAfterMs(this.#tool);
     tx.set(this.#open, {
       ...this.#own,
+      chain,
       state: "running",
       label: isHashed(this.#open)
         ? { ...this.#subject, key: clip(this.#subject.key, 500) }

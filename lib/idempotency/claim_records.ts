@@ -22,13 +22,13 @@ export interface Claimant {
   ttlMs?: number;
   /** A durable call's token, by which its recovery knows its own claim. */
   attempt?: string;
-  /** Where its entries go, if not to the default chain. */
-  chain?: string;
   conversation?: Conversation;
 }
 
 /** A claim that is `running` or `held`. */
 export interface OpenClaim extends Claimant {
+  /** Where its entries go, if not to the default chain. */
+  chain?: string;
   state: "running" | "held";
   /** Only if the address holds a hash in place of one of these. */
   label?: Subject;

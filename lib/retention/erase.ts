@@ -193,7 +193,10 @@ export async function erase(
       );
   }
   if (failures.length) {
-    throw new AuditUnavailableError(`All is erased but in ${failures.slice(0, 5).join(" ")}`);
+    throw new AuditUnavailableError(
+      `All is erased but in ${failures.slice(0, 5).join(" ")} ` +
+        "`damper recover --archive` takes a broken chain out of the database.",
+    );
   }
   return report(recordedAt);
 }

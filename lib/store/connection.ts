@@ -70,12 +70,16 @@ export class Connection {
   /** Runs `work`, which must be safe to repeat, until it succeeds or the deadline passes. */
   async retry<T>(work: (store: Store) => Promise<T>, persist = false): Promise<T> {
     const end = performance.now() + (persist ? PERSIST_MS : this.deadlineMs);
+    let cause;
     for (let attempt = 1;; attempt++) {
       const left = end - performance.now();
       try {
         return await this.attempt(work, Math.max(1, Math.min(left, this.deadlineMs / 3)));
       } catch (error) {
-        if (isPermanent(error) || performance.now() >= end) throw unavailable(error);
+        if (isPermanent(error)) throw unavailable(error);
+        // The last attempt is cut short by the deadline, so an earlier one's error says more.
+        if (performance.now() >= end) throw unavailable(cause ?? error);
+        cause = error;
         await backOff(attempt, Math.min(100, left));
       }
     }

@@ -18,6 +18,7 @@ import {
   refundTool,
   refused,
   sweep,
+  tempDir,
   user,
 } from "../support/basics.ts";
 import { serveKv } from "../support/kv_server.ts";
@@ -154,7 +155,7 @@ Deno.test("a broken chain stops only its tenant, and recovers with its requests"
   await sweep(kv, time);
   assertEquals((await gov.chain("globex").status()).count, 4);
 
-  await recoverChain(gov, "acme-2", "ops", "acme");
+  await recoverChain(gov, { to: "acme-2", by: "ops", from: "acme" });
   await using next = start(() => "acme-2");
   await next.approvals.decide(ref, { by: boss, approve: true });
   await next.approvals.resume(ref);
@@ -171,7 +172,7 @@ Deno.test("the tenants' chains go with the default chain's state when that is re
   await using gov = govern({ kv, chain });
   await refundTool(gov).call();
   await gov.audit.append(input());
-  await recoverChain(gov, "second", "ops");
+  await recoverChain(gov, { to: "second", by: "ops" });
   await using next = govern({ kv, chain: "second" });
   assertEquals(Object.keys(await trails(next)), ["second", "acme"]);
 });
@@ -278,4 +279,36 @@ Deno.test("a tenant whose commit hangs holds up no other", async () => {
   await deadline(others, 20_000).finally(() => release(undefined));
   assertEquals(effects.length, 40);
   await slow;
+});
+
+Deno.test("a call that waited before its tenant had a chain ends where it began", async () => {
+  using kv = await Deno.openKv(":memory:");
+  await using before = govern({ kv });
+  await using gov = govern({ kv, chain });
+  const spec = { ...keyed, approval: true, execute: () => fail() };
+  const { ref } = await refused(refundTool(before, spec).call(), "approval_pending");
+  const { call } = refundTool(gov, spec);
+  await refused(call(), "approval_pending");
+  await gov.approvals.decide(ref, { by: boss, approve: true });
+  await assertRejects(() => call());
+  await gov.claims.settle((await gov.claims.list())[0].id, { by: boss, done: true });
+  assertEquals([Object.keys(await trails(gov)), await countVerified(gov)], [["default"], 6]);
+});
+
+Deno.test("a chain that is written to while it is archived loses nothing", async () => {
+  using dir = tempDir();
+  await using gov = govern({ kv: ":memory:", chain });
+  const { call } = refundTool(gov, { sideEffect: false });
+  await call();
+  const options = { from: "acme", to: "acme-2", by: "ops" };
+  await recoverChain(gov, options);
+  const next = gov.chain("acme-2"), { append } = next;
+  next.append = (entry) => call().then(() => append.call(next, entry));
+  const archive = `${dir.path}/acme.jsonl`;
+  await assertRejects(
+    () => recoverChain(gov, { ...options, archive }),
+    Error,
+    "still being written",
+  );
+  assertEquals((await trails(gov)).acme.length, 2);
 });

@@ -90,9 +90,10 @@ Deno.test("a role that may not create the table is given the SQL, which then ser
   await sql(admin, "REVOKE CREATE ON SCHEMA public FROM PUBLIC");
   using errors = capturedErrors();
   await using log = new KvAuditLog({ kv: admin.replace("admin", "app") });
-  const { message } = await assertRejects(() => log.append(input()), GovernanceConfigError);
-  assertStringIncludes(errors.lines.join(), SCHEMA);
-  await sql(admin, message.slice(message.indexOf("CREATE TABLE")));
+  await assertRejects(() => log.append(input()), GovernanceConfigError);
+  const [printed] = errors.lines;
+  assertStringIncludes(printed, SCHEMA);
+  await sql(admin, printed.slice(printed.indexOf("CREATE TABLE")));
   await log.append(input());
   assertEquals(await log.verify(), { valid: true });
 });
@@ -114,8 +115,21 @@ Deno.test("no URL's password reaches an error", async () => {
     const { code, out, err } = await run("lib/cli/mod.ts", ["verify", kv]);
     assertEquals([code, (inspect(error, { depth: 9 }) + out + err).includes(PASSWORD)], [2, false]);
   }
-  const { err } = await run("lib/cli/mod.ts", ["verify", "--kv", urls[0]]);
-  assertStringIncludes(err, "password authentication failed");
+});
+
+Deno.test("an error names its cause: the password, TLS, or a server that is not there", async () => {
+  const good = await server.createDatabase();
+  const closed = await faultyProxy(good);
+  await closed[Symbol.asyncDispose]();
+  const cases = {
+    "password authentication failed": good.replace(PASSWORD, "wrong"),
+    "does not support SSL": `${good}?sslmode=verify-full`,
+    "ECONNREFUSED": closed.url,
+  };
+  for (const [cause, kv] of Object.entries(cases)) {
+    await using log = new KvAuditLog({ kv, deadlineMs: 1500 });
+    await assertRejects(() => log.status(), Error, cause);
+  }
 });
 
 Deno.test("a backup moves Deno KV to Postgres, where the commands and the dashboard work", async () => {

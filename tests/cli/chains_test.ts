@@ -1,4 +1,5 @@
 import { assertEquals, assertStringIncludes } from "@std/assert";
+import { hash } from "node:crypto";
 import { generateSigningKeys } from "../../lib/audit.ts";
 import { govern } from "../../mod.ts";
 import { dump, keyed, order, refundTool, user } from "../support/basics.ts";
@@ -45,7 +46,15 @@ Deno.test("verify and checkpoint take all chains, and miss neither a changed one
     "globex",
     false,
   ]);
-  assertEquals([...Deno.readDirSync(`${sh.path}/tuesday`)].length, 1);
+  assertEquals(await broken("verify --checkpoint tuesday"), ["acme", "billing", "globex", false]);
+
+  Deno.mkdirSync(`${sh.path}/empty`);
+  assertStringIncludes(await sh.damper(2, "verify --all --checkpoint empty", env), "no checkpoint");
+  Deno.removeSync(`${sh.path}/tuesday/globex.checkpoint`);
+  assertStringIncludes(
+    await sh.damper(1, "verify --all --checkpoint tuesday", env),
+    "Without a checkpoint in the folder: 1, such as globex",
+  );
 });
 
 Deno.test("erase covers an app's chains, and with --all every app's", async () => {
@@ -72,3 +81,49 @@ Deno.test("the other commands know a tenant's chain", async () => {
   await call(order, user("pat", { tenantId: "Big Co" }));
   assertEquals([effects, await gov.chain("globex").verify()], [[], { valid: true }]);
 });
+
+Deno.test("no command takes one chain for all, or all for one", async () => {
+  using sh = await withTenants();
+  const env = { DAMPER_SIGNING_KEY: generateSigningKeys("example.com/log").signingKey };
+  const prune = "prune --before 2999-01-01 --archive old --by ops --yes";
+  for (const args of ["tail", "export", "checkpoint", "prove 0", "recover --to new", prune]) {
+    assertStringIncludes(await sh.damper(2, args, env), "Tenants have their own chains");
+  }
+  for (const args of ["disable --tool refund --by ops", "claims", "repair", "adopt-key"]) {
+    assertStringIncludes(await sh.damper(2, `${args} --chain acme`), "a tenant's chain");
+  }
+  assertStringIncludes(await sh.damper(0, "verify"), "3 valid, 0 broken");
+
+  assertStringIncludes(
+    await sh.damper(0, "prune --all --before 2999-01-01 --by o --dry-run"),
+    "drop 2 entries",
+  );
+  await sh.damper(0, `${prune} --all`);
+  assertEquals([...Deno.readDirSync(`${sh.path}/old`)].length, 4);
+  assertStringIncludes(await sh.damper(0, "verify old/acme.jsonl"), "Valid: 2 entries");
+  using kv = await Deno.openKv(sh.kv);
+  await tamper(kv, 2, "ops", "eve", "globex");
+  assertStringIncludes(await sh.damper(1, "verify"), "globex: BROKEN");
+});
+
+for (const chain of ["globex", "billing"]) {
+  Deno.test(`a broken chain is recovered and archived, and then all is green and erasable (${chain})`, async () => {
+    using sh = await withTenants();
+    using kv = await Deno.openKv(sh.kv);
+    await kv.delete(["damper", chain, "entry", 1]);
+    const [recover, erase] = [
+      `recover --chain ${chain} --to new`,
+      "erase --all --contains o-1 --by o --yes",
+    ];
+    await sh.damper(0, recover);
+    await sh.damper(1, "verify --all");
+    await sh.damper(2, erase);
+    await sh.damper(0, `${recover} --archive old.jsonl`);
+    assertEquals(JSON.parse(sh.read("old.jsonl")).outcome, "executing");
+    const sha256 = hash("sha256", sh.read("old.jsonl"));
+    assertStringIncludes(await sh.damper(0, "tail --chain new --json"), sha256);
+    assertStringIncludes(await sh.damper(0, "verify --all"), "5 valid, 0 broken");
+    await sh.damper(0, erase);
+    assertEquals((await dump(kv)).includes("o-1"), false);
+  });
+}

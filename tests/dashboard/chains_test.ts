@@ -1,4 +1,5 @@
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
+import { recoverChain } from "../../lib/admin.ts";
 import { verifyChain } from "../../lib/audit.ts";
 import type { TrustedContext } from "../../mod.ts";
 import {
@@ -9,6 +10,7 @@ import {
   order,
   range,
   refundTool,
+  tempDir,
   user,
 } from "../support/basics.ts";
 import { stage, tamper } from "../support/dashboard.ts";
@@ -89,4 +91,26 @@ Deno.test("a held key's page has its arguments, and an erasure its chain", async
   const erased = async (name: string) =>
     (await site.gov.chain(name).entries()).filter((entry) => entry.erased).length;
   assertEquals([await erased("globex"), await erased("acme")], [2, 0]);
+});
+
+Deno.test("after a recovery a tenant lands on the new chain, and an auditor accepts that the old is gone", async () => {
+  using dir = tempDir();
+  let name = "globex";
+  await using site = await twoTenants((ctx) => ctx.tenantId === "globex" ? name : ctx.tenantId);
+  const [operator, globex] = [site.as("auditor"), site.as("globex")];
+  await site.kv.delete(["damper", "globex", "entry", 3]);
+  assertStringIncludes((await globex.get("/")).text, "damper export --chain globex");
+  const options = { from: "globex", to: name = "globex-2", by: "ops" };
+  await recoverChain(site.gov, options);
+  await site.call(order, gus);
+  assertEquals((await globex.json("/api/status")).valid, true);
+  await eventually(async () => (await operator.json("/api/status")).state === "broken");
+  assertStringIncludes((await operator.get("/calls?tenant=acme")).text, "/chains?q=acme");
+
+  await recoverChain(site.gov, { ...options, archive: `${dir.path}/old.jsonl` });
+  await site.as("viewer").post("/verify");
+  assertStringIncludes((await operator.get("/chains")).text, "Taken out of the database: 1 chain");
+  assertEquals((await operator.json("/api/status")).valid, false);
+  await operator.post("/verify");
+  await eventually(async () => (await operator.json("/api/status")).valid);
 });

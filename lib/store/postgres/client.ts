@@ -1,5 +1,4 @@
 // Queries through a pool of `pg`. A request can be given up, and no error holds more than its message.
-import { GovernanceConfigError } from "../../errors.ts";
 import { errorCode, errorMessage, withoutPasswords } from "../../values/thrown.ts";
 
 /** As much of `pg`'s `Pool` as Damper uses. */
@@ -20,8 +19,6 @@ interface PoolClient extends Omit<Pool, "connect"> {
 /** Runs one statement, and gives each row as a list of texts. */
 export type Query = (text: string, values?: unknown[]) => Promise<string[][]>;
 
-/** A wrong password, and a database that does not exist. */
-const SET_UP_WRONGLY = /^(?:28|3D000$)/;
 /** The application's own parsers do not apply. */
 const AS_TEXT = { getTypeParser: () => String };
 const ignore = (): void => {};
@@ -29,9 +26,6 @@ const ignore = (): void => {};
 function safeError(cause: unknown): Error {
   const message = withoutPasswords(errorMessage(cause) || `${errorCode(cause)}`);
   const code = String(errorCode(cause) ?? "");
-  if (SET_UP_WRONGLY.test(code) || /^(?:SASL|Invalid URL)/.test(message)) {
-    return new GovernanceConfigError(`Cannot open Postgres: ${message}.`);
-  }
   return Object.assign(new Error(message), { code, name: (cause as Error)?.name });
 }
 

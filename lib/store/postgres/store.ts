@@ -52,6 +52,8 @@ function commitValues({ checks, writes }: Commit, version: string): unknown[] {
   ];
 }
 
+let hasPrintedSchema = false;
+
 async function createSchema({ query }: Client): Promise<void> {
   const [[isReady]] = await query(IS_READY);
   if (isReady === "t") return;
@@ -62,21 +64,12 @@ async function createSchema({ query }: Client): Promise<void> {
     if ((await query(IS_READY))[0][0] === "t") return;
     if (!MAY_NOT_CREATE.includes(String(errorCode(error)))) throw error;
     const [[role]] = await query("SELECT quote_ident(current_user)");
-    throw new SchemaError(
-      `Postgres does not let Damper create its table (${(error as Error).message}). Have this run:`,
-      `${SCHEMA}\n\nGRANT SELECT, INSERT, UPDATE, DELETE ON damper_kv TO ${role};`,
-    );
-  }
-}
-
-let hasPrinted = false;
-
-/** A set-up that needs SQL to be run. That is printed once, as an error is often cut to a line. */
-class SchemaError extends GovernanceConfigError {
-  constructor(problem: string, sql: string) {
-    super(`${problem}\n\n${sql}`, { detail: problem.replace("this", "the SQL that was printed") });
-    if (!hasPrinted) console.error(`Damper: ${this.message}`);
-    hasPrinted = true;
+    const sql = `${SCHEMA}\n\nGRANT SELECT, INSERT, UPDATE, DELETE ON damper_kv TO ${role};`;
+    const problem = `Postgres does not let Damper create its table (${(error as Error).message}).`;
+    // Apart from the error, which is often cut to a line.
+    if (!hasPrintedSchema) console.error(`Damper: ${problem} Have this run:\n\n${sql}\n`);
+    hasPrintedSchema = true;
+    throw new GovernanceConfigError(`${problem} Have the SQL run that Damper printed.`);
   }
 }
 
@@ -84,7 +77,7 @@ class SchemaError extends GovernanceConfigError {
 export async function openPostgres(pool: Pool, onClose?: () => void): Promise<Store> {
   const client = new Client(pool);
   const close = (): void => (client.close(), onClose?.());
-  await createSchema(client).catch((error) => (close(), Promise.reject(error)));
+  await createSchema(client).catch((error) => (close(), explainSetUp(error)));
   /** The database's default isolation is stricter, so each commit needs a transaction of its own. */
   let needsBegin = false;
 
@@ -133,6 +126,14 @@ export async function openPostgres(pool: Pool, onClose?: () => void): Promise<St
     abort: () => client.abort(),
     close,
   };
+}
+
+/** On opening, these are mistakes. Later they can pass, as in a rotation, so outcomes go on being tried. */
+function explainSetUp(error: Error): never {
+  // A wrong password, a database that does not exist, a certificate, TLS itself, and the URL.
+  const isMistake = /^(?:28|3D000$)|CERT|UNABLE_TO_VERIFY/.test(`${errorCode(error)}`) ||
+    /^(?:SASL|Invalid URL)|support SSL|certificate/.test(error.message);
+  throw isMistake ? new GovernanceConfigError(`Cannot open Postgres: ${error.message}.`) : error;
 }
 
 /** Trying again gives no right that is missing. */
