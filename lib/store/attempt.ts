@@ -9,6 +9,8 @@ import type { Appendable, Sequence, Work } from "./work.ts";
 const MAX_CHECKS = 100;
 /** The checks of the commit marker and of the yield key. */
 const OWN_CHECKS = 2;
+/** The checks of a sequence's next entry, its last and its head. */
+const SEQUENCE_CHECKS = 3;
 const FREE: Cost = { checks: 0, writes: 0, bytes: 0 };
 
 /** How much a writer puts into a commit. That shrinks after a failure, and grows after a success. */
@@ -57,10 +59,12 @@ export class Attempt {
   constructor(id: string, records: Records, limits: Limits, size: number, hasFailed: boolean) {
     this.id = id;
     this.#maxJobs = Math.min(size, limits.jobs);
-    this.#maxSequences = limits.sequences;
     // With few checks, a batch is worth reading ahead for, unless that has just lost to another writer.
     const beyond = hasFailed ? 0 : MAX_CHECKS - limits.checks;
     const { maxChecks = limits.checks } = records.connection;
+    // The version of all state can stand in for records' checks, but not for a sequence's.
+    const room = Math.floor((maxChecks - OWN_CHECKS - 1) / SEQUENCE_CHECKS);
+    this.#maxSequences = Math.min(limits.sequences, room);
     this.batch = new Batch(records, maxChecks - OWN_CHECKS, beyond);
   }
 
@@ -81,9 +85,10 @@ export class Attempt {
   /** Takes a job, or answers `false` and is then full. */
   add(job: Job<Work>, tx: Transaction | undefined, item: Appendable | undefined): boolean {
     const sequence = job.work.sequence!;
-    // A sequence takes three checks and the write of its head, once in a commit.
+    // A sequence takes its checks and the write of its head, once in a commit.
     const extra = item && !this.items.has(sequence) ? 1 : 0;
-    const cost = item && { checks: 3 * extra, writes: 1 + extra, bytes: item.bytes + 200 * extra };
+    const cost = item &&
+      { checks: SEQUENCE_CHECKS * extra, writes: 1 + extra, bytes: item.bytes + 200 * extra };
     if (!this.batch.add(tx, cost ?? FREE)) return false;
     if (extra) {
       this.items.set(sequence, []);

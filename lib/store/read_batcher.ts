@@ -16,6 +16,8 @@ interface ReadBatch {
  * on its way, so each sees every commit that was stored when it was asked for.
  */
 export class ReadBatcher {
+  /** Settles when the batch that was last started is answered. */
+  latest?: Promise<unknown>;
   readonly #connection: Connection;
   #batch?: ReadBatch;
 
@@ -45,6 +47,7 @@ export class ReadBatcher {
       if (this.#batch?.requests === requests) this.#batch = undefined;
       return this.#connection.retry((store) => getGroups(store, requests));
     });
+    this.latest = answers;
     return { requests, answers, shared: new Map() };
   }
 }

@@ -35,12 +35,12 @@ export interface Write {
 export class Records {
   readonly connection: Connection;
   readonly cache: RecordCache = new RecordCache();
+  readonly reads: ReadBatcher;
   readonly #cipher?: Cipher;
-  readonly #reads: ReadBatcher;
 
   constructor(connection: Connection, secrets: readonly string[]) {
     this.connection = connection;
-    this.#reads = new ReadBatcher(connection);
+    this.reads = new ReadBatcher(connection);
     if (secrets.length) this.#cipher = new Cipher(secrets);
   }
 
@@ -88,7 +88,7 @@ export class Records {
   /** Reads up to ten records from one snapshot of the store, and caches them. */
   async snapshots(addresses: Address[]): Promise<Snapshot[]> {
     const readAt = performance.now();
-    const items = await this.#reads.get(addresses.map(({ key }) => key));
+    const items = await this.reads.get(addresses.map(({ key }) => key));
     const found = [];
     for (const [i, address] of addresses.entries()) {
       found.push(await this.load(address, items[i], readAt));
@@ -98,7 +98,7 @@ export class Records {
 
   /** The present version of a record that every call asks about. */
   async version(address: Address): Promise<string | null> {
-    const [item] = await this.#reads.getShared(address.key);
+    const [item] = await this.reads.getShared(address.key);
     if (item.version !== this.cache.get(address).version) await this.load(address, item);
     return item.version;
   }
