@@ -7,7 +7,7 @@ import { range, tempDir } from "../support/basics.ts";
 import { installForNode } from "../support/node.ts";
 import { postgresPrograms, startPostgres } from "../support/postgres.ts";
 import { contend, type Contender, onDeno, ratesApart, type Start } from "./apart.ts";
-import { app, BY_TENANT, context, FILL, load, row, table, tenants } from "./measure.ts";
+import { app, BY_TENANT, context, FILL, load, newPath, row, table, tenants } from "./measure.ts";
 import { target } from "./targets.ts";
 
 const SCRIPT = "tests/bench/scale.ts";
@@ -27,6 +27,12 @@ const busy =
     return load(64, total, calls[call]);
   };
 
+async function sampleLine(): Promise<Buffer> {
+  await using one = app();
+  await one.read();
+  return Buffer.from(JSON.stringify((await one.gov.audit.entries())[0]));
+}
+
 const CONTENDERS: Record<string, Contender> = {
   read: busy("read", 3200),
   write: busy("write", 1280),
@@ -34,6 +40,24 @@ const CONTENDERS: Record<string, Contender> = {
   manyRead: busy("read", 1600, 1000),
   manyWrite: busy("write", 640, 1000),
   mostRead: busy("read", 1600, 10_000),
+  /** Bare KV with the commits that 1,000 chains need: for each of 32, three checks and two writes. */
+  async manyFloor() {
+    const [kv, line, next] = [await Deno.openKv(newPath()), await sampleLine(), tenants(1000)];
+    const counts = new Map<string, number>();
+    async function commit(): Promise<void> {
+      const atomic = kv.atomic();
+      for (const { tenantId } of range(32).map(next)) {
+        const seq = counts.get(tenantId) ?? 0;
+        counts.set(tenantId, seq + 1);
+        const key = (...parts: Deno.KvKey) => ["damper", tenantId, ...parts];
+        for (const n of range(3)) atomic.check({ key: key("entry", 1e9 + n), versionstamp: null });
+        atomic.set(key("entry", seq), line).set(key("head"), line.subarray(0, 85));
+      }
+      await atomic.commit();
+    }
+    await load(1, FILL / 32, commit)();
+    return async () => 32 * await load(1, 50, commit)();
+  },
   loneRead: () => load(1, 200, app(database()).read),
   loneWrite: () => load(1, 100, app(database()).write),
   async verify() {
@@ -43,9 +67,7 @@ const CONTENDERS: Record<string, Contender> = {
   },
   /** Bare Postgres: one prepared insert of 64 rows at a time, each as large as a read's entry. */
   async floor() {
-    const { gov, read } = app();
-    await read();
-    const line = Buffer.from(JSON.stringify((await gov.audit.entries())[0]));
+    const line = await sampleLine();
     const pool = new Pool({ connectionString: process.env.BENCH_URL });
     await pool.query("CREATE TABLE bare (seq bigint PRIMARY KEY, line bytea)");
     const text = `INSERT INTO bare VALUES ${
@@ -70,9 +92,10 @@ const PATHS = {
 
 export async function chains(): Promise<void> {
   table("Chains in one process", "Path", "Calls a second", "On one chain", "Ratio");
-  const names = ["read", "write", "manyRead", "manyWrite", "mostRead"] as const;
+  const names = ["read", "write", "manyRead", "manyWrite", "mostRead", "manyFloor"] as const;
   const of = await ratesApart(onDeno(SCRIPT), names, 5, 2);
   row("Reads, 1,000 tenants", of.manyRead, of.read, of.manyRead / of.read);
+  row("Bare KV with the same commits", of.manyFloor, of.read, of.manyFloor / of.read);
   row("Reads, 10,000 tenants", of.mostRead, of.read, of.mostRead / of.read);
   row("Side effects, 1,000 tenants", of.manyWrite, of.write, of.manyWrite / of.write);
   target("Reads on 1,000 chains, to one chain", of.manyRead / of.read, 0.5);

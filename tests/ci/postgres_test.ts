@@ -84,6 +84,26 @@ Deno.test("the application's pool serves approvals, large results and erasure, a
   assertThrows(() => postgres({ connect() {} } as never), GovernanceConfigError, "takes a Pool");
 });
 
+Deno.test("reading a log takes each row once, also before the table has statistics", async () => {
+  const kv = await server.createDatabase();
+  {
+    await using log = new KvAuditLog({ kv });
+    await log.status();
+    await sql(kv, "ALTER TABLE damper_kv SET (autovacuum_enabled = off)");
+    await Promise.all(range(5000).map(() => log.append(input())));
+    assertEquals(await log.verify(), { valid: true });
+  }
+  // A connection reports its counts when it ends.
+  const read = await eventually(async () => {
+    const [{ n }] = await sql(
+      kv,
+      "SELECT seq_tup_read + idx_tup_fetch AS n FROM pg_stat_user_tables",
+    );
+    return +n >= 5000 && +n;
+  });
+  assert(+read < 6000, `${read} rows`);
+});
+
 Deno.test("a role that may not create the table is given the SQL, which then serves it", async () => {
   const admin = await server.createDatabase();
   await sql(admin, `CREATE ROLE app LOGIN PASSWORD '${PASSWORD}'`);

@@ -116,8 +116,10 @@ export async function openPostgres(pool: Pool, onClose?: () => void): Promise<St
       return keys.map((key, i) => toItem(key, found.get(encoded[i].toString("hex"))));
     },
     async list({ start, end }, limit, reverse) {
+      // With a limit that it can see and a range that it underrates, the planner sorts all of the range
+      // for each page. A subquery has it walk the index.
       const rows = await read(
-        `WHERE key >= $1 AND key < $2 ORDER BY key ${reverse ? "DESC" : ""} LIMIT $3`,
+        `WHERE key >= $1 AND key < $2 ORDER BY key ${reverse ? "DESC" : ""} LIMIT (SELECT $3::int)`,
         [encodeKey(start), encodeKey(end), limit],
       );
       return rows.map((row) => toItem(decodeKey(Buffer.from(row[0], "hex")), row));
