@@ -3,13 +3,20 @@ import { DatabaseSync } from "node:sqlite";
 import { gzipSync } from "node:zlib";
 import * as v from "valibot";
 import { createCheckpoint, generateSigningKeys } from "../../lib/audit.ts";
-import { govern, type Governor } from "../../mod.ts";
-import { alice, fail, keyed, refundTool, tempDir } from "./basics.ts";
+import { govern, type GovernOptions, type Governor } from "../../mod.ts";
+import { alice, fail, keyed, order, refundTool, tempDir, user } from "./basics.ts";
 
 export const CLOCK = () => Date.UTC(2027, 0, 2);
 export const LARGE = "A large result, in chunks. ".repeat(5000);
 export const CHAT = { agent: "Support", id: "c-1" };
 export const BOUND = { ...alice, attributes: { since: new Date(0) } };
+export const GUS = user("gus", { tenantId: "globex" });
+const OPS = user("ops", { roles: ["admin"], tenantId: "*" });
+/** From format 2 on, one tenant has a chain that was pruned and erased, a request and a switch. */
+export const FORMAT_2: GovernOptions = {
+  clock: CLOCK,
+  chain: ({ tenantId }) => tenantId === "globex" ? tenantId : "default",
+};
 
 export function fixtureTools(gov: Governor) {
   const at = v.pipe(v.string(), v.transform((text) => new Date(text)));
@@ -33,17 +40,18 @@ if (import.meta.main) {
   const [out, hmacKey] = Deno.args;
   using dir = tempDir();
   const kv = `${dir.path}/a.db`;
-  // KV's own expiry runs on the real clock, and would empty the fixture within a week.
-  const { set } = Deno.AtomicOperation.prototype;
-  Deno.AtomicOperation.prototype.set = function (key, value) {
-    return set.call(this, key, value);
-  };
-  const gov = govern({ kv, clock: CLOCK, ...hmacKey && { hmacKey } });
+  const gov = govern({ kv, ...FORMAT_2, ...hmacKey && { hmacKey } });
   const { large, flaky, gated } = fixtureTools(gov);
   await large.call();
   await flaky.call().catch(() => {});
   await gated.call({ id: "o-1", at: "2027-03-01" }).catch(() => {});
   await gov.bind(CHAT, BOUND);
+  await large.call(order, GUS);
+  await gov.prune({ before: new Date(CLOCK() + 1), chain: "globex" }, { by: OPS });
+  await large.call({ id: "erased", cents: 1 }, { ...GUS, actor: { id: "ivy", roles: [] } });
+  await gov.erase({ tenantId: "globex", actorId: "ivy" }, { by: OPS });
+  await gated.call({ id: "o-2", at: "2027-03-01" }, GUS).catch(() => {});
+  await gov.disable({ tenantId: "globex", tool: "flaky" }, { by: OPS });
   const { signingKey, verifierKey } = generateSigningKeys("example.com/fixture");
   await createCheckpoint(gov.audit, { signingKey });
   await gov.close();
