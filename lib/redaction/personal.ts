@@ -89,14 +89,28 @@ function withDigits(min: number, max: number): Detector["locate"] {
   };
 }
 
-/** A number that is not a piece of a longer id, date or decimal. An escaped line break is no letter. */
+// What is not a piece of a longer id, date or decimal. An escaped line break is no letter.
+const STARTS_ALONE = String.raw`(?<![A-Za-z\d](?<!\\[nrt])|[A-Za-z\d]-|\d[./:])`;
+const ENDS_ALONE = String.raw`(?!(?!x\d)[A-Za-z\d]|[.:-]\d)`;
+
+/** A number in one of these forms, that stands alone. */
 function alone(...forms: RegExp[]): RegExp {
-  const any = forms.map((form) => form.source).join("|");
   return new RegExp(
-    String
-      .raw`(?<![A-Za-z\d](?<!\\[nrt])|[A-Za-z\d]-|\d[./:])(?:${any})(?!(?!x\d)[A-Za-z\d]|[.:-]\d)`,
+    `${STARTS_ALONE}(?:${forms.map(({ source }) => source).join("|")})${ENDS_ALONE}`,
     "g",
   );
+}
+
+/** The same for one that starts with letters. The search is for its digits, which prose has few of. */
+function afterLetters(letters: RegExp, rest: RegExp): Detector {
+  return {
+    needs: { digits: 6 },
+    pattern: new RegExp(
+      `\\d\\d(?<=${STARTS_ALONE}(${letters.source})..)${rest.source}${ENDS_ALONE}`,
+      "g",
+    ),
+    locate: ({ 0: all, 1: start, index }) => [[index - start.length, index + all.length]],
+  };
 }
 
 /** Personal data that can be told by its form. */
@@ -134,7 +148,7 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
         : whole(match),
   },
   { needs: { digits: 12 }, pattern: /(?<!\d)\d{12}\d*/g, locate: locateDigitRun },
-  // A phone number in North America's form or after 00, and the national numbers of the US, Brazil and the UK.
+  // A phone number in North America's form or after 00, and the national numbers of the US and Brazil.
   {
     needs: { digits: 6 },
     pattern: alone(
@@ -144,10 +158,11 @@ export const PERSONAL_DETECTORS: readonly Detector[] = [
       /\(\d\d\) ?9?\d{4}-\d{4}/,
       /\d{3}(?:-\d\d-| \d\d |\.\d\d\.|\u2013\d\d\u2013)\d{4}/,
       /\d{3}\.\d{3}\.\d{3}-\d\d/,
-      /[A-CEGHJ-PR-TW-Z]{2}[ -]?\d\d[ -]?\d\d[ -]?\d\d[ -]?[A-D]/,
-      /[a-ceghj-pr-tw-z]{2}(?:\d{6}| \d\d \d\d \d\d )[a-d]/,
     ),
   },
+  // The UK's national number.
+  afterLetters(/[A-CEGHJ-PR-TW-Z]{2}[ -]?/, /[ -]?\d\d[ -]?\d\d[ -]?[A-D]/),
+  afterLetters(/[a-ceghj-pr-tw-z]{2} ?/, /(?:(?<! ..)\d{4}|(?<= ..) \d\d \d\d )[a-d]/),
   // A phone number with a trunk zero, as most of Europe writes it.
   {
     needs: { oneOf: "0", digits: 10 },
