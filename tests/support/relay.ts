@@ -1,5 +1,13 @@
 import { Buffer } from "node:buffer";
 
+function close(connection: Deno.Conn): void {
+  try {
+    connection.close();
+  } catch {
+    // It was closed already.
+  }
+}
+
 /**
  * Deno's KV client leaves Nagle's algorithm on, and on loopback each request of a few kB then waits
  * 40 ms for a delayed ACK. This relay answers every packet with an HTTP/2 frame of no known type,
@@ -8,12 +16,16 @@ import { Buffer } from "node:buffer";
 export function promptRelay(url: string): { url: string } & Disposable {
   const listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
   const ignored = Buffer.of(0, 0, 0, 0xfa, 0, 0, 0, 0, 0);
+  const open = new Set<() => void>();
   const relay = async (client: Deno.TcpConn) => {
     const server = await Deno.connect({ hostname: "127.0.0.1", port: Number(new URL(url).port) });
     for (const side of [client, server]) side.setNoDelay(true);
     const back = client.writable.getWriter(), forth = server.writable.getWriter();
     let held = Buffer.alloc(0), isStarted = false;
-    await Promise.all([
+    // A client that is killed must not leave the server waiting for it to hang up.
+    const hangUp = () => [client, server].forEach(close);
+    open.add(hangUp);
+    await Promise.race([
       client.readable.pipeTo(
         new WritableStream({
           write: (bytes) =>
@@ -37,13 +49,16 @@ export function promptRelay(url: string): { url: string } & Disposable {
           },
         }),
       ),
-    ]);
+    ]).finally(hangUp);
   };
   (async () => {
     for await (const client of listener) relay(client).catch(() => {});
   })();
   return {
     url: `http://127.0.0.1:${listener.addr.port}`,
-    [Symbol.dispose]: () => listener.close(),
+    [Symbol.dispose]() {
+      listener.close();
+      for (const hangUp of open) hangUp();
+    },
   };
 }
