@@ -94,9 +94,11 @@ export function matchingKey(
 }
 
 /** The error of a writer that will not build on a damaged end. */
-export function brokenEnd(reason: string): AuditUnavailableError {
+export function brokenEnd(reason: string, chain?: string): AuditUnavailableError {
   return new AuditUnavailableError(
-    `The audit log's end is broken (${reason}), and Damper will not write over it. Keep it as ` +
+    `The audit log's end is broken (${
+      chain ? `in the chain "${chain}", ` : ""
+    }${reason}), and Damper will not write over it. Keep it as ` +
       "evidence, and go on in a new file, or in a new chain with `damper recover`.",
   );
 }

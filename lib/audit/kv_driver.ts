@@ -150,10 +150,15 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
     const tip = last ? await this.#appender.tipAfter(last.text, this.cache) : EMPTY;
     const actual = { count: tip.count, hash: tip.hash, keyId: tip.key.id };
     const fault = this.layout.checkHead(end, actual, this.#appender.keyring);
-    if (fault) throw brokenEnd(fault.reason);
-    if (last && last.position !== tip.count - 1) throw brokenEnd("the last entry is misplaced");
+    if (fault) throw brokenEnd(fault.reason, this.name);
+    if (last && last.position !== tip.count - 1) {
+      throw brokenEnd("the last entry is misplaced", this.name);
+    }
     if (tip.count <= known.count && tip.hash !== known.hash) {
-      throw brokenEnd(`seq ${known.count - 1}, which this process saw, is gone or changed`);
+      throw brokenEnd(
+        `seq ${known.count - 1}, which this process saw, is gone or changed`,
+        this.name,
+      );
     }
     return () => this.#moveTo(tip, endVersions(end));
   }

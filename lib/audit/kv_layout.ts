@@ -54,6 +54,8 @@ export interface EndVersions {
 }
 
 const ROOT = "damper";
+/** The head of a chain that has been moved to a file. It stays, so that no writer starts the name anew. */
+export const ARCHIVED_HEAD = '{"archived":true}';
 const POINTER_BYTES = 600;
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
@@ -135,6 +137,12 @@ export class KvLayout {
     return found[0]?.key[2] === "head" ? { head: found[0], last: found[1] } : { last: found[0] };
   }
 
+  /** Whether the chain has been moved to a file, and no entry is left. */
+  async isArchived(): Promise<boolean> {
+    const { head, last } = await this.connection.retry((store) => this.readEnd(store));
+    return !last && decoder.decode(head?.value) === ARCHIVED_HEAD;
+  }
+
   /** A stored entry as a row. Only a large one needs a wait. */
   toRow({ key, value }: Item, options?: RowOptions): Row | Promise<Row> {
     const position = key.length === 4 && typeof key[3] === "number" ? key[3] : NaN;
@@ -167,6 +175,7 @@ export class KvLayout {
     const at = actual.count;
     const fault = (reason: string, where = at): Fault => ({ at: where, kind: "end", reason });
     if (!head) return at ? fault("the head record is missing") : undefined;
+    if (decoder.decode(head.value) === ARCHIVED_HEAD) return fault("the chain is archived");
     const { count, hash, mac } = parseHead(head.value);
     if (typeof count !== "number" || !Number.isSafeInteger(count) || count < 0) {
       return fault("the head record cannot be read");

@@ -222,7 +222,8 @@ export class AuditLog implements AuditSink {
   ): Promise<Fault | undefined> {
     while (true) {
       const fault = await this.#checkUpToGap(cursor, options, keyring);
-      if (fault?.kind !== "position" || !await this.#skipPruned(cursor)) return fault;
+      if (fault?.kind !== "position") return fault;
+      if (!await this.#skipPruned(cursor)) return await this.#vouchers.lacksKey(fault.at) ?? fault;
     }
   }
 
@@ -266,8 +267,9 @@ export class AuditLog implements AuditSink {
         const at = cursor.count;
         if (row.position !== at) fault = misplaced(at);
         else if (!parsed.header) fault = { at, kind: "content", reason: unreadable(row, parsed) };
-        else if (parsed.body === "erased" && !await this.hasItsBody(parsed)) fault = unvouched(at);
-        else if (!(fault = advance(cursor, parsed, keyring, this.path !== undefined))) {
+        else if (parsed.body === "erased" && !await this.hasItsBody(parsed)) {
+          fault = await this.#vouchers.lacksKey(at, parsed.erased) ?? unvouched(at);
+        } else if (!(fault = advance(cursor, parsed, keyring, this.path !== undefined))) {
           passed.push(parsed);
         }
         if (fault) break;

@@ -8,7 +8,7 @@ import { findHomes, listMembers } from "./directory.ts";
 import { FileDriver } from "./file_driver.ts";
 import { type HmacKey, Keyring } from "./keyring.ts";
 import { KvDriver } from "./kv_driver.ts";
-import { listChains } from "./kv_layout.ts";
+import { KvLayout, listChains } from "./kv_layout.ts";
 import { AuditLog, internals } from "./log.ts";
 import { memoryDriver } from "./memory_driver.ts";
 import { adoptRecords } from "./ownership.ts";
@@ -124,7 +124,7 @@ export interface ListedChain {
   home?: string;
 }
 
-/** Every chain in the database of a KV log, under that log's key. One whose entries are all gone is among them. */
+/** Every chain in the database of a KV log, under that log's key. One whose entries are all gone is among them, unless it is archived. */
 export async function* allChains(log: AuditLog): AsyncGenerator<ListedChain> {
   const { appender: { keyring }, driver } = internals(log);
   const { database } = driver as KvDriver;
@@ -134,6 +134,7 @@ export async function* allChains(log: AuditLog): AsyncGenerator<ListedChain> {
     ...await Array.fromAsync(listChains(database.connection)),
   ]);
   for (const chain of [...names].sort()) {
+    if (!homes.has(chain) && await new KvLayout(database.connection, chain).isArchived()) continue;
     yield { log: new KvAuditLog({ chain, ...keyring.option() }, database), home: homes.get(chain) };
   }
 }

@@ -1,11 +1,31 @@
+import { Buffer } from "node:buffer";
 import { GovernanceConfigError } from "../errors.ts";
 import { upkeep } from "./entry.ts";
+import type { KvDriver } from "./kv_driver.ts";
 import { Ledger } from "./ledger.ts";
-import { internals } from "./log.ts";
+import { type AuditLog, internals } from "./log.ts";
 import { KvAuditLog } from "./logs.ts";
 
 /** The tool of the entry that starts a successor. */
 export const RECOVER_TOOL = "damper.recover";
+
+/** The name under which a chain's cache has its successor's. */
+const SUCCESSOR = "successor";
+
+/** The chain that a recovery has started from `log`, if one has. */
+export async function findSuccessor(log: AuditLog): Promise<string | undefined> {
+  const name = await internals(log).driver.cache.get(SUCCESSOR);
+  return name && new TextDecoder().decode(name);
+}
+
+/** A chain has one successor, or a second recovery would find its state gone. Gives the one that stands. */
+async function claimSuccessor(log: AuditLog, name: string): Promise<string | undefined> {
+  const { layout } = internals(log).driver as KvDriver;
+  const key = layout.key("proof", SUCCESSOR);
+  const commit = { checks: [{ key, version: null }], writes: [{ key, value: Buffer.from(name) }] };
+  await layout.connection.retry((store) => store.commit(commit));
+  return await findSuccessor(log);
+}
 
 /** Starts the chain `to` with a link to the ledger's, unless that is done, and gives its ledger. A tenant's is given as `member`. */
 export async function startSuccessor(
@@ -18,8 +38,11 @@ export async function startSuccessor(
     new GovernanceConfigError(`Nothing was recovered: ${problem}.`);
   const { chain } = log;
   if (chain === undefined) throw refuse("a JSONL log needs only a new file");
-  if (!member && !(await log.status()).count && (await log.verify()).valid) {
-    throw refuse(`the chain "${chain}" has no entries`);
+  if (!member && !(await log.status()).count) {
+    if (await (internals(log).driver as KvDriver).layout.isArchived()) {
+      throw refuse(`the chain "${chain}" is archived already`);
+    }
+    if ((await log.verify()).valid) throw refuse(`the chain "${chain}" has no entries`);
   }
   const next = member?.log ??
     new KvAuditLog({ chain: to, ...internals(log).appender.keyring.option() }, database);
@@ -27,6 +50,12 @@ export async function startSuccessor(
   if (!first && next.chain !== chain && (!member || member.member)) {
     const { valid, brokenAt, reason, needsKey } = await log.verify();
     if (needsKey) throw refuse(reason);
+    const successor = await claimSuccessor(log, next.chain!);
+    if (successor !== next.chain) {
+      throw refuse(
+        `the chain "${chain}" goes on as "${successor}". To rename that, recover it in turn`,
+      );
+    }
     const { count, headHash } = await log.status();
     await next.append({
       ...upkeep(RECOVER_TOOL, {}),

@@ -64,6 +64,22 @@ export function unvouched(at: number): Fault {
   };
 }
 
+/** The fault at `at` of a verifier that lacks the key of an entry. */
+export function missingKey(
+  at: number,
+  { seq, keyId }: Parsed["header"],
+  keyring: Keyring,
+): Fault {
+  const problem = keyring.keys.length ? "wrong hmacKey" : "missing hmacKey";
+  const id = JSON.stringify(keyId).slice(0, 20);
+  return {
+    at,
+    kind: "key",
+    needsKey: true,
+    reason: `${problem}: seq ${seq} needs the key with id ${id}`,
+  };
+}
+
 /** Moves `cursor` past pruned entries, to the one at `seq`. */
 export function skipTo(cursor: Cursor, seq: number, prevHash: string): Cursor {
   return Object.assign(cursor, { count: seq, hash: prevHash, keyId: undefined, first: seq });
@@ -96,14 +112,7 @@ export function advance(
     if (!namesNewKey || !isHandedOver()) {
       return changed(at);
     }
-    const problem = keyring.keys.length ? "wrong hmacKey" : "missing hmacKey";
-    const id = JSON.stringify(entry.keyId).slice(0, 20);
-    return {
-      at,
-      kind: "key",
-      needsKey: true,
-      reason: `${problem}: seq ${at} needs the key with id ${id}`,
-    };
+    return missingKey(at, entry, keyring);
   }
   if (key.id !== previous.id && !isHandedOver()) {
     return {

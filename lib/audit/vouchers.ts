@@ -4,6 +4,7 @@ import type { LogDriver } from "./driver.ts";
 import type { AuditEntry, Pruned } from "./entry.ts";
 import { type Keyring, UNKEYED } from "./keyring.ts";
 import { type Parsed, parseLine } from "./line.ts";
+import { type Fault, missingKey } from "./verifier.ts";
 
 export const ERASE_TOOL = "damper.erase";
 export const PRUNE_TOOL = "damper.prune";
@@ -65,16 +66,25 @@ export class Vouchers {
 
   /** The entry at `seq`, or if an archive ends before that, its copy of it. */
   async find(seq: number): Promise<Parsed | undefined> {
-    const [row] = (await Array.fromAsync(this.#driver.rows(seq, seq + 1, { cutLarge: true })))
-      .flat();
-    const lines = row ? [row.text] : await this.#driver.looseVouchers?.() ?? [];
-    return this.#sound(lines, !row).find(({ header }) => header.seq === seq);
+    return this.#sound(...await this.#linesFor(seq)).find(({ header }) => header.seq === seq);
+  }
+
+  /**
+   * The fault of a gap at `at` whose voucher is under a key that this verifier lacks, which is no sign of
+   * tampering. The gap is an erased body that names the voucher `erased`, or else a pruned start.
+   */
+  async lacksKey(at: number, erased?: number): Promise<Fault | undefined> {
+    const [lines] = await this.#linesFor(erased ?? await this.#pruneHint());
+    const voucher = lines.map((line) => parseLine(line).header).find((header) =>
+      header && !this.#keyring.find(header.keyId) &&
+      (erased === undefined ? prunedBy(header)?.count! > at : coversErasure(header, at))
+    );
+    return voucher && missingKey(at, voucher, this.#keyring);
   }
 
   /** The record of the prune that goes furthest, or of the shortest that goes as far as `atLeast`. */
   async lastPrune(atLeast?: number): Promise<Parsed | undefined> {
-    const { cache, looseVouchers } = this.#driver;
-    const hint = !looseVouchers && Number(new TextDecoder().decode(await cache.get(PRUNE_HINT)));
+    const hint = await this.#pruneHint();
     const found = hint
       ? [await this.find(hint)]
       : this.#sound(await this.#driver.looseVouchers?.() ?? [], true);
@@ -83,6 +93,20 @@ export class Vouchers {
     )
       .sort((a, b) => a.header.prunes!.count - b.header.prunes!.count);
     return prunes.at(atLeast === undefined ? -1 : 0);
+  }
+
+  /** 0 if there is none, as in a file. */
+  async #pruneHint(): Promise<number> {
+    const { cache, looseVouchers } = this.#driver;
+    return looseVouchers ? 0 : Number(new TextDecoder().decode(await cache.get(PRUNE_HINT))) || 0;
+  }
+
+  async #linesFor(seq: number): Promise<[lines: (string | undefined)[], isLoose: boolean]> {
+    const pages = seq
+      ? await Array.fromAsync(this.#driver.rows(seq, seq + 1, { cutLarge: true }))
+      : [];
+    const [row] = pages.flat();
+    return row ? [[row.text], false] : [await this.#driver.looseVouchers?.() ?? [], true];
   }
 
   /** A loose line has no place in the chain, so with a key it must be keyed. */

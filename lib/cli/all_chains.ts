@@ -38,6 +38,7 @@ export async function forEachChain(
   chains: AsyncIterable<ListedChain>,
   folder: CheckpointFolder | undefined,
   work: ChainWork,
+  success: "valid" | "done" = "valid",
 ): Promise<ExitCode> {
   const unmatched = new Set(folder?.chains);
   const findings: [string, Finding][] = [];
@@ -62,12 +63,14 @@ export async function forEachChain(
   report(
     flags,
     {
-      valid: !code,
+      [success]: !code,
       chains: findings.map(([chain, { json }]) => ({ chain, ...json })),
       ...folder && { withoutCheckpoint: uncovered.sort() },
     },
     findings.map(([chain, { line }]) => `${chain}: ${line}`),
-    `Chains: ${count(0)} valid, ${count(1)} broken, ${count(2)} not checked.`,
+    `Chains: ${count(0)} ${success}, ${count(1)} broken, ${count(2)} not ${
+      success === "done" ? success : "checked"
+    }.`,
     uncovered.length
       ? `Without a checkpoint in the folder: ${uncovered.length}, such as ${uncovered[0]}.`
       : [],

@@ -1,5 +1,5 @@
 import { type Command, misuse, textFlag } from "./command.ts";
-import { openGovernor, SOURCE_FLAGS } from "./source.ts";
+import { openGovernor, requireKnownChain, SOURCE_FLAGS } from "./source.ts";
 import { report } from "./terminal.ts";
 
 export const claims: Command = {
@@ -27,6 +27,7 @@ export const claims: Command = {
     }
     const gov = use(await openGovernor(flags));
     const held = await gov.claims.list(tenantId ? { tenantId } : {});
+    if (!held.length) await requireKnownChain(gov);
     if (!id) {
       const lines = held.flatMap((claim) => [
         `${claim.startedAt}  ${claim.tenantId}/${claim.actorId}  ${claim.tool}  ${claim.key}  (${claim.cause})`,

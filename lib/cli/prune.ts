@@ -40,7 +40,7 @@ function pruneAll(flags: Flags, use: Use, before: Date, folder?: string): Promis
     const archive = folder && chainFile(folder, log.chain!, ".jsonl");
     const json = await gov.prune({ before, chain: log.chain }, { ...options, archive });
     return { code: 0, json, line: describe(json, archive) };
-  });
+  }, "done");
 }
 
 export const prune: Command = {

@@ -1,7 +1,7 @@
 import { recoverChain } from "../admin.ts";
 import { type Command, misuse, textFlag } from "./command.ts";
 import { emptyLog, KV_FLAGS, openHome, requireOneChain, tenantChain } from "./source.ts";
-import { report } from "./terminal.ts";
+import { confirm, report } from "./terminal.ts";
 
 export const recover: Command = {
   summary: "After a break, go on in a new chain, which takes over the requests and claims.",
@@ -13,6 +13,7 @@ export const recover: Command = {
       "<path>",
       "Once the app has moved: a new file that gets the old chain, which is deleted",
     ],
+    yes: ["", "Do not ask before archiving"],
     by: ["<name>", 'Who does it, for the record (default: "operator")'],
   },
   maxArguments: 0,
@@ -28,6 +29,13 @@ export const recover: Command = {
     const { chain } = tenantChain(flags, gov);
     if (!flags.chain && !(await gov.audit.status()).count) throw emptyLog(gov.audit);
     const [by = "operator", archive] = ["by", "archive"].map((name) => textFlag(flags, name));
+    if (archive && !flags.yes) {
+      await confirm([
+        `This would move the chain "${
+          chain ?? gov.audit.chain
+        }" to ${archive}, and delete its entries.`,
+      ]);
+    }
     const moved = await recoverChain(gov, {
       to,
       by,

@@ -49,9 +49,10 @@ function describe(
   verb: string,
   { seqs, accessSeqs, records, cancelled, kept, chains = {} }: EraseReport,
 ): string[] {
+  const total = Object.values(chains).reduce((sum, one) => sum + one.seqs.length, seqs.length);
   return [
-    `${verb} ${entries(seqs.length)}${
-      seqs.length ? ` (${some(seqs)})` : ""
+    `${verb} ${entries(total)}${
+      seqs.length ? ` (${total > seqs.length ? "in the default chain, " : ""}${some(seqs)})` : ""
     }, ${accessSeqs.length} of the access chain, and ${records} records of state.`,
     ...Object.entries(chains).flatMap(([name, { seqs, broken }]) => [
       seqs.length && `In the chain "${name}": ${entries(seqs.length)} (${some(seqs)}).`,

@@ -13,6 +13,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type AuditLog, govern, type Governor, type TrustedContext } from "../../mod.ts";
 import {
+  allChains,
   chainSetting,
   hmacKeySetting,
   homeChain,
@@ -198,6 +199,11 @@ export function tenantChain(flags: Flags, gov: Governor): { chain?: string } {
 export async function requireEntries(gov: Governor): Promise<void> {
   for await (const log of gov.chains()) if ((await log.status()).count) return;
   throw emptyLog(gov.audit);
+}
+
+/** The same, unless the database has no chain at all, as when the log is a file. */
+export async function requireKnownChain(gov: Governor): Promise<void> {
+  if (gov.audit.chain && !(await allChains(gov.audit).next()).done) await requireEntries(gov);
 }
 
 /** A log's name, in words. */

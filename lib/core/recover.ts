@@ -1,7 +1,8 @@
 import { handOver } from "../approvals/migration.ts";
 import { Requests } from "../approvals/requests.ts";
 import type { Ledger } from "../audit/ledger.ts";
-import { startSuccessor } from "../audit/recover.ts";
+import { findSuccessor, startSuccessor } from "../audit/recover.ts";
+import { GovernanceConfigError } from "../errors.ts";
 import { Operations } from "../identity/operations.ts";
 import { archiveChain } from "../retention/archive.ts";
 import { requireChain } from "../retention/erase.ts";
@@ -18,7 +19,7 @@ export interface RecoverOptions {
   by: string;
   /** The broken chain, if it is a tenant's. */
   from?: string;
-  /** A new JSONL file that gets the old chain, which then leaves the database. Otherwise it stays as it is. */
+  /** In a second run: a new JSONL file that gets the old chain, which then leaves the database. Otherwise it stays as it is. */
   archive?: string;
 }
 
@@ -37,6 +38,11 @@ export async function recoverChain(gov: object, options: RecoverOptions): Promis
   const { services } = Core.of(gov);
   const { chains } = services;
   const broken = await requireChain(chains, from);
+  if (archive && !await findSuccessor(broken.log)) {
+    throw new GovernanceConfigError(
+      "Nothing was archived: recover the chain first, and move the app to the new one.",
+    );
+  }
   const next = await startSuccessor(broken, to, by, broken.member ? chains.chosen(to) : undefined);
   const moved = await (broken.member ? moveEntriesToCome(broken, next) : moveState(services, next));
   if (archive) await archiveChain(broken, next, by, archive);

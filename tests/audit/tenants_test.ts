@@ -312,3 +312,21 @@ Deno.test("a chain that is written to while it is archived loses nothing", async
   );
   assertEquals((await trails(gov)).acme.length, 2);
 });
+
+for (const act of ["prune", "erase"] as const) {
+  Deno.test(`after ${act}, a verifier that lacks a key does not cry tampering`, async () => {
+    using kv = await Deno.openKv(":memory:");
+    const time = fakeClock();
+    await using before = govern({ kv, hmacKey: "old", clock: time.clock });
+    await refundTool(before).call();
+    const selector = { before: new Date(time.now += 1000) };
+    await refundTool(before).call();
+    await using gov = govern({ kv, hmacKey: ["new", "old"], clock: time.clock });
+    await gov[act](selector, { by: ops });
+    for (const hmacKey of ["old", "new", "another"]) {
+      await using verifier = govern({ kv, hmacKey });
+      assertEquals([hmacKey, (await verifier.audit.verify()).needsKey], [hmacKey, true]);
+    }
+    assertEquals(await gov.audit.verify(), { valid: true });
+  });
+}

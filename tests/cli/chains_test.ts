@@ -2,7 +2,7 @@ import { assertEquals, assertStringIncludes } from "@std/assert";
 import { hash } from "node:crypto";
 import { generateSigningKeys } from "../../lib/audit.ts";
 import { govern } from "../../mod.ts";
-import { dump, keyed, order, refundTool, user } from "../support/basics.ts";
+import { dump, keyed, order, refundTool, refused, user } from "../support/basics.ts";
 import { tamper } from "../support/dashboard.ts";
 import { shell } from "../support/shell.ts";
 
@@ -92,6 +92,7 @@ Deno.test("no command takes one chain for all, or all for one", async () => {
   for (const args of ["disable --tool refund --by ops", "claims", "repair", "adopt-key"]) {
     assertStringIncludes(await sh.damper(2, `${args} --chain acme`), "a tenant's chain");
   }
+  assertStringIncludes(await sh.damper(2, "claims --chain typo"), "has no entries");
   assertStringIncludes(await sh.damper(0, "verify"), "3 valid, 0 broken");
 
   assertStringIncludes(
@@ -115,15 +116,45 @@ for (const chain of ["globex", "billing"]) {
       `recover --chain ${chain} --to new`,
       "erase --all --contains o-1 --by o --yes",
     ];
+    const archive = `${recover} --archive old.jsonl --yes`;
+    assertStringIncludes(await sh.damper(2, archive), "recover the chain first");
     await sh.damper(0, recover);
+    assertStringIncludes(await sh.damper(2, `${recover}er`), 'goes on as "new"');
+    assertStringIncludes(await sh.damper(2, `${recover} --archive old.jsonl`), "Add --yes");
     await sh.damper(1, "verify --all");
-    await sh.damper(2, erase);
-    await sh.damper(0, `${recover} --archive old.jsonl`);
+    assertStringIncludes(await sh.damper(2, erase), `"${chain}"`);
+    await sh.damper(0, archive);
+    assertStringIncludes(await sh.damper(2, archive), "archived already");
+    await using stale = govern({ kv, chain: () => chain });
+    await refused(refundTool(stale).call(), "audit_unavailable");
     assertEquals(JSON.parse(sh.read("old.jsonl")).outcome, "executing");
     const sha256 = hash("sha256", sh.read("old.jsonl"));
     assertStringIncludes(await sh.damper(0, "tail --chain new --json"), sha256);
     assertStringIncludes(await sh.damper(0, "verify --all"), "5 valid, 0 broken");
     await sh.damper(0, erase);
     assertEquals((await dump(kv)).includes("o-1"), false);
+  });
+}
+
+for (const act of ["erase", "prune"]) {
+  Deno.test(`a forged ${act} under an unknown key does not pass with a checkpoint`, async () => {
+    using sh = shell();
+    const { signingKey, verifierKey } = generateSigningKeys("example.com/log");
+    const env = {
+      DAMPER_KV: "a.db",
+      DAMPER_SIGNING_KEY: signingKey,
+      DAMPER_VERIFIER_KEY: verifierKey,
+      DAMPER_HMAC_KEY: "k",
+    };
+    await using gov = govern({ kv: `${sh.path}/a.db`, hmacKey: "k" });
+    await refundTool(gov).call();
+    sh.write("monday", await sh.damper(0, "checkpoint", env));
+    await gov[act as "erase"]({ before: new Date(Date.now() + 1000) }, {
+      by: user("ops", { roles: ["admin"] }),
+    });
+    using kv = await Deno.openKv(`${sh.path}/a.db`);
+    await tamper(kv, 2, (await gov.audit.status()).keyId!, "0".repeat(12));
+    await sh.damper(2, "verify", env);
+    await sh.damper(1, "verify --checkpoint monday", env);
   });
 }
