@@ -47,7 +47,9 @@ export async function startSuccessor(
   const next = member?.log ??
     new KvAuditLog({ chain: to, ...internals(log).appender.keyring.option() }, database);
   const [first] = await Array.fromAsync(next.stream({ to: 1 }));
-  if (!first && next.chain !== chain && (!member || member.member)) {
+  // A name that was archived has no entries, and takes none.
+  const isFree = !first && (await next.verify()).valid;
+  if (isFree && next.chain !== chain && (!member || member.member)) {
     const { valid, brokenAt, reason, needsKey } = await log.verify();
     if (needsKey) throw refuse(reason);
     const successor = await claimSuccessor(log, next.chain!);

@@ -125,6 +125,7 @@ for (const chain of ["globex", "billing"]) {
     assertStringIncludes(await sh.damper(2, erase), `"${chain}"`);
     await sh.damper(0, archive);
     assertStringIncludes(await sh.damper(2, archive), "archived already");
+    assertStringIncludes(await sh.damper(2, `recover --chain new --to ${chain}`), "in use");
     await using stale = govern({ kv, chain: () => chain });
     await refused(refundTool(stale).call(), "audit_unavailable");
     assertEquals(JSON.parse(sh.read("old.jsonl")).outcome, "executing");
