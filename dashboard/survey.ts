@@ -12,7 +12,7 @@ export interface Surveyed {
   /** Where a full pass has come to. It must arrive at `seen` again. */
   pass?: Cursor;
   passEndedAt?: number;
-  /** The database no longer lists it. It counts as broken until someone accepts that. */
+  /** The database no longer lists it. It goes on being verified until someone accepts that. */
   isUnlisted?: boolean;
 }
 

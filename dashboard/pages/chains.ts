@@ -50,6 +50,7 @@ export async function chainsPage(c: Visit): Promise<Response> {
   if (viewer.tenantId !== undefined) return await page(c, "Chains", ownChains(c));
   const { current, index } = home.monitor;
   const query = c.req.query("q")?.trim() ?? "";
+  const unlisted = survey.unlisted().length;
   const hashed = toChainName(query);
   const found = [{ ...current, name: home.name, seen: index.cursor }, ...survey.chains.values()]
     .filter(({ name }) => name.toLowerCase().includes(query.toLowerCase()) || name === hashed)
@@ -62,9 +63,9 @@ export async function chainsPage(c: Visit): Promise<Response> {
   const next = new URLSearchParams({ q: query, from: `${from + PAGE}` });
   const body = html`
     <div class="row spread"><h1>Chains</h1>${action(c, "/verify", "Verify all again")}</div>
-    ${survey.unlisted().length
+    ${unlisted
       ? html`<p class="callout waiting"><strong>Taken out of the database: ${
-        plural(survey.unlisted().length, "chain")
+        plural(unlisted, "chain")
       }.</strong>
         If that was meant, an auditor of all tenants accepts it with “Verify all again”, on the record.</p>`
       : ""}

@@ -170,19 +170,19 @@ export async function homeName(flags: Flags): Promise<string | undefined> {
   return await homeChain(log).finally(() => log.close()) ?? chain;
 }
 
-/** A governor on the database that the flags name, and on their default chain or their JSONL file. */
-export async function openHome(
-  flags: Flags,
-  file: string | undefined = textFlag(flags, "file"),
-): Promise<Governor> {
-  const chain = await homeName(flags);
+function governorOn(flags: Flags, chain?: string, file = textFlag(flags, "file")): Governor {
   return govern({ kv: existingKv(flags), chain, audit: file && existing(file) });
+}
+
+/** A governor on the database that the flags name, and on their default chain or their JSONL file. */
+export async function openHome(flags: Flags): Promise<Governor> {
+  return governorOn(flags, await homeName(flags));
 }
 
 /** The same, for a command on state. That is every tenant's, so one tenant's chain cannot be named. */
 export async function openGovernor(flags: Flags, file?: string): Promise<Governor> {
   const home = await homeName(flags);
-  if (home === chainName(flags)) return await openHome(flags, file);
+  if (home === chainName(flags)) return governorOn(flags, home, file);
   throw misuse(
     `That is a tenant's chain, and this command covers all that go with "${home}". ` +
       "Leave out --chain. Where a command has --tenant, that narrows it.",

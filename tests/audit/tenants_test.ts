@@ -23,6 +23,7 @@ import {
 } from "../support/basics.ts";
 import { serveKv } from "../support/kv_server.ts";
 import { countVerified } from "../support/store_faults.ts";
+import { wrapped } from "../support/stores.ts";
 
 const chain = (ctx: TrustedContext) => ctx.tenantId;
 const gus = user("gus", { tenantId: "globex" });
@@ -330,3 +331,33 @@ for (const act of ["prune", "erase"] as const) {
     assertEquals(await gov.audit.verify(), { valid: true });
   });
 }
+
+Deno.test("while a tenant's commits fail, no second read of theirs starts", async () => {
+  await using server = serveKv();
+  await using gov = govern({ kv: server.url, chain, deadlineMs: 600 });
+  const { call, effects } = refundTool(gov, { sideEffect: false });
+  await call();
+  server.options.onWrite = () => "429-before";
+  for (const _ of range(2)) await refused(call(), "audit_unavailable");
+  // Another tenant now keeps that lane behind, and an idle one knows nothing of the fault.
+  const other = refundTool(gov, { name: "write" }).call(order, gus);
+  await Promise.all([other, call()].map((one) => refused(one, "audit_unavailable")));
+  assertEquals(effects.length, 2);
+  server.options.onWrite = undefined;
+  await eventually(() => call().catch(() => false));
+});
+
+Deno.test("where a commit takes ten checks, many chains' entries are not sent in vain", async () => {
+  let refusals = 0;
+  const kv = wrapped(":memory:", (real) => ({
+    commit: (commit) =>
+      commit.checks.length > 10
+        ? (refusals++, Promise.reject(new Error("Too many checks")))
+        : real.commit(commit),
+  }));
+  await using gov = govern({ kv, chain });
+  const { call } = refundTool(gov, { sideEffect: false });
+  await Promise.all(range(400).map((n) => call(order, user("u", { tenantId: `t${n}` }))));
+  // Each of the eight lanes finds out once.
+  assertEquals([await countVerified(gov), refusals > 0 && refusals <= 8], [400, true]);
+});
