@@ -8,21 +8,21 @@ import process from "node:process";
 import { parseArgs } from "node:util";
 import { ProofError } from "../audit.ts";
 import { errorMessage, withoutPasswords } from "../values/thrown.ts";
-import { backup, restore } from "./backup.ts";
-import { claims } from "./claims.ts";
+import { backup, restore } from "./commands/backup.ts";
+import { claims } from "./commands/claims.ts";
 import { columns, type Command, type Flags, helpText, misuse, parserOptions } from "./command.ts";
-import { dashboard } from "./dashboard.ts";
-import { adoptKey, keygen } from "./keys.ts";
-import { checkpoint, checkProof, prove } from "./proofs.ts";
-import { prune } from "./prune.ts";
-import { recover } from "./recover.ts";
-import { repair } from "./repair.ts";
-import { compact, erase } from "./retention.ts";
-import { disable, disabled, enable } from "./switches.ts";
-import { tail } from "./tail.ts";
+import { dashboard } from "./commands/dashboard.ts";
+import { adoptKey, keygen } from "./commands/keys.ts";
+import { checkpoint, checkProof, prove } from "./commands/proofs.ts";
+import { prune } from "./commands/prune.ts";
+import { recover } from "./commands/recover.ts";
+import { repair } from "./commands/repair.ts";
+import { compact, erase } from "./commands/erase.ts";
+import { disable, disabled, enable } from "./commands/switches.ts";
+import { tail } from "./commands/tail.ts";
 import { isBrokenPipe, report, say, warn } from "./terminal.ts";
-import { exportCommand, importCommand } from "./transfer.ts";
-import { verify } from "./verify.ts";
+import { exportCommand, importCommand } from "./commands/transfer.ts";
+import { verify } from "./commands/verify.ts";
 
 const COMMANDS = new Map<string, Command>(Object.entries({
   verify,

@@ -1,7 +1,7 @@
-import { clearDamaged, listDamaged } from "../admin.ts";
-import { type Command, misuse, textFlag } from "./command.ts";
-import { ACT_FLAGS, asAdmin, openGovernor, SOURCE_FLAGS } from "./source.ts";
-import { report } from "./terminal.ts";
+import { clearDamaged, listDamaged } from "../../admin.ts";
+import { type Command, misuse, textFlag } from "../command.ts";
+import { ACT_FLAGS, asAdmin, openGovernor, SOURCE_FLAGS } from "../source.ts";
+import { report } from "../terminal.ts";
 
 export const repair: Command = {
   summary: "List the records of state that are damaged, or clear one.",

@@ -1,12 +1,19 @@
 import { closeSync, fsyncSync, openSync } from "node:fs";
 import { isatty } from "node:tty";
-import { hmacKeySetting, importLog, START } from "../admin.ts";
-import { KvAuditLog } from "../audit.ts";
-import { writeAll } from "../runtime/files.ts";
-import { errorCode } from "../values/thrown.ts";
-import { type Command, misuse, textFlag } from "./command.ts";
-import { chainName, emptyLog, KV_FLAGS, openLog, requireOneChain, SOURCE_FLAGS } from "./source.ts";
-import { entries, progress, report, say, STDOUT, warn } from "./terminal.ts";
+import { hmacKeySetting, importLog, START } from "../../admin.ts";
+import { KvAuditLog } from "../../audit.ts";
+import { writeAll } from "../../runtime/files.ts";
+import { errorCode } from "../../values/thrown.ts";
+import { type Command, misuse, textFlag } from "../command.ts";
+import {
+  chainName,
+  emptyLog,
+  KV_FLAGS,
+  openLog,
+  requireOneChain,
+  SOURCE_FLAGS,
+} from "../source.ts";
+import { entries, progress, report, say, STDOUT, warn } from "../terminal.ts";
 import { reportFault } from "./verify.ts";
 
 /** Opens a file that only its owner can read, and never one that is there already. */

@@ -1,11 +1,11 @@
-import type { AuditEntry } from "../../mod.ts";
-import { parseLine } from "../admin.ts";
-import { delay } from "../runtime/time.ts";
-import { clip } from "../values/json.ts";
-import { visibleJson } from "../values/visible.ts";
-import { type Command, textFlag, wholeNumber } from "./command.ts";
-import { emptyLog, openLog, requireOneChain, SOURCE_FLAGS } from "./source.ts";
-import { say } from "./terminal.ts";
+import type { AuditEntry } from "../../../mod.ts";
+import { parseLine } from "../../admin.ts";
+import { delay } from "../../runtime/time.ts";
+import { clip } from "../../values/json.ts";
+import { visibleJson } from "../../values/visible.ts";
+import { type Command, textFlag, wholeNumber } from "../command.ts";
+import { emptyLog, openLog, requireOneChain, SOURCE_FLAGS } from "../source.ts";
+import { say } from "../terminal.ts";
 
 const POLL_MS = 500;
 

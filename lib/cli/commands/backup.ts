@@ -1,7 +1,7 @@
-import { backUp, type BackupSummary, restore as restoreBackup } from "../admin.ts";
-import { type Command, misuse, textFlag } from "./command.ts";
-import { existing, KV_FLAGS, readableKv } from "./source.ts";
-import { progress, report } from "./terminal.ts";
+import { backUp, type BackupSummary, restore as restoreBackup } from "../../admin.ts";
+import { type Command, misuse, textFlag } from "../command.ts";
+import { existing, KV_FLAGS, readableKv } from "../source.ts";
+import { progress, report } from "../terminal.ts";
 
 const contents = ({ chains }: BackupSummary): string[] =>
   Object.entries(chains).map(([name, count]) => `  ${name}: up to seq ${count - 1}`);

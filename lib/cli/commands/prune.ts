@@ -1,9 +1,9 @@
 import { mkdirSync } from "node:fs";
-import type { Governor, PruneReport } from "../../mod.ts";
-import { everyChain, forEachChain } from "./all_chains.ts";
-import { chainFile } from "./checkpoint_folder.ts";
-import { type Command, type ExitCode, type Flags, misuse, textFlag, type Use } from "./command.ts";
-import { CAREFUL_FLAGS, readBefore, remove } from "./removal.ts";
+import type { Governor, PruneReport } from "../../../mod.ts";
+import { everyChain, forEachChain } from "../all_chains.ts";
+import { chainFile } from "../checkpoint_folder.ts";
+import { type Command, type ExitCode, type Flags, misuse, textFlag, type Use } from "../command.ts";
+import { CAREFUL_FLAGS, readBefore, remove } from "../removal.ts";
 import {
   asAdmin,
   KV_FLAGS,
@@ -11,8 +11,8 @@ import {
   requireEntries,
   requireOneChain,
   tenantChain,
-} from "./source.ts";
-import { confirm, entries, report } from "./terminal.ts";
+} from "../source.ts";
+import { confirm, entries, report } from "../terminal.ts";
 
 function describe({ count, first, isResumed }: PruneReport, archive: string | undefined): string {
   if (!archive) return `This would drop ${entries(count)}. The log would start at seq ${first}.`;

@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { accessLog } from "../admin.ts";
-import { generateSigningKeys } from "../audit.ts";
-import { writeAll } from "../runtime/files.ts";
-import { type Command, misuse, textFlag } from "./command.ts";
-import { emptyLog, openGovernor, openLog, requireEntries, SOURCE_FLAGS } from "./source.ts";
-import { report } from "./terminal.ts";
+import { accessLog } from "../../admin.ts";
+import { generateSigningKeys } from "../../audit.ts";
+import { writeAll } from "../../runtime/files.ts";
+import { type Command, misuse, textFlag } from "../command.ts";
+import { emptyLog, openGovernor, openLog, requireEntries, SOURCE_FLAGS } from "../source.ts";
+import { report } from "../terminal.ts";
 import { createPrivate } from "./transfer.ts";
 
 export const keygen: Command = {

@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { publishRaw, withhold } from "../adapters.ts";
-import { KvAuditLog } from "../audit.ts";
-import { onDeploy, secretSetting, setting } from "../runtime/environment.ts";
-import { serve } from "../runtime/serve.ts";
-import { type Command, misuse, textFlag, wholeNumber } from "./command.ts";
-import { chainName, existing, existingKv, homeName, SOURCE_FLAGS } from "./source.ts";
-import { report } from "./terminal.ts";
+import { publishRaw, withhold } from "../../adapters.ts";
+import { KvAuditLog } from "../../audit.ts";
+import { onDeploy, secretSetting, setting } from "../../runtime/environment.ts";
+import { serve } from "../../runtime/serve.ts";
+import { type Command, misuse, textFlag, wholeNumber } from "../command.ts";
+import { chainName, existing, existingKv, homeName, SOURCE_FLAGS } from "../source.ts";
+import { report } from "../terminal.ts";
 
 const LOOPBACK = ["127.0.0.1", "localhost", "::1"];
 
@@ -29,7 +29,7 @@ export const dashboard: Command = {
       throw misuse("Set DAMPER_DASHBOARD_TOKEN. A token is made up only for a server on loopback.");
     }
     const token = given ?? randomBytes(24).toString("base64url");
-    const { createDashboard } = await import("../../dashboard/mod.ts").catch((error) => {
+    const { createDashboard } = await import("../../../dashboard/mod.ts").catch((error) => {
       throw /'hono/.test(error.message)
         ? misuse("The dashboard needs the package hono. Install it.")
         : error;

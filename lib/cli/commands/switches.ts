@@ -1,9 +1,9 @@
 // The commands of the off switch.
-import type { Switch, SwitchSelector } from "../../mod.ts";
-import { publishedTools } from "../admin.ts";
-import { type Command, type Flags, misuse, textFlag } from "./command.ts";
-import { ACT_FLAGS, asAdmin, openGovernor, requireEntries, SOURCE_FLAGS } from "./source.ts";
-import { report, warn } from "./terminal.ts";
+import type { Switch, SwitchSelector } from "../../../mod.ts";
+import { publishedTools } from "../../admin.ts";
+import { type Command, type Flags, misuse, textFlag } from "../command.ts";
+import { ACT_FLAGS, asAdmin, openGovernor, requireEntries, SOURCE_FLAGS } from "../source.ts";
+import { report, warn } from "../terminal.ts";
 
 const FIELDS = { tool: "tool", tenant: "tenantId", actor: "actorId" } as const;
 const FLAGS = {

@@ -1,7 +1,7 @@
-import { recoverChain } from "../admin.ts";
-import { type Command, misuse, textFlag } from "./command.ts";
-import { emptyLog, KV_FLAGS, openHome, requireOneChain, tenantChain } from "./source.ts";
-import { confirm, report } from "./terminal.ts";
+import { recoverChain } from "../../admin.ts";
+import { type Command, misuse, textFlag } from "../command.ts";
+import { emptyLog, KV_FLAGS, openHome, requireOneChain, tenantChain } from "../source.ts";
+import { confirm, report } from "../terminal.ts";
 
 export const recover: Command = {
   summary: "After a break, go on in a new chain, which takes over the requests and claims.",

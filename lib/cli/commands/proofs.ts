@@ -1,4 +1,4 @@
-import { parseCheckpoint } from "../admin.ts";
+import { parseCheckpoint } from "../../admin.ts";
 import {
   type AuditLog,
   createCheckpoint,
@@ -6,15 +6,15 @@ import {
   proveEntry,
   verifyConsistencyProof,
   verifyEntryProof,
-} from "../audit.ts";
-import { secretSetting } from "../runtime/environment.ts";
-import { readText } from "../runtime/files.ts";
-import { visibleJson } from "../values/visible.ts";
-import { everyChain, forEachChain } from "./all_chains.ts";
-import { CheckpointFolder } from "./checkpoint_folder.ts";
-import { type Command, type Flags, misuse, textFlag, wholeNumber } from "./command.ts";
-import { emptyLog, openLog, requireOneChain, SOURCE_FLAGS } from "./source.ts";
-import { entries, progress, report } from "./terminal.ts";
+} from "../../audit.ts";
+import { secretSetting } from "../../runtime/environment.ts";
+import { readText } from "../../runtime/files.ts";
+import { visibleJson } from "../../values/visible.ts";
+import { everyChain, forEachChain } from "../all_chains.ts";
+import { CheckpointFolder } from "../checkpoint_folder.ts";
+import { type Command, type Flags, misuse, textFlag, wholeNumber } from "../command.ts";
+import { emptyLog, openLog, requireOneChain, SOURCE_FLAGS } from "../source.ts";
+import { entries, progress, report } from "../terminal.ts";
 import { readVerifierKey, VERIFIER_FLAG } from "./verify.ts";
 
 function noteIn(flags: Flags, name: string): string | undefined {

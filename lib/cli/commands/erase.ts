@@ -1,12 +1,12 @@
 // The commands erase and compact.
-import type { EraseReport, EraseSelector, RemovalOptions } from "../../mod.ts";
-import { allChains, parseConversationLabel } from "../admin.ts";
-import { compactFile } from "../runtime/compact.ts";
-import { isFile, isPostgres } from "../runtime/kv.ts";
-import { type Command, type Flags, misuse, textFlag, type Use, wholeNumber } from "./command.ts";
-import { CAREFUL_FLAGS, readBefore, remove } from "./removal.ts";
-import { existingKv, KV_FLAGS, openHome, openLog, requireEntries, tenantChain } from "./source.ts";
-import { confirm, entries, report } from "./terminal.ts";
+import type { EraseReport, EraseSelector, RemovalOptions } from "../../../mod.ts";
+import { allChains, parseConversationLabel } from "../../admin.ts";
+import { compactFile } from "../../runtime/compact.ts";
+import { isFile, isPostgres } from "../../runtime/kv.ts";
+import { type Command, type Flags, misuse, textFlag, type Use, wholeNumber } from "../command.ts";
+import { CAREFUL_FLAGS, readBefore, remove } from "../removal.ts";
+import { existingKv, KV_FLAGS, openHome, openLog, requireEntries, tenantChain } from "../source.ts";
+import { confirm, entries, report } from "../terminal.ts";
 
 const VACUUM = "VACUUM FULL damper_kv";
 const OUT_OF_REACH =

@@ -1,6 +1,6 @@
-import { type Command, misuse, textFlag } from "./command.ts";
-import { openGovernor, requireKnownChain, SOURCE_FLAGS } from "./source.ts";
-import { report } from "./terminal.ts";
+import { type Command, misuse, textFlag } from "../command.ts";
+import { openGovernor, requireKnownChain, SOURCE_FLAGS } from "../source.ts";
+import { report } from "../terminal.ts";
 
 export const claims: Command = {
   summary: "List the idempotency keys whose outcome is unknown, or settle one.",

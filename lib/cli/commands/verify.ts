@@ -4,13 +4,13 @@ import {
   openCheckpoint,
   ownChains,
   START,
-} from "../admin.ts";
-import type { AuditLog, Checkpoint, Fault } from "../audit.ts";
-import { secretSetting } from "../runtime/environment.ts";
-import { exists, readText } from "../runtime/files.ts";
-import { type ChainWork, everyChain, type Finding, forEachChain } from "./all_chains.ts";
-import { CheckpointFolder } from "./checkpoint_folder.ts";
-import { type Command, type ExitCode, type Flags, misuse, textFlag } from "./command.ts";
+} from "../../admin.ts";
+import type { AuditLog, Checkpoint, Fault } from "../../audit.ts";
+import { secretSetting } from "../../runtime/environment.ts";
+import { exists, readText } from "../../runtime/files.ts";
+import { type ChainWork, everyChain, type Finding, forEachChain } from "../all_chains.ts";
+import { CheckpointFolder } from "../checkpoint_folder.ts";
+import { type Command, type ExitCode, type Flags, misuse, textFlag } from "../command.ts";
 import {
   describeLog,
   emptyLog,
@@ -18,8 +18,8 @@ import {
   openLog,
   requireOneChain,
   SOURCE_FLAGS,
-} from "./source.ts";
-import { entries, progress, report } from "./terminal.ts";
+} from "../source.ts";
+import { entries, progress, report } from "../terminal.ts";
 
 /** The flags that say whose checkpoint it must be. */
 export const VERIFIER_FLAG = {
