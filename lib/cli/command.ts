@@ -1,13 +1,21 @@
+// What a command is, and how its flags and help are derived from that definition.
 import type { ParseArgsOptionsConfig } from "node:util";
 import { GovernanceConfigError } from "../../mod.ts";
 
 /** The flags that were given. */
 export type Flags = Readonly<Record<string, string | boolean | undefined>>;
 
-/** 0 is valid or done, 1 is broken, and 2 is misuse, or nothing could be found out. */
+/** 0 means valid or done, and 1 means broken. 2 means misuse, or that nothing could be checked. */
 export type ExitCode = 0 | 1 | 2;
 
-/** Has a resource closed when the command ends. Node 22 cannot parse `await using`. */
+/** A command's output: `json` with `--json`, and otherwise `lines`. The exit code is 0 by default. */
+export interface Result {
+  json: object;
+  lines: string[];
+  code?: ExitCode;
+}
+
+/** Closes a resource when the command ends. It replaces `await using`, which Node 22 cannot parse. */
 export type Use = <T extends { close(): unknown }>(resource: T) => T;
 
 /** One of the command line's commands. */
@@ -16,12 +24,13 @@ export interface Command {
   summary: string;
   /** What follows the command's name in the usage line. */
   usage: string;
-  /** Each flag's value's name, or `""` for a switch, and what it does. */
+  /** For each flag, the placeholder for its value (`""` if it takes none) and its help text. */
   flags: Readonly<Record<string, readonly [value: string, help: string]>>;
-  /** How many arguments it takes at most. */
-  maxArguments: number;
+  /** Whether the command takes one positional argument. */
+  takesArgument?: boolean;
   examples: readonly string[];
-  run(flags: Flags, args: string[], use: Use): Promise<ExitCode>;
+  /** Returns the result to print. A command that streams its own output returns only an exit code. */
+  run(flags: Flags, use: Use, argument?: string): Promise<Result | ExitCode>;
 }
 
 /** A mistake in how the command was called. */
@@ -29,21 +38,8 @@ export function misuse(message: string): GovernanceConfigError {
   return new GovernanceConfigError(message);
 }
 
-/** A flag's text, if it was given. */
-export function textFlag(flags: Flags, name: string): string | undefined {
-  const value = flags[name];
-  if (value === "") throw misuse(`--${name} is empty.`);
-  return value as string | undefined;
-}
-
-/** Reads a whole number that `what` gave. */
-export function wholeNumber(text: string, what: string): number {
-  if (!/^\d{1,15}$/.test(text)) throw misuse(`${what} must be a whole number, not "${text}".`);
-  return Number(text);
-}
-
 /** The flags that every command has. */
-export const COMMON_FLAGS = {
+const COMMON_FLAGS = {
   json: ["", "Print JSON"],
   help: ["", "Print this help"],
 } as const;

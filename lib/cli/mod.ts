@@ -9,15 +9,25 @@ import { parseArgs } from "node:util";
 import { ProofError } from "../audit.ts";
 import { errorMessage, withoutPasswords } from "../values/thrown.ts";
 import { backup, restore } from "./commands/backup.ts";
+import { checkpoint } from "./commands/checkpoint.ts";
 import { claims } from "./commands/claims.ts";
-import { columns, type Command, type Flags, helpText, misuse, parserOptions } from "./command.ts";
+import {
+  columns,
+  type Command,
+  type Flags,
+  helpText,
+  misuse,
+  parserOptions,
+  type Use,
+} from "./command.ts";
+import { compact } from "./commands/compact.ts";
 import { dashboard } from "./commands/dashboard.ts";
 import { adoptKey, keygen } from "./commands/keys.ts";
-import { checkpoint, checkProof, prove } from "./commands/proofs.ts";
+import { checkProof, prove } from "./commands/proofs.ts";
 import { prune } from "./commands/prune.ts";
 import { recover } from "./commands/recover.ts";
 import { repair } from "./commands/repair.ts";
-import { compact, erase } from "./commands/erase.ts";
+import { erase } from "./commands/erase.ts";
 import { disable, disabled, enable } from "./commands/switches.ts";
 import { tail } from "./commands/tail.ts";
 import { isBrokenPipe, report, say, warn } from "./terminal.ts";
@@ -79,25 +89,27 @@ export async function main([name, ...args]: string[]): Promise<number> {
       say(helpText(name, command).split("\n"));
       return 0;
     }
-    const extra = parsed.positionals[command.maxArguments];
+    const extra = parsed.positionals[command.takesArgument ? 1 : 0];
     if (extra !== undefined) throw misuse(`Did not expect "${extra}". See damper ${name} --help.`);
     const resources: { close(): unknown }[] = [];
+    const use: Use = (resource) => (resources.unshift(resource), resource);
     try {
-      return await command.run(flags, parsed.positionals, (one) => (resources.unshift(one), one));
+      const result = await command.run(flags, use, parsed.positionals[0]);
+      return typeof result === "number" ? result : report(flags, result);
     } finally {
       for (const resource of resources) await resource.close();
     }
   } catch (error) {
-    // Whoever was reading, such as `head`, has seen enough. The work is not done, so it is not 0.
+    // The reader, such as `head`, closed the pipe. The work is unfinished, so the code is not 0.
     if (isBrokenPipe(error)) return 2;
     const reason = withoutPasswords(errorMessage(error));
     if (error instanceof ProofError) {
-      // Not on standard output, which may be on its way into a checkpoint's or a proof's file.
-      if (flags.json) report(flags, { valid: false, reason });
+      // The text goes to standard error, as standard output may be redirected to a proof's file.
+      if (flags.json) report(flags, { json: { valid: false, reason }, lines: [] });
       else warn(`BROKEN: ${reason}`);
       return 1;
     }
-    if (flags.json) report(flags, { error: reason });
+    if (flags.json) report(flags, { json: { error: reason }, lines: [] });
     else warn(`damper: ${reason}`);
     return 2;
   }

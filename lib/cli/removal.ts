@@ -1,33 +1,33 @@
-// What the commands that remove data share.
+// The preview, confirmation and progress that erase and prune share.
 import type { RemovalOptions } from "../../mod.ts";
-import { parseTime } from "../values/time_text.ts";
-import { type Flags, misuse, textFlag } from "./command.ts";
-import { ACT_FLAGS, asAdmin } from "./source.ts";
-import { progress } from "./terminal.ts";
+import type { Flags, Result } from "./command.ts";
+import { ACT_FLAGS, adminAct, textFlag } from "./flags.ts";
+import { confirm, progress } from "./terminal.ts";
 
-export const CAREFUL_FLAGS = {
+/** The flags of a command that removes data. */
+export const REMOVAL_FLAGS = {
   ...ACT_FLAGS,
   "dry-run": ["", "Only show what would go"],
   yes: ["", "Do not ask first"],
 } as const;
 
-export function readBefore(text: string): Date {
-  const time = parseTime(text);
-  if (!Number.isNaN(time)) return new Date(time);
-  throw misuse(`--before must be a time such as 2027-01-31 or 2027-01-31T09:30, not "${text}".`);
-}
-
-/** Runs one removal with a progress line. */
-export async function remove<T>(
+/**
+ * Runs a removal. Unless `--yes` is given, it first shows a dry run and asks for confirmation.
+ *
+ * @param warning Text to show in place of that dry run.
+ */
+export async function runRemoval(
   flags: Flags,
-  work: (options: RemovalOptions) => Promise<T>,
-  dryRun: boolean,
-): Promise<T> {
-  const bars = { read: progress("Read"), removed: progress("Removed") };
-  const by = asAdmin(flags, textFlag(flags, "tenant"));
-  const onProgress: RemovalOptions["onProgress"] = (stage, count, total) =>
-    bars[stage].show(count, total);
-  return await work({ by, reason: textFlag(flags, "reason"), dryRun, onProgress }).finally(() => {
-    for (const bar of Object.values(bars)) bar.clear();
-  });
+  remove: (options: RemovalOptions) => Promise<Result>,
+  warning?: string,
+): Promise<Result> {
+  const act = adminAct(flags, textFlag(flags, "tenant"));
+  function run(dryRun: boolean): Promise<Result> {
+    const bars = { read: progress("Read"), removed: progress("Removed") };
+    return remove({ ...act, dryRun, onProgress: (stage, ...counts) => bars[stage].show(...counts) })
+      .finally(() => Object.values(bars).forEach((bar) => bar.clear()));
+  }
+  if (flags["dry-run"]) return await run(true);
+  if (!flags.yes) await confirm(warning ? [warning] : (await run(true)).lines);
+  return await run(false);
 }

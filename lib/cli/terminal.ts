@@ -4,7 +4,7 @@ import { isatty } from "node:tty";
 import { writeAll } from "../runtime/files.ts";
 import { errorCode, errorMessage } from "../values/thrown.ts";
 import { visible, visibleJson } from "../values/visible.ts";
-import { type Flags, misuse } from "./command.ts";
+import { type ExitCode, type Flags, misuse, type Result } from "./command.ts";
 
 /** The file descriptor of standard output. */
 export const STDOUT = 1;
@@ -15,7 +15,7 @@ export function isBrokenPipe(error: unknown): boolean {
   return errorCode(error) === "EPIPE" || /broken pipe/i.test(errorMessage(error));
 }
 
-/** Prints lines. Whatever is in them, they send the terminal nothing but text. */
+/** Prints lines with their control characters escaped, so that they cannot drive the terminal. */
 export function say(lines: string[]): void {
   writeAll(STDOUT, lines.map((line) => `${visible(line)}\n`).join(""));
 }
@@ -25,14 +25,15 @@ export function warn(line: string): void {
   writeAll(STDERR, `${visible(line)}\n`);
 }
 
-/** Prints a result: as JSON with `--json`, and else as the lines. */
-export function report(flags: Flags, json: unknown, ...lines: (string | string[])[]): void {
+/** Prints a result, and returns its exit code. */
+export function report(flags: Flags, { json, lines, code = 0 }: Result): ExitCode {
   try {
-    say(flags.json ? [visibleJson(json)] : lines.flat());
+    say(flags.json ? [visibleJson(json)] : lines);
   } catch (error) {
-    // The exit code must still carry the verdict, though nobody reads it.
+    // The exit code must still give the verdict when nobody reads the output.
     if (!isBrokenPipe(error)) throw error;
   }
+  return code;
 }
 
 /** Shows what is about to happen, and throws unless a person agrees to it. */
@@ -48,12 +49,12 @@ export async function confirm(lines: string[]): Promise<void> {
   if (!/^y(?:es)?$/i.test(answer.trim())) throw misuse("Nothing was done.");
 }
 
-/** A count of entries, in words. */
+/** Formats a count, such as "1 entry" or "1,200 entries". */
 export function entries(count: number): string {
   return `${count.toLocaleString("en-US")} ${count === 1 ? "entry" : "entries"}`;
 }
 
-/** Shows how far some work has come, if a person is watching. */
+/** Shows a progress line on standard error, if that is a terminal. */
 export function progress(
   verb: string,
   all?: number,

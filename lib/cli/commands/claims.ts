@@ -1,6 +1,7 @@
-import { type Command, misuse, textFlag } from "../command.ts";
-import { openGovernor, requireKnownChain, SOURCE_FLAGS } from "../source.ts";
-import { report } from "../terminal.ts";
+import { allChains } from "../../admin.ts";
+import { type Command, misuse } from "../command.ts";
+import { SOURCE_FLAGS, textFlag } from "../flags.ts";
+import { openTargets, requireEntries } from "../targets.ts";
 
 export const claims: Command = {
   summary: "List the idempotency keys whose outcome is unknown, or settle one.",
@@ -14,35 +15,40 @@ export const claims: Command = {
     by: ["<name>", "Who settles it, for the record"],
     reason: ["<text>", "How they know"],
   },
-  maxArguments: 1,
+  takesArgument: true,
   examples: [
     "damper claims",
     'damper claims WyI3Y2… --not-done --by ops --reason "no such refund at the bank"',
   ],
-  async run(flags, [id], use) {
+  async run(flags, use, id) {
     const [tenantId, by] = ["tenant", "by"].map((name) => textFlag(flags, name));
     const isSettling = id || by || flags.done || flags["not-done"];
     if (isSettling && !(id && by && !flags.done !== !flags["not-done"])) {
       throw misuse("To settle a claim, give its id, --by, and either --done or --not-done.");
     }
-    const gov = use(await openGovernor(flags));
+    const [target] = await openTargets(flags, use, "appState");
+    const { gov, log } = target;
     const held = await gov.claims.list(tenantId ? { tenantId } : {});
-    if (!held.length) await requireKnownChain(gov);
+    // The name may be misspelt. But if the app logs to a file, its database has no chain at all.
+    if (!held.length && log.chain && !(await allChains(log).next()).done) {
+      await requireEntries(target);
+    }
     if (!id) {
       const lines = held.flatMap((claim) => [
         `${claim.startedAt}  ${claim.tenantId}/${claim.actorId}  ${claim.tool}  ${claim.key}  (${claim.cause})`,
         `  ${claim.id}`,
       ]);
-      report(flags, held, lines.length ? lines : "No claim is held.");
-      return 0;
+      return { json: held, lines: lines.length ? lines : ["No claim is held."] };
     }
     const claim = held.find((claim) => claim.id === id);
     if (!claim) throw misuse("No claim with that id is held. `damper claims` lists them.");
-    // Whoever can run this has the database and its key, and so every role.
+    // Anyone who can run this command has the database, and so has every role.
     const operator = { actor: { id: by!, roles: [claim.role] }, tenantId: claim.tenantId };
     const done = !!flags.done;
     await gov.claims.settle(id, { by: operator, done, reason: textFlag(flags, "reason") });
-    report(flags, { id, done }, `Settled ${claim.key} as ${done ? "done" : "not done"}.`);
-    return 0;
+    return {
+      json: { id, done },
+      lines: [`Settled ${claim.key} as ${done ? "done" : "not done"}.`],
+    };
   },
 };

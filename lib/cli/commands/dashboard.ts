@@ -3,9 +3,10 @@ import { publishRaw, withhold } from "../../adapters.ts";
 import { KvAuditLog } from "../../audit.ts";
 import { onDeploy, secretSetting, setting } from "../../runtime/environment.ts";
 import { serve } from "../../runtime/serve.ts";
-import { type Command, misuse, textFlag, wholeNumber } from "../command.ts";
-import { chainName, existing, existingKv, homeName, SOURCE_FLAGS } from "../source.ts";
-import { report } from "../terminal.ts";
+import { type Command, misuse } from "../command.ts";
+import { existingFile, existingKv } from "../files.ts";
+import { chainName, SOURCE_FLAGS, textFlag, wholeNumber } from "../flags.ts";
+import { findDefaultChain } from "../targets.ts";
 
 const LOOPBACK = ["127.0.0.1", "localhost", "::1"];
 
@@ -18,7 +19,6 @@ export const dashboard: Command = {
     host: ["<address>", "The address (default: 127.0.0.1). Any other needs DAMPER_DASHBOARD_TOKEN"],
     wire: ["<withhold|raw>", "What browsers see of payloads (default: withhold)"],
   },
-  maxArguments: 0,
   examples: ["damper dashboard", "damper dashboard --file audit.jsonl --port 8000"],
   async run(flags) {
     const isDeploy = onDeploy();
@@ -40,33 +40,25 @@ export const dashboard: Command = {
     if (!wire) throw misuse("--wire is withhold or raw.");
 
     const file = textFlag(flags, "file");
-    // The default database may be created, as `govern()` would. One that was named must exist.
+    // The default database may be created, as `govern()` would. A named database must exist.
     const kv = flags.kv !== undefined || (!file && setting("DAMPER_KV"))
       ? existingKv(flags)
       : undefined;
     if (kv || !file) await requireOpens(kv);
-    const [named, chain] = [
-      chainName(flags),
-      kv || !file ? await homeName(flags) : chainName(flags),
-    ];
-    const app = createDashboard({
-      kv,
-      chain,
-      file: file && existing(file),
-      token,
-      wire,
-    });
+    const named = chainName(flags);
+    const home = kv || !file ? await findDefaultChain(kv, named) : undefined;
+    const chain = home ?? named;
+    const app = createDashboard({ kv, chain, file: file && existingFile(file), token, wire });
     const host = hostname.includes(":") ? `[${hostname}]` : hostname;
     // A token that was given stays out of the terminal, and out of the platform's logs.
     const query = given ? "" : `?token=${token}`;
-    const path = named === chain ? "" : `chains/${encodeURIComponent(named!)}`;
+    const path = home ? `chains/${encodeURIComponent(named!)}` : "";
     const url = `http://${host}:${await serve(hostname, port, app.fetch)}/${path}${query}`;
-    report(flags, { url }, `Damper's dashboard is at ${url}`);
-    return 0;
+    return { json: { url }, lines: [`Damper's dashboard is at ${url}`] };
   },
 };
 
-/** A server that could never show anything does not start. */
+/** Throws if the database cannot be opened, so that the server does not start without it. */
 async function requireOpens(kv: string | undefined): Promise<void> {
   const log = new KvAuditLog({ kv });
   await log.status().finally(() => log.close());

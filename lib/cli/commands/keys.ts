@@ -2,10 +2,10 @@ import { randomBytes } from "node:crypto";
 import { accessLog } from "../../admin.ts";
 import { generateSigningKeys } from "../../audit.ts";
 import { writeAll } from "../../runtime/files.ts";
-import { type Command, misuse, textFlag } from "../command.ts";
-import { emptyLog, openGovernor, openLog, requireEntries, SOURCE_FLAGS } from "../source.ts";
-import { report } from "../terminal.ts";
-import { createPrivate } from "./transfer.ts";
+import { type Command, misuse } from "../command.ts";
+import { createPrivate } from "../files.ts";
+import { SOURCE_FLAGS, textFlag } from "../flags.ts";
+import { emptyLog, openTargets, requireEntries } from "../targets.ts";
 
 export const keygen: Command = {
   summary: "Make a key pair for checkpoints, or an HMAC key for a chain.",
@@ -14,12 +14,12 @@ export const keygen: Command = {
     hmac: ["", "Make an HMAC key"],
     out: ["<path>", "Write the secret to a new private file, and do not print it"],
   },
-  maxArguments: 1,
+  takesArgument: true,
   examples: [
     "damper keygen example.com/audit --out signing.key",
     "damper keygen --hmac --out hmac.key",
   ],
-  run(flags, [name], use) {
+  run(flags, use, name) {
     if (!name === !flags.hmac) {
       throw misuse("Give the log's name, such as example.com/audit, or --hmac.");
     }
@@ -32,13 +32,10 @@ export const keygen: Command = {
       : ["hmacKey", "DAMPER_HMAC_KEY"];
     const out = textFlag(flags, "out");
     if (out) writeAll(use(createPrivate(out)).fd, `${secret}\n`);
-    report(
-      flags,
-      { ...out ? { path: out } : { [field]: secret }, verifierKey },
-      out ? `${variable}_FILE=${out}` : `${variable}=${secret}`,
-      ...verifierKey ? [`DAMPER_VERIFIER_KEY=${verifierKey}`] : [],
-    );
-    return Promise.resolve(0);
+    const lines = [out ? `${variable}_FILE=${out}` : `${variable}=${secret}`];
+    if (verifierKey) lines.push(`DAMPER_VERIFIER_KEY=${verifierKey}`);
+    const json = { ...out ? { path: out } : { [field]: secret }, verifierKey };
+    return Promise.resolve({ json, lines });
   },
 };
 
@@ -46,30 +43,33 @@ export const adoptKey: Command = {
   summary: "Put an unkeyed chain and its state under DAMPER_HMAC_KEY. This vouches for both.",
   usage: "[file.jsonl] [flags]",
   flags: SOURCE_FLAGS,
-  maxArguments: 1,
+  takesArgument: true,
   examples: [
     "DAMPER_HMAC_KEY_FILE=hmac.key damper adopt-key",
     "damper adopt-key audit.jsonl --kv .damper/damper.db",
   ],
-  async run(flags, [path], use) {
+  async run(flags, use, path) {
     const file = path ?? textFlag(flags, "file");
-    const gov = file && !flags.kv ? undefined : use(await openGovernor(flags, file));
-    const log = gov?.audit ?? openLog({}, use, file);
-    if (gov) await requireEntries(gov);
+    // A file without --kv has no state to encrypt, so it needs no database.
+    const hasState = !file || flags.kv;
+    const [target] = await openTargets(
+      hasState ? flags : {},
+      use,
+      hasState ? "appState" : "log",
+      file,
+    );
+    const { log } = target;
+    if (hasState) await requireEntries(target);
     else if (!(await log.status()).count) throw emptyLog(log);
     let keyId, count = 0;
-    for await (const one of gov?.chains() ?? [log]) {
+    for await (const one of hasState ? target.gov.chains() : [log]) {
       await one.adoptKey();
       count++;
       ({ keyId } = await one.status());
     }
     const access = use(accessLog(log));
     if ((await access.status()).count) await access.adoptKey();
-    report(
-      flags,
-      { keyId },
-      `The ${count > 1 ? `${count} chains are` : "log is"} under the key with id ${keyId}.`,
-    );
-    return 0;
+    const subject = count > 1 ? `${count} chains are` : "log is";
+    return { json: { keyId }, lines: [`The ${subject} under the key with id ${keyId}.`] };
   },
 };

@@ -1,7 +1,8 @@
 import { recoverChain } from "../../admin.ts";
-import { type Command, misuse, textFlag } from "../command.ts";
-import { emptyLog, KV_FLAGS, openHome, requireOneChain, tenantChain } from "../source.ts";
-import { confirm, report } from "../terminal.ts";
+import { type Command, misuse } from "../command.ts";
+import { KV_FLAGS, textFlag } from "../flags.ts";
+import { emptyLog, openTargets } from "../targets.ts";
+import { confirm } from "../terminal.ts";
 
 export const recover: Command = {
   summary: "After a break, go on in a new chain, which takes over the requests and claims.",
@@ -16,42 +17,29 @@ export const recover: Command = {
     yes: ["", "Do not ask before archiving"],
     by: ["<name>", 'Who does it, for the record (default: "operator")'],
   },
-  maxArguments: 0,
   examples: [
     "damper recover --to default-2",
     "damper recover --chain acme --to acme-2 --archive acme.jsonl",
   ],
-  async run(flags, _, use) {
+  async run(flags, use) {
     const to = textFlag(flags, "to");
     if (!to) throw misuse("Name the new chain with --to.");
-    const gov = use(await openHome(flags));
-    await requireOneChain(flags, gov.audit);
-    const { chain } = tenantChain(flags, gov);
+    const [{ gov, log, tenantChain: chain }] = await openTargets(flags, use, "governedLog");
     if (!flags.chain && !(await gov.audit.status()).count) throw emptyLog(gov.audit);
     const [by = "operator", archive] = ["by", "archive"].map((name) => textFlag(flags, name));
     if (archive && !flags.yes) {
       await confirm([
-        `This would move the chain "${
-          chain ?? gov.audit.chain
-        }" to ${archive}, and delete its entries.`,
+        `This would move the chain "${log.chain}" to ${archive}, and delete its entries.`,
       ]);
     }
-    const moved = await recoverChain(gov, {
-      to,
-      by,
-      ...chain && { from: chain },
-      ...archive && { archive },
-    });
+    const options = { to, by, ...chain && { from: chain }, ...archive && { archive } };
+    const moved = await recoverChain(gov, options);
     const next = archive
       ? `The old chain is now only in ${archive}. \`damper compact\` removes its bytes from a database file.`
       : chain
       ? `Have the app's "chain" function give "${to}" in place of "${chain}".`
       : `Restart the app with DAMPER_CHAIN=${to}.`;
-    report(
-      flags,
-      { chain: to, moved },
-      `The chain "${to}" has taken over ${moved} records. ${next}`,
-    );
-    return 0;
+    const lines = [`The chain "${to}" has taken over ${moved} records. ${next}`];
+    return { json: { chain: to, moved }, lines };
   },
 };

@@ -1,9 +1,10 @@
 // The commands of the off switch.
 import type { Switch, SwitchSelector } from "../../../mod.ts";
 import { publishedTools } from "../../admin.ts";
-import { type Command, type Flags, misuse, textFlag } from "../command.ts";
-import { ACT_FLAGS, asAdmin, openGovernor, requireEntries, SOURCE_FLAGS } from "../source.ts";
-import { report, warn } from "../terminal.ts";
+import { type Command, type Flags, misuse } from "../command.ts";
+import { ACT_FLAGS, adminAct, requireActorTenant, SOURCE_FLAGS, textFlag } from "../flags.ts";
+import { openTargets, requireEntries } from "../targets.ts";
+import { warn } from "../terminal.ts";
 
 const FIELDS = { tool: "tool", tenant: "tenantId", actor: "actorId" } as const;
 const FLAGS = {
@@ -17,11 +18,7 @@ const FLAGS = {
 function readSelector(flags: Flags): SwitchSelector {
   const given = Object.entries(FIELDS).filter(([flag]) => flags[flag] !== undefined);
   if (!given.length) throw misuse("Give --tool, --tenant or --actor.");
-  if (flags.actor && !flags.tenant) {
-    throw misuse(
-      "An actor's id means one person only in a tenant. Give --tenant, or --tenant '*' for all.",
-    );
-  }
+  requireActorTenant(flags);
   return Object.fromEntries(given.map(([flag, field]) => [field, textFlag(flags, flag)]));
 }
 
@@ -41,16 +38,16 @@ function switchCommand(action: "disable" | "enable", summary: string): Command {
     summary,
     usage: "--by <name> [flags]",
     flags: FLAGS,
-    maxArguments: 0,
     examples: [
       `damper ${action} --tool refund --by ops --reason 'incident 212'`,
       `damper ${action} --tenant acme --actor u-7 --by ops`,
     ],
-    async run(flags, _, use) {
-      const [selector, by] = [readSelector(flags), asAdmin(flags)];
-      const gov = use(await openGovernor(flags));
-      await requireEntries(gov);
-      const changed = await gov[action](selector, { by, reason: textFlag(flags, "reason") });
+    async run(flags, use) {
+      const [selector, act] = [readSelector(flags), adminAct(flags)];
+      const [target] = await openTargets(flags, use, "appState");
+      await requireEntries(target);
+      const { gov } = target;
+      const changed = await gov[action](selector, act);
       const off = await gov.disabled();
       const [state, what] = [action === "disable" ? "off" : "on", describe(selector)];
       const known = (await publishedTools(gov)).tools.map(({ name }) => name);
@@ -59,17 +56,12 @@ function switchCommand(action: "disable" | "enable", summary: string): Command {
           `No governed tool is named ${selector.tool}. Check the spelling, unless a rule covers it.`,
         );
       }
-      report(
-        flags,
-        { changed, disabled: off },
-        changed
-          ? `Switched ${state}: ${what}.`
-          : state === "off"
-          ? `That was off already: ${what}.`
-          : `Nothing changed. No switch is exactly for ${what}.`,
-        state === "on" && off.length ? ["Still off:", ...off.map(toLine)] : [],
-      );
-      return 0;
+      const unchanged = state === "off"
+        ? `That was off already: ${what}.`
+        : `Nothing changed. No switch is exactly for ${what}.`;
+      const outcome = changed ? `Switched ${state}: ${what}.` : unchanged;
+      const stillOff = state === "on" && off.length ? ["Still off:", ...off.map(toLine)] : [];
+      return { json: { changed, disabled: off }, lines: [outcome, ...stillOff] };
     },
   };
 }
@@ -85,12 +77,12 @@ export const disabled: Command = {
   summary: "List what is switched off.",
   usage: "[flags]",
   flags: { kv: FLAGS.kv, tenant: ["<id>", "Only what bears on this tenant"] },
-  maxArguments: 0,
   examples: ["damper disabled"],
-  async run(flags, _, use) {
+  async run(flags, use) {
     const tenantId = textFlag(flags, "tenant");
-    const off = await use(await openGovernor(flags)).disabled(tenantId ? { tenantId } : {});
-    report(flags, off, off.length ? "Switched off:" : "Nothing is switched off.", off.map(toLine));
-    return 0;
+    const [{ gov }] = await openTargets(flags, use, "appState");
+    const off = await gov.disabled(tenantId ? { tenantId } : {});
+    const heading = off.length ? "Switched off:" : "Nothing is switched off.";
+    return { json: off, lines: [heading, ...off.map(toLine)] };
   },
 };

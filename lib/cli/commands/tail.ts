@@ -1,10 +1,12 @@
 import type { AuditEntry } from "../../../mod.ts";
 import { parseLine } from "../../admin.ts";
+import type { Row } from "../../audit.ts";
 import { delay } from "../../runtime/time.ts";
 import { clip } from "../../values/json.ts";
 import { visibleJson } from "../../values/visible.ts";
-import { type Command, textFlag, wholeNumber } from "../command.ts";
-import { emptyLog, openLog, requireOneChain, SOURCE_FLAGS } from "../source.ts";
+import type { Command } from "../command.ts";
+import { SOURCE_FLAGS, textFlag, wholeNumber } from "../flags.ts";
+import { emptyLog, openTargets } from "../targets.ts";
 import { say } from "../terminal.ts";
 
 const POLL_MS = 500;
@@ -15,15 +17,16 @@ function summarize(
   const word = (value: unknown): string =>
     clip(typeof value === "string" ? value : JSON.stringify(value) ?? "", 100);
   const who = `${word(tenantId)}/${erased === undefined ? word(actorId) : "(erased)"}`;
-  return [
-    word(seq).padStart(6),
-    word(ts),
-    `${word(decision)}/${word(outcome)}`.padEnd(15),
-    who,
-    word(tool),
-    word(error),
-  ]
-    .join("  ").trimEnd();
+  const result = `${word(decision)}/${word(outcome)}`.padEnd(15);
+  return [word(seq).padStart(6), word(ts), result, who, word(tool), word(error)].join("  ")
+    .trimEnd();
+}
+
+function formatRow({ position: seq, text }: Row, asJson: boolean): string {
+  const parsed = parseLine(text);
+  if (parsed.header) return asJson ? visibleJson(parsed.entry) : summarize(parsed.entry);
+  if (asJson) return visibleJson({ seq, unreadable: parsed.problem });
+  return `${String(seq).padStart(6)}  ${parsed.problem}`;
 }
 
 export const tail: Command = {
@@ -34,27 +37,17 @@ export const tail: Command = {
     lines: ["<count>", "How many (default: 20)"],
     follow: ["", "Go on printing new ones"],
   },
-  maxArguments: 1,
+  takesArgument: true,
   examples: ["damper tail --lines 100", "damper tail --follow --json"],
-  async run(flags, [path], use) {
+  async run(flags, use, path) {
     const lines = wholeNumber(textFlag(flags, "lines") ?? "20", "--lines");
-    const log = await requireOneChain(flags, openLog(flags, use, path));
+    const [{ log }] = await openTargets(flags, use, "log", path);
     let from;
     while (true) {
       const { count } = await log.status();
       if (!count && !flags.follow) throw emptyLog(log);
       for await (const page of log.rows(from ?? Math.max(0, count - lines), count)) {
-        say(page.map(({ position: seq, text }) => {
-          const parsed = parseLine(text);
-          if (flags.json) {
-            return visibleJson(
-              !parsed.header ? { seq, unreadable: parsed.problem } : parsed.entry,
-            );
-          }
-          return !parsed.header
-            ? `${String(seq).padStart(6)}  ${parsed.problem}`
-            : summarize(parsed.entry);
-        }));
+        say(page.map((row) => formatRow(row, !!flags.json)));
       }
       if (!flags.follow) return 0;
       from = count;

@@ -1,30 +1,13 @@
-import { closeSync, fsyncSync, openSync } from "node:fs";
+import { fsyncSync } from "node:fs";
 import { isatty } from "node:tty";
-import { hmacKeySetting, importLog, START } from "../../admin.ts";
-import { KvAuditLog } from "../../audit.ts";
+import { importLog, START } from "../../admin.ts";
 import { writeAll } from "../../runtime/files.ts";
-import { errorCode } from "../../values/thrown.ts";
-import { type Command, misuse, textFlag } from "../command.ts";
-import {
-  chainName,
-  emptyLog,
-  KV_FLAGS,
-  openLog,
-  requireOneChain,
-  SOURCE_FLAGS,
-} from "../source.ts";
+import { type Command, misuse } from "../command.ts";
+import { createPrivate } from "../files.ts";
+import { chainName, KV_FLAGS, SOURCE_FLAGS, textFlag } from "../flags.ts";
+import { emptyLog, openChain, openTargets } from "../targets.ts";
 import { entries, progress, report, say, STDOUT, warn } from "../terminal.ts";
-import { reportFault } from "./verify.ts";
-
-/** Opens a file that only its owner can read, and never one that is there already. */
-export function createPrivate(path: string): { fd: number; close(): void } {
-  try {
-    const fd = openSync(path, "wx", 0o600);
-    return { fd, close: () => closeSync(fd) };
-  } catch (error) {
-    throw errorCode(error) === "EEXIST" ? misuse(`${path} exists already.`) : error;
-  }
-}
+import { describeFault } from "./verify.ts";
 
 export const exportCommand: Command = {
   summary: "Write a log as JSONL. A broken one is written too, as evidence.",
@@ -34,13 +17,12 @@ export const exportCommand: Command = {
     out: ["<path>", "A new file to write (default: standard output)"],
     "no-bodies": ["", "Leave out all but the permanent fields. It still verifies"],
   },
-  maxArguments: 0,
   examples: [
     "damper export --out audit.jsonl",
     "damper export --chain billing | gzip > billing.jsonl.gz",
   ],
-  async run(flags, _, use) {
-    const log = await requireOneChain(flags, openLog(flags, use));
+  async run(flags, use) {
+    const [{ log }] = await openTargets(flags, use, "log");
     const { count } = await log.status();
     if (!count) throw emptyLog(log);
     const out = textFlag(flags, "out");
@@ -63,9 +45,10 @@ export const exportCommand: Command = {
     bar.clear();
     if (out) {
       fsyncSync(fd);
-      report(flags, { count: written, path: out }, `Exported ${entries(written)} to ${out}.`);
+      const lines = [`Exported ${entries(written)} to ${out}.`];
+      report(flags, { json: { count: written, path: out }, lines });
     }
-    if (fault?.needsKey && flags["no-bodies"]) return reportFault(flags, fault);
+    if (fault?.needsKey && flags["no-bodies"]) return describeFault(fault);
     if (fault) {
       warn(`${fault.needsKey ? "Not verified" : `BROKEN at seq ${fault.at}`}: ${fault.reason}`);
     }
@@ -77,30 +60,22 @@ export const importCommand: Command = {
   summary: "Verify a JSONL log, and copy it into KV with its hashes intact.",
   usage: "<file.jsonl> [flags]",
   flags: KV_FLAGS,
-  maxArguments: 1,
+  takesArgument: true,
   examples: ["damper import audit.jsonl", "damper import old.jsonl --kv app.db --chain 2026"],
-  async run(flags, [path], use) {
+  async run(flags, use, path) {
     if (!path) throw misuse("Name the JSONL file to import.");
-    const source = openLog({}, use, path);
+    const [{ log: source }] = await openTargets({}, use, "log", path);
     const { count } = await source.status();
     if (!count) throw emptyLog(source);
-    const target = use(
-      new KvAuditLog({
-        kv: textFlag(flags, "kv"),
-        chain: chainName(flags),
-        ...hmacKeySetting(),
-      }),
-    );
+    const target = use(openChain(textFlag(flags, "kv"), chainName(flags)));
     const bar = progress("Imported", count);
     const result = await importLog(source, target, bar.show).finally(bar.clear);
-    if (typeof result !== "number") return reportFault(flags, result);
+    if (typeof result !== "number") return describeFault(result);
     const { chain } = target;
-    report(
-      flags,
-      { imported: result, count, chain },
+    const lines = [
       `Imported ${entries(result)}. The chain "${chain}" ends at seq ${count - 1}.`,
       "The keys that it shows as used are marked. Results, requests and budgets move only in a backup.",
-    );
-    return 0;
+    ];
+    return { json: { imported: result, count, chain }, lines };
   },
 };
