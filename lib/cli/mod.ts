@@ -70,7 +70,7 @@ Examples:
 Secrets come from DAMPER_HMAC_KEY, DAMPER_SIGNING_KEY and DAMPER_DASHBOARD_TOKEN, or from the file
 that the same name with _FILE names. It exits with 0 for valid, 1 for broken and 2 for misuse.`;
 
-/** Runs a command, and gives its exit code. `dashboard` gives 0 once it is serving. */
+/** Runs a command, and returns its exit code. `dashboard` returns 0 once it is serving. */
 export async function main([name, ...args]: string[]): Promise<number> {
   let flags: Flags = { json: args.includes("--json") };
   try {
@@ -103,15 +103,12 @@ export async function main([name, ...args]: string[]): Promise<number> {
     // The reader, such as `head`, closed the pipe. The work is unfinished, so the code is not 0.
     if (isBrokenPipe(error)) return 2;
     const reason = withoutPasswords(errorMessage(error));
-    if (error instanceof ProofError) {
-      // The text goes to standard error, as standard output may be redirected to a proof's file.
-      if (flags.json) report(flags, { json: { valid: false, reason }, lines: [] });
-      else warn(`BROKEN: ${reason}`);
-      return 1;
-    }
-    if (flags.json) report(flags, { json: { error: reason }, lines: [] });
-    else warn(`damper: ${reason}`);
-    return 2;
+    const isBroken = error instanceof ProofError;
+    const json = isBroken ? { valid: false, reason } : { error: reason };
+    if (flags.json) report(flags, { json, lines: [] });
+    // Text goes to standard error, because standard output may be redirected to a proof's file.
+    else warn(`${isBroken ? "BROKEN" : "damper"}: ${reason}`);
+    return isBroken ? 1 : 2;
   }
 }
 

@@ -74,27 +74,17 @@ export async function openTargets(
   const [kv, chain] = [existingKv(flags), chainName(flags)];
   const log = use(openChain(onlyReads || flags.all ? readableKv(kv, use) : kv, chain));
 
-  if (flags.all) {
-    const chains = await Array.fromAsync(allChains(log));
-    if (scope !== "app") return chains.map((one) => toTarget(one, "chain"));
-    await log.close();
-    const apps = new Set(
-      chains.map(({ log, home }) => home ?? log.chain!.replace(/\.access$/, "")),
-    );
-    return [...apps].map((app) => ({
-      log: governor(app).audit,
-      gov: governor(app),
-      listed: "app",
-    }));
+  if (flags.all && scope === "app") {
+    const apps = await listApps(log).finally(() => log.close());
+    return apps.map((app) => toTarget({ log: governor(app).audit }, "app"));
   }
-  if (onlyReads) {
-    if (scope === "log") await requireOneChain(flags, log);
-    if (scope === "log" || !await isAmbiguous(flags, log)) return [toTarget({ log })];
-    // An app's default chain is rightly empty until a call is made without an identity.
-    const isUsed = (await log.status()).count || !(await log.verify()).valid;
-    const chains = [...isUsed ? [{ log }] : [], ...await Array.fromAsync(ownChains(log))];
-    return chains.map((one) => toTarget(one, "chain"));
+  if (flags.all) return await Array.fromAsync(allChains(log), (one) => toTarget(one, "chain"));
+  if (scope === "appLogs" && await isAmbiguous(flags, log)) {
+    return await Array.fromAsync(appChains(log), (one) => toTarget(one, "chain"));
   }
+  if (scope === "log") await requireOneChain(flags, log);
+  if (onlyReads) return [toTarget({ log })];
+
   const home = await findDefaultChain(kv, chain);
   if (home && scope === "appState") {
     throw misuse(
@@ -117,6 +107,18 @@ export async function findDefaultChain(kv?: string, chain?: string): Promise<str
   if (!chain) return undefined;
   const log = new KvAuditLog({ kv, chain });
   return await homeChain(log).finally(() => log.close());
+}
+
+/** Lists the default chain of each app in the database. An access chain belongs to its app. */
+async function listApps(log: AuditLog): Promise<string[]> {
+  const appOf = ({ log, home }: ListedChain): string => home ?? log.chain!.replace(/\.access$/, "");
+  return [...new Set(await Array.fromAsync(allChains(log), appOf))];
+}
+
+/** Lists an app's chains. The default chain is left out if no call has ever written to it. */
+async function* appChains(log: AuditLog): AsyncGenerator<ListedChain> {
+  if ((await log.status()).count || !(await log.verify()).valid) yield { log };
+  yield* ownChains(log);
 }
 
 /** Tests whether the app has tenants' chains, and the flags do not choose among them. */

@@ -65,12 +65,8 @@ export function progress(
     show(count, total = all) {
       if (performance.now() - shownAt < 100 || !isatty(STDERR)) return;
       [shownAt, isShown] = [performance.now(), true];
-      writeAll(
-        STDERR,
-        `\r${verb} ${count.toLocaleString("en-US")}${
-          total === undefined ? "" : ` of ${total.toLocaleString("en-US")}`
-        }\x1b[K`,
-      );
+      const ofTotal = total === undefined ? "" : ` of ${total.toLocaleString("en-US")}`;
+      writeAll(STDERR, `\r${verb} ${count.toLocaleString("en-US")}${ofTotal}\x1b[K`);
     },
     clear: () => isShown ? writeAll(STDERR, "\r\x1b[K") : undefined,
   };

@@ -20,7 +20,7 @@ export const dashboard: Command = {
     wire: ["<withhold|raw>", "What browsers see of payloads (default: withhold)"],
   },
   examples: ["damper dashboard", "damper dashboard --file audit.jsonl --port 8000"],
-  async run(flags) {
+  async run(flags, use) {
     const isDeploy = onDeploy();
     const hostname = textFlag(flags, "host") ?? (isDeploy ? "0.0.0.0" : "127.0.0.1");
     const port = wholeNumber(textFlag(flags, "port") ?? (isDeploy ? "8000" : "4747"), "--port");
@@ -44,7 +44,8 @@ export const dashboard: Command = {
     const kv = flags.kv !== undefined || (!file && setting("DAMPER_KV"))
       ? existingKv(flags)
       : undefined;
-    if (kv || !file) await requireOpens(kv);
+    // The server does not start if its database cannot be opened.
+    if (kv || !file) await use(new KvAuditLog({ kv })).status();
     const named = chainName(flags);
     const home = kv || !file ? await findDefaultChain(kv, named) : undefined;
     const chain = home ?? named;
@@ -57,9 +58,3 @@ export const dashboard: Command = {
     return { json: { url }, lines: [`Damper's dashboard is at ${url}`] };
   },
 };
-
-/** Throws if the database cannot be opened, so that the server does not start without it. */
-async function requireOpens(kv: string | undefined): Promise<void> {
-  const log = new KvAuditLog({ kv });
-  await log.status().finally(() => log.close());
-}

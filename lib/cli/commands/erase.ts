@@ -13,13 +13,8 @@ const OUT_OF_REACH =
   "Backups, exports, archives and Flue's own database still hold what they held.";
 
 function readSelector(flags: Flags): EraseSelector {
-  const [actorId, label, contains, before, seqs] = [
-    "actor",
-    "conversation",
-    "contains",
-    "before",
-    "seqs",
-  ].map((name) => textFlag(flags, name));
+  const names = ["actor", "conversation", "contains", "before", "seqs"];
+  const [actorId, label, contains, before, seqs] = names.map((name) => textFlag(flags, name));
   const conversation = label && parseConversationLabel(label);
   if (label && !conversation) throw misuse("--conversation is an agent's name, a slash and an id.");
   const selector = {
@@ -39,30 +34,23 @@ function readSelector(flags: Flags): EraseSelector {
 const listSeqs = (seqs: number[]): string =>
   `seq ${seqs.slice(0, 20).join(", ")}${seqs.length > 20 ? ", …" : ""}`;
 
-function describe(
-  verb: string,
-  { seqs, accessSeqs, records, cancelled, kept, chains = {} }: EraseReport,
-): string[] {
+function describe(verb: string, report: EraseReport): string[] {
+  const { seqs, accessSeqs, records, cancelled, kept, chains = {} } = report;
   const total = Object.values(chains).reduce((sum, one) => sum + one.seqs.length, seqs.length);
+  const where = total > seqs.length ? "in the default chain, " : "";
+  const erased = entries(total) + (seqs.length ? ` (${where}${listSeqs(seqs)})` : "");
+  const [format1, broken] = [kept.format1, kept.broken].map(listSeqs);
   return [
-    `${verb} ${entries(total)}${
-      seqs.length
-        ? ` (${total > seqs.length ? "in the default chain, " : ""}${listSeqs(seqs)})`
-        : ""
-    }, ${accessSeqs.length} of the access chain, and ${records} records of state.`,
+    `${verb} ${erased}, ${accessSeqs.length} of the access chain, and ${records} records of state.`,
     ...Object.entries(chains).flatMap(([name, { seqs, broken }]) => [
       seqs.length && `In the chain "${name}": ${entries(seqs.length)} (${listSeqs(seqs)}).`,
       broken.length && `Kept as evidence in the chain "${name}": ${listSeqs(broken)}.`,
     ]),
     cancelled && `Open requests that this cancels: ${cancelled}.`,
     kept.format1.length &&
-    `Kept: ${entries(kept.format1.length)} of format 1, which can only be pruned (${
-      listSeqs(kept.format1)
-    }).`,
+    `Kept: ${entries(kept.format1.length)} of format 1, which can only be pruned (${format1}).`,
     kept.broken.length &&
-    `Kept as evidence: ${entries(kept.broken.length)} that fail their hash (${
-      listSeqs(kept.broken)
-    }).`,
+    `Kept as evidence: ${entries(kept.broken.length)} that fail their hash (${broken}).`,
     kept.running &&
     `Calls that are under way, and need another erasure when they end: ${kept.running}.`,
   ].filter((line) => typeof line === "string");
@@ -91,21 +79,19 @@ export const erase: Command = {
     if (flags.all && (flags.chain || flags.seqs)) {
       throw misuse("--all goes without --chain and without --seqs.");
     }
-    const result = await runRemoval(
-      flags,
-      async (options) =>
-        runOnTargets(await openTargets(flags, use, "app"), async (target) => {
-          const { gov, tenantChain: chain } = target;
-          await requireEntries(target);
-          if (chain && !flags.seqs) {
-            throw misuse("An erasure covers every tenant's chain. Narrow it with --tenant.");
-          }
-          const json = await gov.erase({ ...selector, ...chain && { chain } }, options);
-          // This process must close the database before it compacts the file.
-          await gov.close();
-          return { json, lines: describe(options.dryRun ? "This would erase" : "Erased", json) };
-        }),
-    );
+    const result = await runRemoval(flags, async (options) => {
+      return await runOnTargets(await openTargets(flags, use, "app"), async (target) => {
+        const { gov, tenantChain: chain } = target;
+        await requireEntries(target);
+        if (chain && !flags.seqs) {
+          throw misuse("An erasure covers every tenant's chain. Narrow it with --tenant.");
+        }
+        const json = await gov.erase({ ...selector, ...chain && { chain } }, options);
+        // The database must be closed before it is compacted, so each pass opens its own targets.
+        await gov.close();
+        return { json, lines: describe(options.dryRun ? "This would erase" : "Erased", json) };
+      });
+    });
     if (!flags["dry-run"]) result.lines.push(await compactIfFile(existingKv(flags)), OUT_OF_REACH);
     return result;
   },

@@ -23,9 +23,7 @@ export const keygen: Command = {
     if (!name === !flags.hmac) {
       throw misuse("Give the log's name, such as example.com/audit, or --hmac.");
     }
-    const { signingKey, verifierKey } = name
-      ? generateSigningKeys(name)
-      : { signingKey: undefined, verifierKey: undefined };
+    const { signingKey, verifierKey } = name ? generateSigningKeys(name) : {};
     const secret = signingKey ?? randomBytes(32).toString("base64url");
     const [field, variable] = name
       ? ["signingKey", "DAMPER_SIGNING_KEY"]
@@ -52,12 +50,8 @@ export const adoptKey: Command = {
     const file = path ?? textFlag(flags, "file");
     // A file without --kv has no state to encrypt, so it needs no database.
     const hasState = !file || flags.kv;
-    const [target] = await openTargets(
-      hasState ? flags : {},
-      use,
-      hasState ? "appState" : "log",
-      file,
-    );
+    const scope = hasState ? "appState" : "log";
+    const [target] = await openTargets(hasState ? flags : {}, use, scope, file);
     const { log } = target;
     if (hasState) await requireEntries(target);
     else if (!(await log.status()).count) throw emptyLog(log);
