@@ -51,8 +51,14 @@ export type {
   GovernedTool,
   KeyedToolSpec,
   ToolSpec,
-} from "./lib/integrations/flue/spec.ts";
-export type { BoundToolkit, CallOptions, Governor, Toolkit } from "./lib/governor.ts";
+} from "./lib/core/spec.ts";
+export type {
+  BoundToolkit,
+  CallOptions,
+  Governor,
+  Instrumentation,
+  Toolkit,
+} from "./lib/governor.ts";
 export type { Manifest, ManifestEntry } from "./lib/core/manifest.ts";
 export type { GovernOptions, InboxOptions } from "./lib/options.ts";
 export type {

@@ -44,6 +44,17 @@ import { runProcess } from "./lib/cli/mod.js";
 await runProcess();
 `;
 
+/**
+ * Gives `ctx.harness` the type from the app's own Flue, so that it follows Flue's releases. Without
+ * Flue the import fails silently and gives `any`, which the condition swaps for Damper's description.
+ * The source cannot do this, because Deno downloads every package that a source file imports.
+ */
+const INSTALLED_HARNESS = `
+// @ts-ignore: Flue is optional.
+import type { FlueHarness as Imported } from "@flue/runtime";
+type InstalledHarness = [unknown] extends [Imported] ? FlueHarness : Imported;
+`;
+
 const folder = fs.mkdtempSync(join(tmpdir(), "damper-pack-"));
 const at = (path: string): string => join(folder, path);
 const run = (command: string, ...args: string[]): unknown =>
@@ -75,6 +86,11 @@ try {
   const manifest = { ...readJson(at("package/package.json")), ...MANIFEST };
   fs.writeFileSync(at("package/package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
   fs.writeFileSync(at("package/bin.js"), BIN, { mode: 0o755 });
+  const specPath = at("package/lib/core/spec.d.ts");
+  const spec = fs.readFileSync(specPath, "utf8");
+  const patched = spec.replace("harness: FlueHarness;", "harness: InstalledHarness;");
+  if (patched === spec) throw new Error("lib/core/spec.ts no longer declares ctx.harness.");
+  fs.writeFileSync(specPath, patched + INSTALLED_HARNESS);
   // Relative to where the task was called, not to the checkout.
   const target = resolve(Deno.env.get("INIT_CWD") ?? ".", output);
   run("tar", "-czf", target, "package");

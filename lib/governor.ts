@@ -1,4 +1,3 @@
-import type { FlueInstrumentation } from "@flue/runtime";
 import type { Approvals } from "./approvals/approvals.ts";
 import type { EntryListener } from "./audit/listeners.ts";
 import type { AuditLog } from "./audit/log.ts";
@@ -6,9 +5,9 @@ import type { CheckResult } from "./core/check.ts";
 import type { Manifest } from "./core/manifest.ts";
 import type { InstrumentationOptions } from "./core/rules.ts";
 import type { InputOf, StandardSchema } from "./core/schema.ts";
+import type { GovernedTool, KeyedToolSpec, ToolSpec } from "./core/spec.ts";
 import type { Claims } from "./idempotency/claims.ts";
 import type { Conversation, TrustedContext } from "./identity/context.ts";
-import type { GovernedTool, KeyedToolSpec, ToolSpec } from "./integrations/flue/spec.ts";
 import type { Switch, SwitchAct, SwitchSelector } from "./limits/switches.ts";
 import type { EraseReport, RemovalOptions } from "./retention/erase.ts";
 import type { PruneOptions, PruneReport } from "./retention/prune.ts";
@@ -21,6 +20,21 @@ export interface CallOptions {
   signal?: AbortSignal;
   /** The conversation that it belongs to. Outside `gov.run`, its binding says who is calling. */
   conversation?: Conversation;
+}
+
+/**
+ * What `gov.instrumentation()` returns. Pass it to Flue's `instrument()`, which calls its methods.
+ * It names none of Flue's types, so that an app without Flue compiles.
+ */
+export interface Instrumentation {
+  /** If you set a key, Flue's dev server replaces the instrumentation that had the same key. */
+  key?: symbol;
+  /** Receives each of Flue's events. */
+  observe(event: object, context: object): void | Promise<void>;
+  /** Wraps each of Flue's operations, and throws to refuse a tool call. */
+  interceptor<T>(operation: object, context: object, next: () => Promise<T>): Promise<T>;
+  /** Uninstalls the instrumentation, and waits for the audit entries that it is still writing. */
+  dispose(): void | Promise<void>;
 }
 
 /** Defines and calls tools. */
@@ -93,7 +107,7 @@ export interface Governor extends Toolkit, AsyncDisposable {
   /** For containment: notes the user's own words, which vouch for the targets that they name. */
   vouch(conversation: Conversation, text: string): Promise<void>;
   /** For Flue's `instrument()`: finds each call's conversation, and governs every other tool. */
-  instrumentation(options?: InstrumentationOptions): FlueInstrumentation;
+  instrumentation(options?: InstrumentationOptions): Instrumentation;
   /** The policy as JSON, to commit and to diff in review. */
   manifest(): Manifest;
   /** Calls `listener` with each entry that this process stores, in any chain, after the call has returned. */

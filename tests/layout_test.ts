@@ -32,6 +32,22 @@ Deno.test("mod.ts loads no framework", () => {
   assertEquals(packages.sort(), ["@std/crypto/timing-safe-equal", "valibot"]);
 });
 
+Deno.test("the types that the package exports need no Flue, except those of ./flue", () => {
+  // This function wires Flue in, but its signature has only types that mod.ts exports too.
+  const wiring = "lib/govern.ts";
+  const { exports } = JSON.parse(read("deno.json"));
+  const found = new Set(
+    Object.keys(exports).filter((name) => name !== "./flue").map((name) => join(exports[name])),
+  );
+  for (const path of found) {
+    if (SOURCE.includes(path) && path !== wiring) imports(path).forEach((next) => found.add(next));
+  }
+  const importers = SOURCE.filter((path) =>
+    found.has(path) && imports(path).some((target) => target.startsWith("@flue/"))
+  );
+  assertEquals(importers, []);
+});
+
 Deno.test("no import runs in a circle, a type's included", () => {
   assertEquals(SOURCE.filter((path) => reachable(path).has(path)), []);
 });

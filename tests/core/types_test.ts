@@ -2,13 +2,16 @@ import { type WireKind, type WirePolicy, withhold } from "../../lib/adapters.ts"
 import { wireView } from "../../lib/admin.ts";
 // Most of this file is checked by the compiler, which `deno test` runs first.
 import { assertEquals, assertThrows } from "@std/assert";
-import type { useTool } from "@flue/runtime";
+import type * as flue from "@flue/runtime";
 import * as v from "valibot";
 import {
   always,
   caller,
+  type ExecutionContext,
   govern,
   GovernanceConfigError,
+  type GovernedTool,
+  type Instrumentation,
   isApprovalPending,
   trusted,
 } from "../../mod.ts";
@@ -57,7 +60,7 @@ Deno.test("every callback's arguments are inferred from parameters", async () =>
   const result = await gov.call(tool, { id: "o-1", at: "2027-01-01" });
   is<{ total: string }>()(result);
   assertEquals(result, { total: "1" });
-  tool satisfies Parameters<typeof useTool>[0];
+  tool satisfies Parameters<typeof flue.useTool>[0];
 
   const unkeyed = gov.tool({
     ...base,
@@ -76,6 +79,30 @@ Deno.test("every callback's arguments are inferred from parameters", async () =>
   });
   await gov.call(gov.tool({ ...base, approval: true, execute() {} }), { id: "a" })
     .catch((error: unknown) => isApprovalPending(error) && is<string>()(error.ref));
+});
+
+Deno.test("Damper's descriptions of Flue's types fit the real ones", () => {
+  type Context = ExecutionContext<true, true>;
+  type Harness = Context["harness"];
+  type Annotations = NonNullable<GovernedTool["annotations"]>;
+  /** Compiles only if each type is assignable to the other, and both have the same members. */
+  const match = <A, B>(
+    ..._proof: [A, B, keyof A, keyof B] extends [B, A, keyof B, keyof A] ? [] : [never]
+  ) => true;
+  match<Context["log"], flue.FlueLogger>();
+  match<Context["step"], flue.ToolStep>();
+  match<Harness, flue.FlueHarness>();
+  match<Harness["sandbox"], flue.FlueHarness["sandbox"]>();
+  match<Awaited<ReturnType<Harness["prompt"]>>, flue.PromptResponse>();
+  match<Annotations, NonNullable<flue.ToolDefinition["annotations"]>>();
+  match<Instrumentation, flue.FlueInstrumentation>();
+  void ((tool: GovernedTool): flue.ToolDefinition => tool);
+  void (async ({ harness }: Context, options: Omit<flue.PromptOptions, "result">) => {
+    type Described = NonNullable<Parameters<Harness["prompt"]>[1]>;
+    match<Exclude<keyof typeof options, keyof Described>, never>();
+    is<string>()((await harness.prompt("Hello.", options)).text);
+    is<number>()((await harness.prompt("Count.", { ...options, result: v.number() })).data);
+  });
 });
 
 Deno.test("a misspelt field is a compile error, and an error at run time too", () => {

@@ -1,17 +1,8 @@
-import type { FlueLogger, ToolStep } from "@flue/runtime";
 import { answerModel } from "../../core/answer.ts";
+import type { FlueCall, GovernedTool } from "../../core/spec.ts";
 import type { DefinedTool } from "../../core/tools.ts";
 import { flueInputSchema } from "./input_schema.ts";
 import { GOVERNED, shared } from "./process_state.ts";
-import type { GovernedTool } from "./spec.ts";
-
-interface FlueCall {
-  data: unknown;
-  signal?: AbortSignal;
-  log: FlueLogger;
-  step?: ToolStep;
-  harness?: object;
-}
 
 /** A tool in the shape that Flue's `useTool` takes. That is a plain object, so Flue is not loaded. */
 export function toFlueTool({ tool, invoke }: DefinedTool): GovernedTool {
