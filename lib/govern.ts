@@ -15,7 +15,7 @@ import { createClaims } from "./idempotency/claims.ts";
 import { checkConversation, freezeContext, type TrustedContext } from "./identity/context.ts";
 import { createInstrumentation } from "./integrations/flue/instrumentation.ts";
 import { mayBeInUnseenTurn, shared } from "./integrations/flue/process_state.ts";
-import type { GovernedTool } from "./integrations/flue/spec.ts";
+import type { GovernedTool } from "./core/spec.ts";
 import { toFlueTool } from "./integrations/flue/tool.ts";
 import { moveSwitch } from "./limits/switches.ts";
 import { createServices, type GovernOptions } from "./options.ts";

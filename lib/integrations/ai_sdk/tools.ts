@@ -17,7 +17,7 @@ import type { Principal } from "../../identity/identity.ts";
 import { refusals, refuse, type Refused } from "../../refusals.ts";
 import * as is from "../../values/options.ts";
 import { describeOnly } from "../described_schema.ts";
-import type { GovernedTool } from "../flue/spec.ts";
+import type { GovernedTool } from "../../core/spec.ts";
 import { findResponses, type Response, sortMessages } from "./messages.ts";
 
 /** Whom a tool set is for. */

@@ -26,7 +26,7 @@ import { isRecord } from "../../values/json.ts";
 import * as is from "../../values/options.ts";
 import { errorMessage } from "../../values/thrown.ts";
 import { describeOnly } from "../described_schema.ts";
-import type { GovernedTool } from "../flue/spec.ts";
+import type { GovernedTool } from "../../core/spec.ts";
 import { ask, canAsk, findReply } from "./confirmation.ts";
 
 /** Options of {@linkcode registerTools}. */

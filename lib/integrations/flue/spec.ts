@@ -1,1 +1,0 @@
-export type { GovernedTool } from "../../core/spec.ts";
