@@ -106,7 +106,7 @@ export interface GovernedTool<Input = unknown, Output = unknown> {
   /** Hints about the tool's behavior, as MCP defines them. */
   readonly annotations?: Readonly<McpToolAnnotations>;
   /** Flue calls this to run the tool. In your own code, use `gov.call`. */
-  run(call: FlueCall): Promise<{ output?: Json; terminate?: boolean }>;
+  run(call: FlueCall): FlueAnswer | Promise<FlueAnswer>;
   /** Only carries the types. It is never set. */
   readonly "~types"?: { input: Input; output: Output };
 }
@@ -139,6 +139,14 @@ export interface FlueCall {
   readonly step?: FlueStep;
   /** Present if the tool asks for the harness. */
   readonly harness?: object;
+}
+
+/** What a tool's `run` returns to Flue. */
+export interface FlueAnswer {
+  /** What the model is given. */
+  output?: Json;
+  /** Asks Flue to end the turn, because the call waits for approval. */
+  terminate?: boolean;
 }
 
 /** Flue's progress log. */
