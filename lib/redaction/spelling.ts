@@ -1,11 +1,7 @@
-/** Names are nearly always ASCII, for which the Unicode steps are slow and change nothing. */
 const ASCII = /^[ -~]*$/;
-const ONE_PIECE = /^[A-Za-z0-9]*$/;
 
 /** A name without its spelling: `X-Api-Key` and `xApiKey` give the same. */
 export function squash(name: string): string {
-  if (ONE_PIECE.test(name)) return name.toLowerCase();
-  if (ASCII.test(name)) return name.toLowerCase().replace(/[^a-z0-9]+/g, "");
   return name.normalize("NFKC").toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "");
 }
 
