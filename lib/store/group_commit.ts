@@ -46,7 +46,7 @@ export class GroupCommit {
   readonly #queue: Queue<Work>;
   readonly #fairness = new Fairness();
   readonly #stateVersion = new StateVersion();
-  readonly #size: BatchSize;
+  readonly #size = new BatchSize();
   readonly #marker: Key = [...MARKERS.start, crypto.randomUUID()];
   #markerVersion: string | null = null;
   /** The attempts that may have been stored, or may yet be. */
@@ -63,7 +63,6 @@ export class GroupCommit {
 
   constructor(records: Records) {
     this.#records = records;
-    this.#size = new BatchSize(records.reads);
     const isInDoubt = (): boolean =>
       this.#inDoubt.length > 0 && performance.now() < this.#doubtUntil;
     this.#queue = new Queue(records.connection.deadlineMs, () => this.#step(), isInDoubt);

@@ -16,8 +16,6 @@ interface ReadBatch {
  * on its way, so each sees every commit that was stored when it was asked for.
  */
 export class ReadBatcher {
-  /** Settles when the batch that was last started is answered. */
-  latest?: Promise<unknown>;
   readonly #connection: Connection;
   #batch?: ReadBatch;
 
@@ -47,7 +45,6 @@ export class ReadBatcher {
       if (this.#batch?.requests === requests) this.#batch = undefined;
       return this.#connection.retry((store) => getGroups(store, requests));
     });
-    this.latest = answers;
     return { requests, answers, shared: new Map() };
   }
 }
