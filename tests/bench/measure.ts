@@ -118,14 +118,20 @@ export function app(options: GovernOptions = {}, more: object = {}, as: object =
     idempotency: { key: (a) => `refund:${a.id}` },
   });
   let n = 1e6;
-  const call = (tool: typeof lookup, id = `o-${n++}`) =>
-    gov.run(typeof as === "function" ? as() : as, () => gov.call(tool, { id }));
+  const run = <T>(work: () => T) => gov.run(typeof as === "function" ? as() : as, work);
+  const call = (tool: typeof lookup, id = `o-${n++}`) => run(() => gov.call(tool, { id }));
   return {
     kv,
     gov,
     lookup,
     refund,
     read: () => call(lookup),
+    /** A call that has awaited since its `gov.run` captures a stack trace to look for Flue. */
+    readAfterAwait: () =>
+      run(async () => {
+        await Promise.resolve();
+        return await gov.call(lookup, { id: `o-${n++}` });
+      }),
     write: (id?: string) => call(refund, id),
     writeRandom: () => call(refund, crypto.randomUUID()),
     [Symbol.asyncDispose]: gov.close,

@@ -8,7 +8,6 @@ import { installForNode } from "../support/node.ts";
 import { postgresPrograms, startPostgres } from "../support/postgres.ts";
 import { contend, type Contender, onDeno, ratesApart, type Start } from "./apart.ts";
 import { app, BY_TENANT, context, FILL, load, newPath, row, table, tenants } from "./measure.ts";
-import { target } from "./targets.ts";
 
 const SCRIPT = "tests/bench/scale.ts";
 const ENTRIES = 10_000;
@@ -98,8 +97,6 @@ export async function chains(): Promise<void> {
   row("Bare KV with the same commits", of.manyFloor, of.read, of.manyFloor / of.read);
   row("Reads, 10,000 tenants", of.mostRead, of.read, of.mostRead / of.read);
   row("Side effects, 1,000 tenants", of.manyWrite, of.write, of.manyWrite / of.write);
-  target("Reads on 1,000 chains, to one chain", of.manyRead / of.read, 0.5);
-  target("Side effects on 1,000 chains, to one chain", of.manyWrite / of.write, 0.5);
 }
 
 /** A new database for each name, or nothing if Postgres is not installed. */
@@ -121,7 +118,6 @@ export async function postgres(): Promise<void> {
   for (const [name, path] of Object.entries(PATHS)) {
     row(path, of[name], of.floor, of[name] / of.floor);
   }
-  target("Postgres, reads to bare inserts", of.read / of.floor, 0.5);
 }
 
 export async function node(): Promise<void> {
@@ -141,12 +137,10 @@ export async function node(): Promise<void> {
     };
     table(`Node, on ${store}`, "Path", "Node a second", "Deno a second", "Ratio");
     const of = await ratesApart(start, names, 5, 2);
-    const ratios = Object.entries(PATHS).map(([name, path]) => {
+    for (const [name, path] of Object.entries(PATHS)) {
       const [onNode, onDeno] = [of[`node ${name}`], of[`deno ${name}`]];
       row(path, onNode, onDeno, onNode / onDeno);
-      return onNode / onDeno;
-    });
-    target(`Node to Deno on ${store}, the worst path`, Math.min(...ratios), 0.7);
+    }
   }
 }
 

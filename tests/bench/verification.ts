@@ -37,7 +37,7 @@ export async function verification(): Promise<void> {
       ["From a file, to the same from KV", of.file, of.plain],
     ] as const
   ) row(name, rate, floor, rate / floor);
-  target("Local KV, verification to the floor", of.plain / of.floor, 0.35);
+  target("Local KV, unkeyed verification to the floor", of.plain / of.floor, 0.35);
 }
 
 if (import.meta.main) await contend(CONTENDERS);
