@@ -1,6 +1,6 @@
 import { HTTPException } from "hono/http-exception";
 import { publishRaw } from "../lib/adapters.ts";
-import { isNobodys, parseLine } from "../lib/admin.ts";
+import { entryTenant, parseLine } from "../lib/admin.ts";
 import { proveEntry } from "../lib/audit.ts";
 import { visible, visibleJson } from "../lib/values/visible.ts";
 import { searchViews } from "./entry_view.ts";
@@ -86,7 +86,7 @@ async function requireOwnChain(
   if (site === home) throw shared;
   for await (const page of site.log.rows(0, count, { cutLarge: true })) {
     for (const { header } of page.map(({ text }) => parseLine(text))) {
-      if (header && header.tenantId !== tenantId && !isNobodys(header.tenantId)) throw shared;
+      if (header && ![tenantId, "*"].includes(entryTenant(header))) throw shared;
     }
   }
 }

@@ -3,23 +3,31 @@
  *
  * @module
  */
-export { backUp, type BackupSummary } from "./retention/backup.ts";
+export type { BackupSummary } from "./retention/backup.ts";
 export { importLog } from "./retention/import_keys.ts";
 export { restore } from "./retention/restore.ts";
 export { type Parsed, parseLine, type Unreadable } from "./audit/line.ts";
 export { isChainName, toChainName } from "./audit/chain_name.ts";
-export { accessLog, allChains, homeChain, type ListedChain, ownChains } from "./audit/logs.ts";
+export {
+  accessLog,
+  allChains,
+  homeChain,
+  type ListedChain,
+  ownChains,
+} from "./audit/database_log.ts";
 export { chainSetting, hmacKeySetting } from "./audit/settings.ts";
 export { changed, START } from "./audit/verifier.ts";
 export {
-  type Denylist,
+  backUp,
   denylist,
-  type DerivedState,
   derivedState,
+  hasAppKey,
   hasLocalLog,
   type TenantChains,
   tenantChains,
 } from "./core/operator.ts";
+export type { DerivedState } from "./audit/derived.ts";
+export type { Denylist } from "./identity/denylist.ts";
 export { recoverChain, type RecoverOptions } from "./core/recover.ts";
 export {
   compareWithCheckpoint,
@@ -30,7 +38,8 @@ export {
 export { wireView } from "./redaction/wire.ts";
 export { clearDamaged, type DamagedRecord, listDamaged } from "./core/repair.ts";
 export { DatabaseReplacedError } from "./errors.ts";
-export { isNobodys, parseConversationLabel } from "./identity/context.ts";
+export { entryTenant, isOperatorEntry } from "./audit/ownership.ts";
+export { parseConversationLabel } from "./identity/context.ts";
 export {
   type BudgetInUse,
   budgetsInUse,

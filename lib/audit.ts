@@ -3,7 +3,7 @@
  *
  * @module
  */
-export type { BlobCache, Row, RowOptions } from "./audit/driver.ts";
+export type { BlobCache, Row, RowOptions } from "./audit/rows.ts";
 export {
   type AuditEntry,
   type AuditInput,
@@ -24,7 +24,7 @@ export {
   type InMemoryAuditLogOptions,
   KvAuditLog,
   type KvAuditLogOptions,
-} from "./audit/logs.ts";
+} from "./logs.ts";
 export type { Cursor, Fault, Verdict } from "./audit/verifier.ts";
 export { verifyChain } from "./audit/verify_list.ts";
 export { ProofError } from "./errors.ts";

@@ -1,30 +1,39 @@
 import { setTimeout } from "node:timers";
 import { createApprovals } from "./approvals/approvals.ts";
-import { internals } from "./audit/log.ts";
-import { digest, fitText } from "./containment/conversations.ts";
+import { addNotice } from "./approvals/notices.ts";
+import { driverOf } from "./audit/log.ts";
+import { fitText } from "./containment/conversations.ts";
 import { unwrap } from "./core/answer.ts";
 import type { CallRequest } from "./core/call.ts";
-import { Core } from "./core/core.ts";
+import { Calls } from "./core/calls.ts";
+import { attachCore, type Core } from "./core/core.ts";
+import { startMaintenance } from "./core/maintenance.ts";
 import { publishTools } from "./core/published.ts";
 import { Rules } from "./core/rules.ts";
 import { createRunner } from "./core/runner.ts";
+import type { GovernedTool } from "./core/spec.ts";
+import { TABLES } from "./core/tables.ts";
 import { type DefinedTool, Tools } from "./core/tools.ts";
 import { GovernanceConfigError } from "./errors.ts";
 import type { BoundToolkit, CallOptions, Governor, Toolkit } from "./governor.ts";
 import { createClaims } from "./idempotency/claims.ts";
-import { checkConversation, freezeContext, type TrustedContext } from "./identity/context.ts";
+import {
+  checkConversation,
+  freezeContext,
+  ownerOf,
+  type TrustedContext,
+} from "./identity/context.ts";
 import { createInstrumentation } from "./integrations/flue/instrumentation.ts";
 import { mayBeInUnseenTurn, shared } from "./integrations/flue/process_state.ts";
-import type { GovernedTool } from "./core/spec.ts";
 import { toFlueTool } from "./integrations/flue/tool.ts";
-import { moveSwitch } from "./limits/switches.ts";
+import { moveSwitch } from "./limits/move_switch.ts";
 import { createServices, type GovernOptions } from "./options.ts";
 import { scheduleCheckpoints } from "./proof/schedule.ts";
 import { noticeWords } from "./refusals.ts";
 import { erase } from "./retention/erase.ts";
 import { prune } from "./retention/prune.ts";
 import { hideFile, onReload } from "./runtime/dev_server.ts";
-import { printFailure } from "./runtime/time.ts";
+import { deadline, printFailure } from "./runtime/time.ts";
 import * as is from "./values/options.ts";
 
 const CALL_OPTIONS = is.fields({ signal: is.object, conversation: is.object });
@@ -60,19 +69,31 @@ const RELOAD_GRACE_MS = 60_000;
  * ```
  */
 export function govern(options: GovernOptions = {}): Governor {
-  const services = createServices(options);
-  const { ledger, chains, containment, approval: { requests, role } } = services;
-  const core = new Core(services, options.context);
-  const { identity } = core;
-  const tools = new Tools(core);
-  core.onMaintenance = () => publishTools(tools);
+  /** The tenants' chains that have grown since the last round of checkpoints. */
+  const written = new Set<string>();
+  const services = createServices(options, options.checkpoints && ((chain) => written.add(chain)));
+  const { chains, chains: { home: ledger }, identity, containment, approval: { requests, role } } =
+    services;
+  const { deadlineMs } = ledger.database.connection;
+  // Upkeep starts with the first call, so that a process which only reads the log writes nothing.
+  let stopMaintenance: (() => Promise<void>) | undefined;
+  const calls = new Calls(services, () => {
+    stopMaintenance ??= startMaintenance(requests, () => publishTools(ledger, tools));
+  });
+  const tools: Tools = new Tools(services, calls);
+  const core: Core = { ...services, calls, tools, isReplaced: () => isReplaced };
   const watchers = new Set<() => Promise<void>>();
-  const stopCheckpoints = options.checkpoints &&
-    scheduleCheckpoints(chains, options.checkpoints, () => core.isUsed);
-  requests.notices.beforeDelivery = containment &&
-    (({ conversation, message }) =>
-      conversation &&
-      containment.conversations.vouch(conversation, { notices: [digest(message)] }));
+  const stopCheckpoints = options.checkpoints && scheduleCheckpoints({
+    home: ledger.log,
+    named: (name) => chains.named(name).log,
+    due() {
+      const names = [...stopMaintenance ? [ledger.chain] : [], ...written];
+      written.clear();
+      return names;
+    },
+    deadlineMs,
+  }, options.checkpoints);
+  let isReplaced = false;
   let closing: Promise<void> | undefined;
 
   /** A direct call, as the tool and the request for it. */
@@ -102,7 +123,7 @@ export function govern(options: GovernOptions = {}): Governor {
     },
     async check(handle, input, options) {
       const [{ tool }, request] = direct(handle, input, options, context);
-      return await core.check({ tool, ...request });
+      return await calls.check({ tool, ...request });
     },
   });
 
@@ -116,7 +137,7 @@ export function govern(options: GovernOptions = {}): Governor {
 
   /** Hands over to the governor that a reload has made. Turns that are under way still use this one. */
   function retire(): void {
-    core.isReplaced = true;
+    isReplaced = true;
     stopWatching();
     setTimeout(() => governor.close().catch(printFailure("closing")), RELOAD_GRACE_MS).unref();
   }
@@ -127,9 +148,10 @@ export function govern(options: GovernOptions = {}): Governor {
   }
 
   async function close(): Promise<void> {
-    core.stopAdmitting();
-    core.stopTelemetry?.();
-    await Promise.all([stopWatching(), core.drain()]);
+    const drained = Promise.all([calls.close(), stopMaintenance?.()]);
+    calls.tracer?.stop();
+    // Calls get a little longer than a stuck gate does.
+    await Promise.all([stopWatching(), deadline(drained, 1.25 * deadlineMs).catch(() => {})]);
     await stopCheckpoints?.();
     // A log that was passed in is its owner's to close.
     const ownLog = ledger.log === options.audit ? undefined : ledger.log;
@@ -155,24 +177,39 @@ export function govern(options: GovernOptions = {}): Governor {
       if (typeof text !== "string") {
         throw new GovernanceConfigError("gov.vouch takes a conversation and a text.");
       }
-      await containment?.conversations.vouch(conversation, { texts: [fitText(text)] });
+      if (!containment) return;
+      const context = identity.surrounding() ?? await identity.lookUp(conversation);
+      await containment.conversations.vouch(conversation, context && ownerOf(context), {
+        texts: [fitText(text)],
+      });
     },
     instrumentation(options = {}) {
       const rules = new Rules(options, services.sources);
       tools.useRules(rules);
-      return createInstrumentation(core, tools, rules);
+      return createInstrumentation(core, rules);
     },
     manifest: () => tools.manifest(),
-    disable: (selector, act) => moveSwitch(core.operations, "disable", selector, act),
-    enable: (selector, act) => moveSwitch(core.operations, "enable", selector, act),
+    disable: (selector, act) => moveSwitch(chains, "disable", selector, act),
+    enable: (selector, act) => moveSwitch(chains, "enable", selector, act),
     disabled: (filter) => services.switches.list(filter),
     onEntry(listener) {
-      const stop = internals(ledger.log).appender.listeners.add(listener);
+      const stop = driverOf(ledger.log).listeners.add(listener);
       onReload(`listener ${ledger.chain}`, stop);
       return stop;
     },
-    erase: (selector, options) => erase(requests, selector, options),
-    prune: (selector, options) => prune(core.operations, selector, options),
+    erase: (selector, options) =>
+      erase(
+        {
+          chains,
+          tables: TABLES,
+          requests,
+          switches: services.switches,
+          running: () => calls.underWay(),
+        },
+        selector,
+        options,
+      ),
+    prune: (selector, options) => prune(chains, selector, options),
     audit: ledger.log,
     chain(name) {
       if (typeof name !== "string" || !name || !ledger.isAtomic) {
@@ -183,12 +220,12 @@ export function govern(options: GovernOptions = {}): Governor {
     async *chains() {
       for await (const { log } of chains.all()) yield log;
     },
-    approvals: createApprovals(requests, createRunner(core, tools.registry), watchers),
+    approvals: createApprovals(requests, createRunner(services, calls, tools.registry), watchers),
     claims: createClaims(
-      core.operations,
+      chains,
       role,
       (tx, { id: ref, tool, key, tenantId, actorId, conversation, settled }) =>
-        requests.notices.add(tx, {
+        addNotice(tx, {
           ref,
           tool,
           tenantId,
@@ -201,7 +238,7 @@ export function govern(options: GovernOptions = {}): Governor {
     close: () => closing ??= close(),
     [Symbol.asyncDispose]: () => governor.close(),
   };
-  tools.attachTo(governor);
+  attachCore(governor, core);
   for (const place of [options.kv, options.audit]) {
     if (typeof place === "string" && /\.\w+$/.test(place)) hideFile(place);
   }

@@ -1,7 +1,7 @@
 import type { Approvals } from "./approvals/approvals.ts";
 import type { EntryListener } from "./audit/listeners.ts";
 import type { AuditLog } from "./audit/log.ts";
-import type { CheckResult } from "./core/check.ts";
+import type { CheckResult } from "./core/calls.ts";
 import type { Manifest } from "./core/manifest.ts";
 import type { InstrumentationOptions } from "./core/rules.ts";
 import type { InputOf, StandardSchema } from "./core/schema.ts";
@@ -9,8 +9,9 @@ import type { GovernedTool, KeyedToolSpec, ToolSpec } from "./core/spec.ts";
 import type { Claims } from "./idempotency/claims.ts";
 import type { Conversation, TrustedContext } from "./identity/context.ts";
 import type { Switch, SwitchAct, SwitchSelector } from "./limits/switches.ts";
-import type { EraseReport, RemovalOptions } from "./retention/erase.ts";
+import type { EraseReport } from "./retention/erase_report.ts";
 import type { PruneOptions, PruneReport } from "./retention/prune.ts";
+import type { RemovalOptions } from "./retention/removal.ts";
 import type { EraseSelector } from "./retention/selection.ts";
 import type { JsonOf } from "./values/plain.ts";
 

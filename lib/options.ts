@@ -1,29 +1,29 @@
 import * as v from "valibot";
 import type { ApprovalAdapter } from "./approvals/policy.ts";
 import { Requests } from "./approvals/requests.ts";
-import { Appender } from "./audit/appender.ts";
 import { checkChainName } from "./audit/chain_name.ts";
 import type { AuditSink } from "./audit/entry.ts";
 import { type HmacKey, Keyring } from "./audit/keyring.ts";
+import { KvDriver } from "./audit/kv_driver.ts";
 import { Ledger } from "./audit/ledger.ts";
-import { AuditLog, internals } from "./audit/log.ts";
-import { HashChainAuditLog, KV_SOURCE, KvAuditLog } from "./audit/logs.ts";
+import { AuditLog, driverOf } from "./audit/log.ts";
 import { chainSetting, hmacKeySetting } from "./audit/settings.ts";
-import { sinkDriver } from "./audit/sink_driver.ts";
+import { SinkDriver } from "./audit/sink_driver.ts";
 import { Conversations } from "./containment/conversations.ts";
 import type { TrustedSources } from "./core/authorize.ts";
 import { Outcomes } from "./core/outcomes.ts";
-import type { Services } from "./core/pipeline.ts";
 import { defaultRbac, type RbacAdapter } from "./core/roles.ts";
+import type { Services } from "./core/services.ts";
 import { GovernanceConfigError } from "./errors.ts";
+import { Bindings } from "./identity/bindings.ts";
+import { Chains } from "./identity/chains.ts";
 import type { TrustedContext } from "./identity/context.ts";
-import type { ContextResolver } from "./identity/identity.ts";
-import { Operations } from "./identity/operations.ts";
+import { type ContextResolver, Identity } from "./identity/identity.ts";
 import { Switches } from "./limits/switches.ts";
+import { appDatabase, HashChainAuditLog, KV_SOURCE } from "./logs.ts";
 import type { CheckpointSchedule } from "./proof/schedule.ts";
 import { defaultRedactor, type Redactor } from "./redaction/redactors.ts";
 import type { KvSource } from "./runtime/kv.ts";
-import { Database } from "./store/database.ts";
 import * as is from "./values/options.ts";
 
 /** Options of the built-in inbox. */
@@ -106,8 +106,14 @@ const OPTIONS = is.fields({
   clock: is.callback,
 });
 
-/** Checks the options, and builds what every call shares. Nothing is opened. */
-export function createServices(options: GovernOptions): Services {
+/**
+ * Checks the options, and builds what every call shares. Nothing is opened.
+ * @param onWritten Is told the name of a tenant's chain whenever this process writes to it.
+ */
+export function createServices(
+  options: GovernOptions,
+  onWritten?: (chain: string) => void,
+): Services {
   const { rbac = defaultRbac, approval: adapter, inbox = {}, trustedSources: sources = {} } = is
     .parseOptions("govern", OPTIONS, options);
   const [name, choose] = typeof options.chain === "function"
@@ -117,33 +123,25 @@ export function createServices(options: GovernOptions): Services {
     throw new GovernanceConfigError('govern: "chain" can be a function only without "audit".');
   }
   const ledger = createLedger(options, name);
-  const redaction = options.redaction ?? defaultRedactor;
+  const chains = new Chains(ledger, options.redaction ?? defaultRedactor, choose, onWritten);
   const { role = "approver", ttlMs = 24 * 3_600_000, maxPerActor = 100 } = inbox;
-  const operations = new Operations(ledger, redaction, choose);
   const { containment: mode } = options;
   return {
-    ledger,
-    chains: operations.chains,
-    redaction,
+    chains,
+    identity: new Identity(options.context, new Bindings(chains)),
     rbac,
     sources,
-    containment: mode && { mode, conversations: new Conversations(operations) },
-    approval: {
-      requests: new Requests(operations),
-      adapter,
-      role,
-      ttlMs,
-      maxPerActor,
-    },
+    containment: mode && { mode, conversations: new Conversations(ledger) },
+    approval: { requests: new Requests(chains), adapter, role, ttlMs, maxPerActor },
     switches: new Switches(ledger.records),
     outcomes: new Outcomes(ledger.database.connection),
-    running: new Set(),
+    running: new Map(),
   };
 }
 
 function createLedger(options: GovernOptions, name: string | undefined): Ledger {
-  const { kv, audit, deadlineMs } = options;
-  const given = internals(audit)?.appender.keyring;
+  const { audit, deadlineMs } = options;
+  const given = driverOf(audit)?.keyring;
   const keyed = "hmacKey" in options
     ? { hmacKey: options.hmacKey }
     : given?.keys.length
@@ -155,18 +153,19 @@ function createLedger(options: GovernOptions, name: string | undefined): Ledger 
       'govern: the "audit" log must have the same hmacKey as govern.',
     );
   }
-  const database = new Database(kv, keyring.secrets(), deadlineMs);
-  if (options.clock) database.connection.clock = options.clock;
   const chain = checkChainName(
     name ?? (audit as AuditLog | undefined)?.chain ?? chainSetting() ?? "default",
   );
-  const appender = new Appender(keyring);
-  const log = !audit
-    ? new KvAuditLog({ chain, ...keyed }, database)
+  const database = appDatabase(options, keyring, chain);
+  if (options.clock) database.connection.clock = options.clock;
+  const log = given
+    ? audit as AuditLog
     : typeof audit === "string"
     ? new HashChainAuditLog({ path: audit, deadlineMs, ...keyed })
-    : given
-    ? audit as AuditLog
-    : new AuditLog(appender, sinkDriver(appender, audit, database.connection.deadlineMs));
+    : new AuditLog(
+      audit
+        ? new SinkDriver(keyring, audit, database.connection.deadlineMs)
+        : new KvDriver(database, keyring, chain),
+    );
   return new Ledger(log, database, chain);
 }

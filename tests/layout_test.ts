@@ -1,6 +1,7 @@
 import { assertEquals } from "@std/assert";
 import { readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { TABLES } from "../lib/core/tables.ts";
 import { inRepo } from "./support/process.ts";
 
 const read = (path: string) => Deno.readTextFileSync(inRepo(path));
@@ -91,4 +92,14 @@ Deno.test("every test that the trust page names exists", () => {
     read(file === "store/faults" ? "tests/support/store_faults.ts" : `tests/${file}_test.ts`);
   const missing = named.filter(([, file, name]) => !source(file).includes(name));
   assertEquals([named.length > 15, missing.map(([text]) => text)], [true, []]);
+});
+
+Deno.test("every record is in a declared table, and every table is listed", () => {
+  const declared = SOURCE.flatMap((path) => [...read(path).matchAll(/\bdefineTable\(\{/g)]);
+  assertEquals(new Set(TABLES.map(({ name }) => name)).size, declared.length);
+  const outsideStore = SOURCE.filter((path) => !/^lib\/(?:store|migrations)\//.test(path));
+  assertEquals(
+    outsideStore.filter((path) => /\b(?:rawA|a)ddress(?:<.*>)?\("/.test(read(path))),
+    [],
+  );
 });

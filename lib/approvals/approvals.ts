@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { GovernanceConfigError } from "../errors.ts";
+import { withoutCaller } from "../runtime/caller_context.ts";
 import { onReload } from "../runtime/dev_server.ts";
 import { deadline, every, printFailure } from "../runtime/time.ts";
 import type { Json } from "../values/json.ts";
@@ -12,7 +13,6 @@ import {
   decide,
   reveal,
 } from "./inbox.ts";
-import { migrate } from "./migration.ts";
 import type { OnNotice } from "./notices.ts";
 import { asOf } from "./request.ts";
 import type { Requests } from "./requests.ts";
@@ -112,23 +112,20 @@ export function createApprovals(
 ): Approvals {
   const { ledger } = requests;
   const listeners = new Set<OnRequest>();
-  const migrated =
-    <A extends unknown[], T>(method: (...args: A) => Promise<T>) =>
-    async (...args: A): Promise<T> => {
-      await migrate(requests);
-      return await method(...args);
-    };
-  const rows = migrated((filter: ApprovalFilter = {}) =>
-    findRows(requests, is.parseOptions("approvals.list", FILTER, filter))
-  );
-  const get = migrated(async (ref: string) => {
+  const rows = async (filter: ApprovalFilter = {}): Promise<Row[]> =>
+    await findRows(requests, is.parseOptions("approvals.list", FILTER, filter));
+  async function get(ref: string): Promise<ApprovalRequest | undefined> {
     const stored = await requests.read(ref);
     return stored && await show(requests, asOf(stored, ledger.now()));
-  });
+  }
   const rounds = (onNotice: OnNotice): Round[] => [
-    migrated(() => startTimers(requests, ledger.now())),
+    () => startTimers(requests, ledger.now()),
     () => startRuns(requests, runner),
-    () => startNotices(requests, onNotice),
+    () =>
+      startNotices(requests, async (notice) => {
+        await runner.rememberNotice(notice);
+        return await onNotice(notice);
+      }),
   ];
 
   /** Repeats rounds. Whatever a round has done makes the next one start at once. */
@@ -184,20 +181,18 @@ export function createApprovals(
     },
     count: async (filter) => (await rows(filter)).length,
     get,
-    decide: migrated((ref: string, verdict: ApprovalVerdict) =>
-      decide(requests, runner.checkEdit, ref, verdict)
-    ),
-    cancel: migrated((ref: string, act: ApprovalAct) => cancel(requests, ref, act)),
-    reveal: migrated((ref: string, act: ApprovalAct) => reveal(requests, ref, act)),
-    resume: migrated(async (ref: string) => {
+    decide: (ref, verdict) => decide(requests, runner.checkEdit, ref, verdict),
+    cancel: (ref, act) => cancel(requests, ref, act),
+    reveal: (ref, act) => reveal(requests, ref, act),
+    async resume(ref) {
       await requests.tick(ref, ledger.now());
       return await runner.run(await requests.require(ref));
-    }),
+    },
     async resumeDecided(onNotice) {
       const results = [];
       for (const round of rounds(onNotice)) {
         while (true) {
-          const last = await Promise.allSettled(await round());
+          const last = await Promise.allSettled(await withoutCaller(round));
           results.push(...last);
           if (last.length < ROUND || last.some(({ status }) => status === "rejected")) break;
         }
@@ -214,12 +209,16 @@ export function createApprovals(
       const tellAll: OnRequest = (request) =>
         Promise.all([...listeners].map((one) => one(request)));
       const { stop, wake } = poll("onRequest", listener, options, [
-        migrated(() => startAnnouncements(requests, tellAll)),
+        () => startAnnouncements(requests, tellAll),
       ], false);
       listeners.add(listener);
-      requests.onOpened = wake;
+      requests.openListeners.add(wake);
       wake();
-      const remove = (): Promise<void> => stop().finally(() => listeners.delete(listener));
+      const remove = (): Promise<void> =>
+        stop().finally(() => {
+          listeners.delete(listener);
+          requests.openListeners.delete(wake);
+        });
       onReload(`onRequest ${ledger.chain}`, remove);
       return remove;
     },

@@ -5,22 +5,18 @@ import {
   GovernanceError,
   InvalidArgumentsError,
 } from "../errors.ts";
+import { attempt } from "../identity/acts.ts";
 import { freezeContext, isActor, type TrustedContext } from "../identity/context.ts";
 import { PLACEHOLDER } from "../redaction/detector.ts";
+import { logText } from "../redaction/log_view.ts";
 import { credentialMasker } from "../redaction/redactors.ts";
 import { clip, type Json } from "../values/json.ts";
 import * as is from "../values/options.ts";
 import { toPlain } from "../values/plain.ts";
 import * as transitions from "./request.ts";
 import type { Need, RequestRecord } from "./request.ts";
-import {
-  APPROVAL_TOOL,
-  type Payload,
-  payloadAt,
-  type Requests,
-  slotFor,
-  type Transition,
-} from "./requests.ts";
+import { type Payload, payloads, slotFor } from "./request_records.ts";
+import { APPROVAL_TOOL, type Requests, type Transition } from "./requests.ts";
 import { plainArguments } from "./view.ts";
 
 /** Who acts on a request, and why. */
@@ -80,7 +76,7 @@ function update(
   by: TrustedContext,
   change: (request: RequestRecord) => Promise<Omit<Transition, "by"> | undefined>,
 ): Promise<RequestRecord> {
-  return requests.operations.attempt(APPROVAL_TOOL, by, {}, async () => {
+  return attempt(requests.chains, APPROVAL_TOOL, by, {}, async () => {
     while (true) {
       const request = await requests.require(ref);
       if (by.tenantId !== request.tenantId) {
@@ -100,7 +96,7 @@ function orThrow(next: RequestRecord | GovernanceError): RequestRecord {
 
 async function readPayload({ ledger }: Requests, request: RequestRecord): Promise<Payload> {
   if (!transitions.isOpen(request)) throw transitions.tooLate(request);
-  const { value } = await ledger.records.snapshot(payloadAt(request.ref));
+  const { value } = await ledger.records.snapshot(payloads.at(request));
   if (!value) {
     throw new ApprovalDeniedError(
       "The request's arguments are damaged, so it can only be rejected.",
@@ -136,7 +132,7 @@ async function prepareEdit(
     transitions.edit(request, by, { fingerprint, slot, need, reason: checked.reason }),
   );
   const before = credentialMasker.json(plain);
-  const write = await requests.ledger.stage(payloadAt(request.ref), {
+  const write = await requests.ledger.stage(payloads.at(request), {
     ...payload,
     args: checked.args,
     edited,
@@ -194,7 +190,7 @@ export async function decide(
     const answer = { approve, reason: keptText(reason), at: requests.ledger.now() };
     const next = orThrow(transitions.vote(request, by, answer, keptText(message)));
     const action = !approve ? "reject" : isActor(request, by) ? "confirm" : "approve";
-    const logged = message ? { message: requests.operations.logged(message) } : {};
+    const logged = message ? { message: logText(message, requests.chains.redactor) } : {};
     return { next, action, fields: { approver: by.actor.id, detail: reason, args: logged } };
   });
 }

@@ -2,10 +2,10 @@
 import type { Ledger } from "../audit/ledger.ts";
 import type { Conversation } from "../identity/context.ts";
 import { noticeWords } from "../refusals.ts";
-import { type Address, address } from "../store/address.ts";
-import { JobQueue, LEASE_MS, type QueuedJob } from "../store/job_queue.ts";
+import { defineTable, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Json } from "../values/json.ts";
+import { enqueue, JobQueue, LEASE_MS, newJob, type QueuedJob } from "./jobs.ts";
 
 /** How long an ended request, and a notice that nobody takes, are kept. */
 export const RETENTION_MS = 30 * 24 * 3_600_000;
@@ -52,29 +52,34 @@ export interface Particulars {
 /** A notice as it is queued. */
 export type Job = Omit<ApprovalNotice, "result">;
 
-const particularsAt = (ref: string): Address<Particulars & { expiresAt: number }> =>
-  address("notice", ref);
+/** The particulars of each notice that is queued. */
+export const noticeParticulars: Table<Particulars & { expiresAt: number }, "ref"> = defineTable({
+  name: "notice",
+  key: ["ref"],
+  partOf: (key) => key.ref,
+  contents: (_, { result, edited }) => ({ data: [result, edited] }),
+  erase: "delete",
+  expiresAt: (record) => record.expiresAt,
+});
+
+/** Adds a notice to a commit. */
+export function addNotice(tx: Transaction, notice: Job): void {
+  enqueue(tx, "notice", notice);
+}
 
 /** The notices that have yet to be taken. They are stored with what they tell of, so none is lost. */
 export class Notices {
   readonly queue: JobQueue<Job>;
-  /** Is waited for before a notice is handed over. */
-  beforeDelivery?: OnNotice;
   readonly #ledger: Ledger;
 
   constructor(ledger: Ledger) {
     this.#ledger = ledger;
-    this.queue = new JobQueue(ledger.database, ledger.chain, "notice");
-  }
-
-  /** Adds a notice to a commit. */
-  add(tx: Transaction, notice: Job): void {
-    this.queue.put(tx, this.queue.create(notice));
+    this.queue = new JobQueue(ledger, "notice");
   }
 
   /** A notice whose process is about to add the particulars. If that process dies, it goes without. */
   reserve(notice: Job): QueuedJob<Job> {
-    return this.queue.create(notice, this.#ledger.now() + LEASE_MS);
+    return newJob(this.#ledger.chain, "notice", notice, this.#ledger.now() + LEASE_MS);
   }
 
   /** Stores a notice with its particulars, in place of `previous`, unless someone has taken that. */
@@ -84,7 +89,7 @@ export class Notices {
     particulars: Particulars,
   ): Promise<void> {
     const ledger = this.#ledger;
-    const write = await ledger.stage(particularsAt(notice.ref), {
+    const write = await ledger.stage(noticeParticulars.at(notice), {
       ...particulars,
       expiresAt: ledger.now() + RETENTION_MS,
     });
@@ -94,7 +99,7 @@ export class Notices {
         tx.delete(previous.at);
         tx.peek(write.address);
         tx.put(write);
-        this.add(tx, notice);
+        addNotice(tx, notice);
       },
     });
   }
@@ -102,20 +107,18 @@ export class Notices {
   /** A queued notice, whole. */
   async complete(notice: Job): Promise<ApprovalNotice> {
     const { value: { result, edited } = {} } = await this.#ledger.records.snapshot(
-      particularsAt(notice.ref),
+      noticeParticulars.at(notice),
     );
-    const whole = {
+    return {
       ...notice,
       ...result !== undefined && { result },
       message: notice.message + noticeWords.particulars(edited, result),
     };
-    await this.beforeDelivery?.(whole);
-    return whole;
   }
 
   /** Forgets a notice that has been taken. */
   async finish(queued: QueuedJob<Job>): Promise<void> {
-    const at = particularsAt(queued.job.ref);
+    const at = noticeParticulars.at(queued.job);
     await this.#ledger.commit(undefined, {
       persist: true,
       plan(tx) {

@@ -2,8 +2,8 @@
 // again, so each has an id that counts once.
 import { hash } from "node:crypto";
 import type { TrustedContext } from "../identity/context.ts";
-import { rawAddress } from "../store/address.ts";
-import { LEASE_MS } from "../store/job_queue.ts";
+import { defineTable, OPERATOR, type Table } from "../store/table.ts";
+import { LEASE_MS } from "./jobs.ts";
 import { RETENTION_MS } from "./notices.ts";
 import { asOf, awaitsRequester, cancel, type RequestRecord, vote } from "./request.ts";
 import type { Requests } from "./requests.ts";
@@ -16,6 +16,16 @@ export interface OwnAnswer {
   /** The `revision` of the arguments that they saw. */
   revision: number;
 }
+
+/** A hash of each answer that has counted. */
+export const usedAnswers: Table<{ expiresAt: number }, "digest"> = defineTable({
+  name: "answer",
+  key: ["digest"],
+  tenant: OPERATOR,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: (record) => record.expiresAt,
+});
 
 function nextState(
   request: RequestRecord,
@@ -42,10 +52,8 @@ export async function answerOwn(
   answer: OwnAnswer,
 ): Promise<void> {
   const { ledger } = requests;
-  const used = rawAddress(
-    "answer",
-    hash("sha256", JSON.stringify([by.tenantId, by.actor.id, answer.id])),
-  );
+  const digest = hash("sha256", JSON.stringify([by.tenantId, by.actor.id, answer.id]));
+  const used = usedAnswers.at({ digest });
   while (true) {
     const [stored, { version }] = await Promise.all([
       requests.read(ref),

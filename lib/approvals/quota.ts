@@ -1,5 +1,5 @@
 // How many requests wait for one actor. They are counted by deadline, so a count ends by itself.
-import { type Address, address } from "../store/address.ts";
+import { defineTable, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { RequestRecord } from "./request.ts";
 
@@ -13,12 +13,21 @@ interface Quota {
 
 type Asker = Pick<RequestRecord, "tenantId" | "actorId">;
 
-const quotaAt = (chain: string, { tenantId, actorId }: Asker): Address<Quota> =>
-  address("quota", chain, tenantId, actorId);
+/** How many requests wait for each actor. */
+export const quotas: Table<Quota, "app" | "tenantId" | "actorId"> = defineTable({
+  name: "quota",
+  key: ["app", "tenantId", "actorId"],
+  tenant: (key) => key.tenantId,
+  people: (key) => [key.actorId],
+  contents: (key) => ({ data: key.actorId }),
+  erase: "delete",
+  expiresAt: (quota) => quota.expiresAt,
+  recover: "drop",
+});
 
 /** How many of an actor's requests wait at `now`. */
-export function waitingCount(tx: Transaction, chain: string, asker: Asker, now: number): number {
-  return (tx.peek(quotaAt(chain, asker))?.waiting ?? []).reduce(
+export function waitingCount(tx: Transaction, asker: Asker, now: number): number {
+  return (tx.peek(quotas.at({ ...asker, app: tx.chain }))?.waiting ?? []).reduce(
     (sum, [deadline, count]) => deadline > now ? sum + count : sum,
     0,
   );
@@ -27,12 +36,11 @@ export function waitingCount(tx: Transaction, chain: string, asker: Asker, now: 
 /** Counts a request in or out. */
 export function countWaiting(
   tx: Transaction,
-  chain: string,
   request: RequestRecord,
   change: number,
 ): void {
   if (!change) return;
-  const at = quotaAt(chain, request);
+  const at = quotas.at({ ...request, app: tx.chain });
   const counts = new Map(tx.peek(at)?.waiting);
   const deadline = change > 0
     ? request.deadline

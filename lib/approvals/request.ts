@@ -14,6 +14,7 @@
 //   running  --tick-->    failed       its process is gone. A late outcome still finishes it
 import { AccessDeniedError, ApprovalDeniedError, type GovernanceError } from "../errors.ts";
 import { type Conversation, isActor, type TrustedContext } from "../identity/context.ts";
+import { ERASED } from "../store/table.ts";
 
 /** Where a request stands. */
 export type ApprovalState =
@@ -252,6 +253,27 @@ export function cancel(
   }
   if (!isOpen(request)) return tooLate(request);
   return { ...request, state: "cancelled", ended: { at: now, by: by.actor.id, reason } };
+}
+
+/** A request without the name and the words of someone who acted on it. */
+export function withoutPerson(request: RequestRecord, id: string): RequestRecord {
+  const { state, votes, ended, editedBy, revealedTo, message } = request;
+  const hasVoted = votes.some((vote) => vote.by === id);
+  return {
+    ...request,
+    // While it waits, their vote goes too. Without its name, they could vote a second time.
+    votes: votes.flatMap((vote) =>
+      vote.by !== id
+        ? [vote]
+        : state === "waiting"
+        ? []
+        : [{ ...vote, by: ERASED, reason: undefined }]
+    ),
+    message: hasVoted ? undefined : message,
+    ended: ended?.by === id ? { ...ended, by: ERASED, reason: undefined } : ended,
+    editedBy: editedBy === id ? ERASED : editedBy,
+    revealedTo: revealedTo.filter((other) => other !== id),
+  };
 }
 
 /** Spends the approval, if it is for exactly these arguments. */

@@ -1,44 +1,19 @@
-// How requests are stored: each record, the indexes that follow from it, and the jobs that it calls for.
-import { hash } from "node:crypto";
+// Reads an app's approval requests, and stores each transition together with its audit entry.
 import type { AuditInput } from "../audit/entry.ts";
 import type { Ledger } from "../audit/ledger.ts";
 import { ApprovalDeniedError } from "../errors.ts";
-import { type Conversation, conversationLabel, type TrustedContext } from "../identity/context.ts";
-import type { Operations } from "../identity/operations.ts";
+import { actEntry } from "../identity/acts.ts";
+import type { Chains } from "../identity/chains.ts";
+import { conversationLabel, type TrustedContext } from "../identity/context.ts";
 import { noticeWords } from "../refusals.ts";
-import { type Address, address, rawAddress, sortable } from "../store/address.ts";
-import { JobQueue } from "../store/job_queue.ts";
-import type { Plan, Transaction } from "../store/transaction.ts";
-import type { Json } from "../values/json.ts";
-import { type Job, Notices } from "./notices.ts";
-import { countWaiting } from "./quota.ts";
+import type { Plan } from "../store/transaction.ts";
+import { JobQueue } from "./jobs.ts";
+import { addNotice, type Job, Notices } from "./notices.ts";
 import { asOf, isOpen, type RequestRecord, tick, waitsOnlyForRequester } from "./request.ts";
+import { requestTable, saveRequest } from "./request_records.ts";
 
 /** The `tool` of the entries that record a request's transitions. */
 export const APPROVAL_TOOL = "damper.approval";
-
-/** What a request needs in order to run later. It is unredacted, and is deleted when the request ends. */
-export interface Payload {
-  args: Json;
-  /** An approver's edit, before the schema parsed it. */
-  edited?: Json;
-  /** The arguments before that edit, masked. */
-  before?: Json;
-  /** Absent if the context is to be looked up again. */
-  context?: Json;
-  expiresAt: number;
-}
-
-/** A row of the lists of open requests. It has what a list filters by. */
-export interface Listing
-  extends Pick<RequestRecord, "ref" | "tool" | "tenantId" | "actorId" | "state"> {
-  /** The roles of its approvers. Absent if only the requester must answer. */
-  roles?: string[];
-  expiresAt?: number;
-}
-
-/** Which list: every open request of a chain, one tenant's, or one actor's. */
-export type ListScope = [] | [tenantId: string] | [tenantId: string, actorId: string];
 
 /** A change to a request, with its entry. */
 export interface Transition {
@@ -48,24 +23,6 @@ export interface Transition {
   fields?: Partial<AuditInput> & { args?: object };
   /** More to store in the same commit. */
   also?: Plan;
-}
-
-const digest = (value: unknown): string => hash("sha256", JSON.stringify(value)).slice(0, 32);
-
-export const requestAt = (ref: string): Address<RequestRecord> => rawAddress("request", ref);
-export const payloadAt = (ref: string): Address<Payload> => rawAddress("held", ref);
-
-/**
- * The same call by the same actor in the same conversation always falls in the same slot. In another
- * conversation, the same name and arguments can mean another sandbox or another agent's tool.
- */
-export function slotFor(
-  tenantId: string,
-  tool: string,
-  fingerprint: string,
-  conversation?: Conversation,
-): string {
-  return digest([tenantId, tool, fingerprint, conversationLabel(conversation)]);
 }
 
 /** A random ref. It shows nothing of its call. */
@@ -92,7 +49,7 @@ export function noticeFor(
 /** One chain's requests. */
 export class Requests {
   readonly ledger: Ledger;
-  readonly operations: Operations;
+  readonly chains: Chains;
   readonly notices: Notices;
   /** The refs of approved requests, to run. */
   readonly runs: JobQueue<string>;
@@ -100,32 +57,22 @@ export class Requests {
   readonly announcements: JobQueue<string>;
   /** The refs of requests that time may have changed. */
   readonly timers: JobQueue<string>;
-  /** Told in this process when it has opened a request. */
-  onOpened?: () => void;
+  /** Each is told when this process has opened a request, so that it need not wait for its next poll. */
+  readonly openListeners: Set<() => void> = new Set();
 
-  constructor(operations: Operations) {
-    const { database, chain } = this.ledger = operations.ledger;
-    this.operations = operations;
+  constructor(chains: Chains) {
+    this.chains = chains;
+    this.ledger = chains.home;
     this.notices = new Notices(this.ledger);
-    this.runs = new JobQueue(database, chain, "run");
-    this.announcements = new JobQueue(database, chain, "announce");
-    this.timers = new JobQueue(database, chain, "timer");
-  }
-
-  /** Where a slot names its latest request. */
-  slotAt(slot: string): Address<{ ref: string; isOpen: boolean; expiresAt: number }> {
-    return address("slot", this.ledger.chain, slot);
-  }
-
-  /** The start of a list's addresses. Rows are in order of deadline, so the expired are skipped unread. */
-  listAt(scope: ListScope): Address<Listing> {
-    return address("waiting", this.ledger.chain, scope.length ? digest(scope) : "all");
+    this.runs = new JobQueue(this.ledger, "run");
+    this.announcements = new JobQueue(this.ledger, "announce");
+    this.timers = new JobQueue(this.ledger, "timer");
   }
 
   /** A request as it is stored, if it is this chain's. */
   async read(ref: unknown): Promise<RequestRecord | undefined> {
     if (typeof ref !== "string" || !/^[0-9a-f-]{32,41}$/.test(ref)) return undefined;
-    const snapshot = await this.ledger.records.snapshot(requestAt(ref));
+    const snapshot = await this.ledger.records.snapshot(requestTable.at({ ref }));
     const kind = await this.ledger.classify(snapshot);
     if (kind === "damaged") throw snapshot.error;
     return kind === "own" ? snapshot.value : undefined;
@@ -145,7 +92,7 @@ export class Requests {
   ): Promise<boolean> {
     const { ref, tool, actorId, callId, conversation, state, version } = next;
     const isRefusal = ["rejected", "cancelled", "expired", "failed"].includes(state);
-    const entry = this.operations.entry(APPROVAL_TOOL, by, {
+    const entry = actEntry(this.chains, APPROVAL_TOOL, by, {
       ...isRefusal &&
         { decision: "deny", outcome: "denied", error: "approval_denied", gate: "approval" },
       approvalRef: ref,
@@ -155,17 +102,20 @@ export class Requests {
       args: { action, state, tool, requester: actorId, ...fields?.args },
     });
     const plan: Plan<"changed"> = (tx) => {
-      const before = tx.get(requestAt(ref));
-      if (before?.version !== version || tx.snapshot(requestAt(ref)).chain !== this.ledger.chain) {
+      const before = tx.get(requestTable.at({ ref }));
+      if (
+        before?.version !== version ||
+        tx.snapshot(requestTable.at({ ref })).chain !== this.ledger.chain
+      ) {
         return "changed";
       }
       // Its deadline may have passed while the entry was on its way.
       if (isOpen(next) && this.ledger.now() >= next.deadline) return "changed";
-      this.save(tx, before, next);
+      saveRequest(tx, before, next);
       also?.(tx);
-      if (notice) this.notices.add(tx, notice);
+      if (notice) addNotice(tx, notice);
     };
-    return !await this.operations.chains.named(next.chain).commit(entry, { plan });
+    return !await this.chains.named(next.chain).commit(entry, { plan });
   }
 
   /** Records what time has done to a request by `now`. */
@@ -179,77 +129,17 @@ export class Requests {
     }
   }
 
-  /** Writes a request, with every index and job that the change calls for. */
-  save(tx: Transaction, before: RequestRecord | undefined, next: RequestRecord): void {
-    const { ref, state, running, deadline } = next;
-    tx.set(requestAt(ref), { ...next, version: (before?.version ?? 0) + 1 });
-    countWaiting(
-      tx,
-      this.ledger.chain,
-      next,
-      Number(state === "waiting") - Number(before?.state === "waiting"),
-    );
-    this.#index(tx, before, next);
-    const enqueue = (queue: JobQueue<string>, dueAt?: number): void =>
-      queue.put(tx, queue.create(ref, dueAt));
-    if (!before) enqueue(this.timers, deadline);
-    if (
-      state === "waiting" && (!before || before.state === "approved" || needsOthers(before, next))
-    ) {
-      enqueue(this.announcements);
-    }
-    if (state === "approved" && !running && (before?.state !== "approved" || before.running)) {
-      enqueue(this.runs, next.runAfter);
-    }
-    if (running && !before?.running) enqueue(this.timers, running.staleAt);
-    if (next.ended && !next.ended.was && tx.snapshot(payloadAt(ref)).version) {
-      tx.delete(payloadAt(ref));
+  /** Cancels a request that is about to be erased, if it is open. Gives the name of its chain. */
+  async cancelForErasure(ref: string, by: TrustedContext, also: Plan): Promise<string | undefined> {
+    while (true) {
+      const request = await this.read(ref);
+      if (!request || !isOpen(request)) return;
+      const ended = { at: this.ledger.now(), by: by.actor.id };
+      const next = { ...request, state: "cancelled" as const, message: undefined, ended };
+      const inTenant = { ...by, tenantId: request.tenantId };
+      if (await this.apply({ next, by: inTenant, action: "cancel", also })) return request.chain;
     }
   }
-
-  /** Takes a request out of this chain's indexes. */
-  unindex(tx: Transaction, request: RequestRecord): void {
-    for (const row of this.#rows(request)) tx.delete(row);
-    countWaiting(tx, this.ledger.chain, request, -Number(request.state === "waiting"));
-  }
-
-  #index(tx: Transaction, before: RequestRecord | undefined, next: RequestRecord): void {
-    const { ref, tool, tenantId, actorId, deadline, ended } = next;
-    for (const slot of before?.slots.filter((slot) => !next.slots.includes(slot)) ?? []) {
-      if (tx.peek(this.slotAt(slot))?.ref === ref) tx.delete(this.slotAt(slot));
-    }
-    for (const slot of next.slots) {
-      const present = tx.peek(this.slotAt(slot));
-      const isNew = !before?.slots.includes(slot) && (!before || !present?.isOpen);
-      if (isNew || present?.ref === ref) {
-        tx.set(this.slotAt(slot), { ref, isOpen: isOpen(next), expiresAt: deadline });
-      }
-    }
-    // An expiry that may be a wrong clock's keeps its rows.
-    const state = ended?.was ?? (isOpen(next) ? next.state : undefined);
-    const listing = state &&
-      {
-        ref,
-        tool,
-        tenantId,
-        actorId,
-        state,
-        roles: next.need.approvers && !waitsOnlyForRequester(next) ? next.need.roles : undefined,
-        expiresAt: ended && deadline,
-      };
-    for (const row of this.#rows(next)) listing ? tx.set(row, listing) : tx.delete(row);
-  }
-
-  #rows({ tenantId, actorId, deadline, order }: RequestRecord): Address<Listing>[] {
-    const scopes: ListScope[] = [[], [tenantId], [tenantId, actorId]];
-    return scopes.map((scope) => rawAddress(this.listAt(scope).id, sortable(deadline), order));
-  }
-}
-
-/** Whether an edit has made a request wait for people who have not been told of it. */
-function needsOthers({ need: a }: RequestRecord, { need: b }: RequestRecord): boolean {
-  return a.approvers !== b.approvers || a.requester !== b.requester ||
-    `${a.roles}` !== `${b.roles}`;
 }
 
 /** The notice of a change that no call reports: an ending, or the requester's turn after the approvers'. */

@@ -1,7 +1,7 @@
 // Requests as people read them.
 import type { Conversation } from "../identity/context.ts";
 import { credentialMasker } from "../redaction/redactors.ts";
-import { rangeUnder, rawAddress, sortable, splitAddress } from "../store/address.ts";
+import { sortable, splitAddress } from "../store/address.ts";
 import { after } from "../store/store.ts";
 import { canonical } from "../values/canonical.ts";
 import { fromExact } from "../values/exact.ts";
@@ -10,11 +10,13 @@ import { toPlain } from "../values/plain.ts";
 import { type ApprovalState, isOpen, type RequestRecord } from "./request.ts";
 import {
   type Listing,
+  listings,
+  listName,
   type ListScope,
   type Payload,
-  payloadAt,
-  type Requests,
-} from "./requests.ts";
+  payloads,
+} from "./request_records.ts";
+import type { Requests } from "./requests.ts";
 
 /** One person's answer. */
 export interface ApprovalVote {
@@ -120,7 +122,7 @@ export function plainArguments({ args }: Payload): Json | undefined {
 /** A request for a person. It must be as it now stands. */
 export async function show({ ledger }: Requests, request: RequestRecord): Promise<ApprovalRequest> {
   const { ref, state, need, ended } = request;
-  const payload = ended ? undefined : (await ledger.records.snapshot(payloadAt(ref))).value;
+  const payload = ended ? undefined : (await ledger.records.snapshot(payloads.at({ ref }))).value;
   const plain = payload && plainArguments(payload);
   const args = plain === undefined ? plain : credentialMasker.json(plain);
   return {
@@ -210,9 +212,11 @@ export function showDamaged(
 export async function findRows(requests: Requests, filter: ApprovalFilter): Promise<Row[]> {
   const { ledger } = requests;
   const limit = Math.floor(filter.limit ?? Infinity);
-  const list = requests.listAt(listScope(filter));
+  const list = listName(listScope(filter));
   const from = [filter.after ?? "", `${sortable(ledger.now())}.~`].sort()[1];
-  const range = after(rawAddress(list.id, ...from.split(".")).key, rangeUnder(list));
+  const [deadline, order] = from.split(".");
+  const last = listings.at({ app: ledger.chain, list, deadline, order });
+  const range = after(last.key, listings.range(ledger.chain, list));
   const rows: Row[] = [];
   if (!limit) return rows;
   for await (const [at, found] of ledger.records.scan<Listing>(range, Math.min(limit + 5, 200))) {

@@ -2,11 +2,12 @@
 import { AuditUnavailableError, isGovernanceError } from "../errors.ts";
 import { noticeWords, wordsForModel } from "../refusals.ts";
 import { deadline, printFailure } from "../runtime/time.ts";
-import { type JobQueue, LEASE_MS, type QueuedJob } from "../store/job_queue.ts";
 import type { Json } from "../values/json.ts";
-import type { OnNotice } from "./notices.ts";
+import { type JobBody, type JobQueue, LEASE_MS, type QueuedJob } from "./jobs.ts";
+import type { ApprovalNotice, OnNotice } from "./notices.ts";
 import { asOf, finish, isOpen, type RequestRecord } from "./request.ts";
-import { asDamper, noticeFor, payloadAt, type Requests } from "./requests.ts";
+import { payloads } from "./request_records.ts";
+import { asDamper, noticeFor, type Requests } from "./requests.ts";
 import { type ApprovalRequest, show } from "./view.ts";
 
 /** How often a call is tried whose gate throws, or whose key is busy. */
@@ -23,13 +24,15 @@ export interface Runner {
   readSwitches(): Promise<(request: RequestRecord) => boolean>;
   /** Gives the model's view of the result, or throws. */
   run(request: RequestRecord): Promise<Json | undefined>;
+  /** Notes that a conversation is about to get a notice, so that containment knows it as Damper's own. */
+  rememberNotice(notice: ApprovalNotice): Promise<void>;
 }
 
 /** Is told of a new request. If it throws, it is told again later. */
 export type OnRequest = (request: ApprovalRequest) => unknown;
 
 /** Starts `work` on up to a round of due jobs, and gives their promises. It passes over those that give none. */
-async function startDue<T>(
+async function startDue<T extends JobBody>(
   queue: JobQueue<T>,
   now: number,
   work: (queued: QueuedJob<T>) => Promise<[Promise<void>?]> | [Promise<void>?],
@@ -44,7 +47,7 @@ async function startDue<T>(
 }
 
 /** Takes a job's lease, and hands it over. It is finished only if that succeeds. */
-async function deliver<T>(
+async function deliver<T extends JobBody>(
   queue: JobQueue<T>,
   queued: QueuedJob<T>,
   handOver: (job: T) => Promise<unknown>,
@@ -141,7 +144,7 @@ async function askToRepeat(
   queued: QueuedJob<string>,
   request: RequestRecord,
 ): Promise<void> {
-  const { value } = await ledger.records.snapshot(payloadAt(request.ref));
+  const { value } = await ledger.records.snapshot(payloads.at(request));
   await notices.publish(queued, noticeFor(request, "repeat", noticeWords.repeat), {
     edited: value?.edited,
   });

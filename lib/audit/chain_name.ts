@@ -3,7 +3,7 @@ import { GovernanceConfigError } from "../errors.ts";
 
 /** Whether a database can have a chain of this name. */
 export function isChainName(name: string): boolean {
-  return /^[\w.:/@~-]{1,72}$/.test(name);
+  return /^[\w.:/@~-]{1,72}(?:\.access)?$/.test(name);
 }
 
 /** Gives `name` if a chain can have it. */

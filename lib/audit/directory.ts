@@ -1,64 +1,72 @@
 // Which chains share a default chain's state, and which tenants have entries in them. A chain's rows
 // are stored in the commit of its first entry, so no chain is unlisted, and a listed one is never empty.
-import { type Address, address, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
+import { addressOf } from "../store/address.ts";
 import type { Connection } from "../store/connection.ts";
-import type { Key } from "../store/store.ts";
+import { defineTable, OPERATOR, type Table, type TableKey } from "../store/table.ts";
 import type { Plan } from "../store/transaction.ts";
 
 /** How many of one chain's tenants a process remembers having listed. */
 const REMEMBERED = 256;
 
-/** The rest of each address that goes on from `prefix`. Only addresses are read, so no key is needed. */
-async function* rows(connection: Connection, prefix: Address): AsyncGenerator<string[]> {
-  for await (const page of connection.pages(rangeUnder(prefix), 500)) {
-    for (const { key } of page) yield String(key[1]).slice(prefix.id.length + 1).split("\n");
-  }
-}
+/** A row counts by being there, so it is read without the HMAC key. */
+const ROW = { people: "nobody", erase: "keep", expiresAt: "never", repair: () => ({}) } as const;
 
-/** The chains that share `home`'s state: all, or those that have entries of one tenant. */
-export async function* listMembers(
+/** The tenants' chains of each app. */
+export const listedChains: Table<object, "chain" | "app"> = defineTable({
+  ...ROW,
+  name: "member",
+  key: ["chain", "app"],
+  tenant: OPERATOR,
+});
+
+/** The chains in which each tenant has entries. */
+export const chainsByTenant: Table<object, "tenantId" | "chain" | "app"> = defineTable({
+  ...ROW,
+  name: "tenant",
+  key: ["tenantId", "chain", "app"],
+  tenant: (key: TableKey<"tenantId">) => key.tenantId,
+});
+
+async function* rows(
   connection: Connection,
-  home: string,
-  tenantId?: string,
-): AsyncGenerator<string> {
-  const prefix = tenantId === undefined ? address("member") : address("tenant", tenantId);
-  for await (const [chain, own] of rows(connection, prefix)) if (own === home) yield chain;
-}
-
-/** The default chain of each chain that has one. */
-export async function findHomes(
-  connection: Connection,
-  chain?: string,
-): Promise<Map<string, string>> {
-  const found = await Array.fromAsync(rows(connection, address("member", ...chain ? [chain] : [])));
-  return new Map(found.map((parts) => [chain ?? parts[0], parts.at(-1)!]));
-}
-
-/** The chain that a row of the directory lists, or `undefined` of any other record. */
-export function listedChain(at: Address): string | undefined {
-  return /^(?:member|tenant)\n/.test(at.id) ? splitAddress(at).at(-2) : undefined;
-}
-
-/** The keys of one chain's rows, a page at a time. The row that lists it comes last. */
-export async function* directoryKeys(connection: Connection, chain: string): AsyncGenerator<Key[]> {
-  for (const prefix of [address("tenant"), address("member", chain)]) {
-    for await (const page of connection.pages(rangeUnder(prefix))) {
-      const own = page.filter(({ key }) => listedChain(rawAddress(String(key[1]))) === chain);
-      if (own.length) yield own.map(({ key }) => key);
+  table: Pick<typeof listedChains, "keyOf" | "range">,
+  first: string | undefined,
+): AsyncGenerator<[chain: string, app: string]> {
+  for await (const page of connection.pages(table.range(...first ? [first] : []), 500)) {
+    for (const { chain, app } of page.map((item) => table.keyOf(addressOf(item)))) {
+      yield [String(chain), String(app)];
     }
   }
 }
 
+/** The chains that share the state of `home`: all, or those that have entries of one tenant. */
+export async function* listTenantChains(
+  connection: Connection,
+  home: string,
+  tenantId?: string,
+): AsyncGenerator<string> {
+  const table = tenantId === undefined ? listedChains : chainsByTenant;
+  for await (const [chain, app] of rows(connection, table, tenantId)) if (app === home) yield chain;
+}
+
+/** The default chain of each tenant's chain, or of one. */
+export async function findHomes(
+  connection: Connection,
+  chain?: string,
+): Promise<Map<string, string>> {
+  return new Map(await Array.fromAsync(rows(connection, listedChains, chain)));
+}
+
 /** One chain's place in the directory. */
 export class Membership {
-  readonly home: string;
+  readonly #home: string;
   /** Told of each entry that is stored. */
   readonly #onEntry: () => void;
   readonly #chain: string;
   readonly #listed = new Set<string>();
 
   constructor(home: string, chain: string, onEntry: () => void) {
-    this.home = home;
+    this.#home = home;
     this.#chain = chain;
     this.#onEntry = onEntry;
   }
@@ -67,8 +75,9 @@ export class Membership {
   extend<Veto>(plan: Plan<Veto> | undefined, tenantId: string): Plan<Veto> | undefined {
     if (this.#listed.has(tenantId)) return plan;
     return (tx) => {
-      tx.set(address("member", this.#chain, this.home), {});
-      tx.set(address("tenant", String(tenantId), this.#chain, this.home), {});
+      const key = { tenantId: String(tenantId), chain: this.#chain, app: this.#home };
+      tx.set(listedChains.at(key), {});
+      tx.set(chainsByTenant.at(key), {});
       return plan?.(tx);
     };
   }

@@ -1,61 +1,79 @@
+import { Buffer } from "node:buffer";
+import type { Database } from "../store/database.ts";
 import type { LateOptions } from "../store/queue.ts";
+import type { Plan } from "../store/transaction.ts";
+import { type Draft, type Link, link, type Tip, tipAfter } from "./chain.ts";
 import type { AuditInput } from "./entry.ts";
-import type { Cursor, Fault } from "./verifier.ts";
+import { isDigest, type Keyring } from "./keyring.ts";
+import { Listeners } from "./listeners.ts";
+import { RemovalRecords } from "./removal_records.ts";
+import type { BlobCache, End, Row, RowOptions, RowSource } from "./rows.ts";
 
-/** A stored line, before anything about it is believed. */
-export interface Row {
-  /** Where it is stored, whatever it says of itself. */
-  position: number;
-  /** `undefined` if there is no text to be had. */
-  text: string | undefined;
-  /** In a file, the line's number. */
-  lineNumber?: number;
-  /** In a file, whether it lacks its line break. */
-  unfinished?: boolean;
-  /** Its body was left unread, and `text` is the line without one. */
-  isCut?: boolean;
-  /** In a database, where a large entry's text is. */
-  chunks?: { id: string; count: number };
-}
+const RETIRED = "damper retired";
 
-/** How to read rows. */
-export interface RowOptions {
-  /** Leave the body of an entry unread if it is stored apart, as one over 64 KiB is in a database. */
-  cutLarge?: boolean;
-}
+/** Chains a log's entries. A subclass keeps the lines: in a database, a file, memory or the app's own sink. */
+export abstract class LogDriver implements RowSource {
+  abstract readonly cache: BlobCache;
+  /** The chain's name, if the log is in a database. */
+  readonly chain?: string;
+  /** The file's path, if the log is a JSONL file. */
+  readonly path?: string;
+  readonly keyring: Keyring;
+  readonly listeners: Listeners;
+  readonly removals: RemovalRecords;
+  /** The state that goes with this log, and that is encrypted when the log adopts an HMAC key. */
+  state?: { database: Database; chain: string };
+  /** The hash of the unkeyed entry that an operator has chosen to put under the HMAC key. */
+  adopted?: string;
+  /** The chain has left this writer's first HMAC key for another of its keys. */
+  #isOutdated = false;
 
-/** The end of a log at one moment. */
-export interface End {
-  /** The number of entries. */
-  count: number;
-  /** The last of them, perhaps without its body. */
-  last?: Row;
-  /** Set by a log that keeps a head apart from its entries: compares the two. */
-  checkHead?(verified: Cursor): Fault | undefined;
-}
+  constructor(keyring: Keyring, listeners: Listeners = new Listeners()) {
+    this.keyring = keyring;
+    this.listeners = listeners;
+    this.removals = new RemovalRecords(this, keyring);
+  }
 
-/** Small derived values that a log keeps beside its entries. They are never evidence. */
-export interface BlobCache {
-  /** Reads one. */
-  get(name: string): Promise<Uint8Array | undefined>;
-  /** Replaces one. */
-  set(name: string, value: Uint8Array): Promise<void>;
-}
+  /** Stores fields that are already plain JSON, and gives the line once it is durable. A database commits `plan` with it. */
+  abstract append(fields: AuditInput, options?: LateOptions & { plan?: Plan }): Promise<string>;
 
-/** Where a log's lines are kept: in KV, in a file, in memory, or with the application. */
-export interface LogDriver {
-  /** Where the Merkle tiles and the last checkpoint go. */
-  readonly cache: BlobCache;
-  /** Stores fields that are already plain JSON, and gives the line once it is durable. */
-  append(fields: AuditInput, options?: LateOptions): Promise<string>;
-  /** Reads rows in order, a page at a time. */
-  rows(from: number, to: number, options?: RowOptions): AsyncIterable<Row[]>;
-  /** Of a file: the lines that record a prune, and an archive's copies of vouchers that lie past its end. */
-  looseVouchers?(): Promise<string[]>;
+  abstract rows(from: number, to: number, options?: RowOptions): AsyncIterable<Row[]>;
+
   /** Reads the end, in constant time. */
-  end(): Promise<End>;
-  /** Nothing while the log is known to take entries; else a wait until it does. */
-  ready?(): Promise<unknown> | undefined;
+  abstract end(): Promise<End>;
+
+  /** Nothing while the log is known to take entries. Otherwise, a wait until it does. */
+  ready(): Promise<unknown> | undefined {
+    return undefined;
+  }
+
   /** Finishes the appends that wait. */
-  close?(): Promise<void>;
+  async close(): Promise<void> {}
+
+  /**
+   * The tip after the last line. Throws unless this log may build on it.
+   *
+   * An HMAC key that the chain has left never comes back, or two deploys would take turns. So the
+   * writer that retires a key notes that in the cache, under that key's own MAC.
+   */
+  protected async tipAfter(line: string | undefined): Promise<Tip> {
+    const tip = tipAfter(line, this.keyring, this.adopted);
+    const { current } = this.keyring;
+    if (!tip.key.id || tip.key.id === current.id || this.#isOutdated) return tip;
+    const note = await this.cache.get(`retired-${current.id}`);
+    this.#isOutdated = isDigest(current, RETIRED, Buffer.from(note ?? []).toString());
+    if (!this.#isOutdated) {
+      await this.cache.set(`retired-${tip.key.id}`, Buffer.from(tip.key.digest(RETIRED)));
+    }
+    return tip;
+  }
+
+  protected link<D extends Draft>(tip: Tip, drafts: readonly D[]): { links: Link<D>[]; tip: Tip } {
+    return link(tip, drafts, this.#isOutdated ? tip.key : this.keyring.current);
+  }
+
+  /** Notes that entries are durable, and tells the listeners. */
+  protected stored(links: readonly Link[]): void {
+    for (const { draft, line } of links) this.listeners.tell(draft.line = line, this.chain);
+  }
 }

@@ -1,3 +1,4 @@
+import { OPERATOR } from "../store/table.ts";
 import type { Json } from "../values/json.ts";
 
 /** The `prevHash` of the first entry. */
@@ -99,7 +100,7 @@ export interface AuditEntry extends AuditInput {
   bodyHash?: string;
   /** Random, and erased with those fields, so that `bodyHash` gives away nothing of them. */
   salt?: string;
-  /** If those fields are gone, the seq of the entry that vouches for that. */
+  /** If those fields are gone, the seq of the erasure record. */
   erased?: number;
   /** On the record of an erasure, the ranges of seqs that it covers, as `[first, last]`. */
   erases?: [number, number][];
@@ -126,7 +127,7 @@ export function upkeep(tool: string, args: Json): AuditInput {
     ts: new Date().toISOString(),
     callId: crypto.randomUUID(),
     actorId: "damper",
-    tenantId: "damper",
+    tenantId: OPERATOR,
     tool,
     decision: "allow",
     outcome: "success",

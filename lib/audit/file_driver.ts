@@ -7,21 +7,21 @@ import { exists, syncData, syncFolder, withFile, writeAll } from "../runtime/fil
 import { isLocked, refuseFileOnDeploy } from "../runtime/kv.ts";
 import { backOff, DEFAULT_DEADLINE_MS, unavailable } from "../runtime/time.ts";
 import { type Job, type LateOptions, Queue } from "../store/queue.ts";
-import type { Appender } from "./appender.ts";
 import { brokenEnd, type Draft, draftEntry, EMPTY, type Tip } from "./chain.ts";
-import type { BlobCache, End, LogDriver, Row } from "./driver.ts";
+import { LogDriver } from "./driver.ts";
 import { type AuditInput, upkeep } from "./entry.ts";
 import { endsLine, type LastLine, lastLine, type Mark, readLines, TOP } from "./file_lines.ts";
+import type { Keyring } from "./keyring.ts";
 import { parseLine, type Unreadable } from "./line.ts";
-import { PRUNE_TOOL } from "./vouchers.ts";
+import { PRUNE_TOOL } from "./removal_records.ts";
+import type { BlobCache, End, Row } from "./rows.ts";
 
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
 
 /** Keeps a chain in a JSONL file. */
-export class FileDriver implements LogDriver {
+export class FileDriver extends LogDriver {
   readonly cache: BlobCache;
-  readonly #appender: Appender;
-  readonly #path: string;
+  override readonly path: string;
   readonly #deadlineMs: number;
   readonly #queue: Queue<Draft | undefined>;
   #isHealthy = false;
@@ -31,9 +31,9 @@ export class FileDriver implements LogDriver {
   #marks: Mark[] = [];
   #loose?: { version: string; lines: string[] };
 
-  constructor(appender: Appender, path: string, deadlineMs: number = DEFAULT_DEADLINE_MS) {
-    this.#appender = appender;
-    this.#path = path;
+  constructor(keyring: Keyring, path: string, deadlineMs: number = DEFAULT_DEADLINE_MS) {
+    super(keyring);
+    this.path = path;
     this.#deadlineMs = deadlineMs;
     this.#queue = new Queue(deadlineMs, () => this.#step());
     this.cache = folderCache(`${path}.proofs`);
@@ -43,13 +43,13 @@ export class FileDriver implements LogDriver {
     return this.#queue.push(draftEntry(fields, false), options);
   }
 
-  ready(): Promise<unknown> | undefined {
+  override ready(): Promise<unknown> | undefined {
     return this.#isHealthy ? undefined : this.#queue.push(undefined);
   }
 
   async *rows(from: number, to: number): AsyncGenerator<Row[]> {
-    if (!exists(this.#path)) return;
-    const fd = openSync(this.#path, "r");
+    if (!exists(this.path)) return;
+    const fd = openSync(this.path, "r");
     try {
       const size = await this.#settledSize(fd);
       if (from === 0 && to === Infinity) this.#marks = [];
@@ -65,9 +65,9 @@ export class FileDriver implements LogDriver {
     }
   }
 
-  async looseVouchers(): Promise<string[]> {
-    if (!exists(this.#path)) return [];
-    return await withFile(this.#path, "r", async (fd) => {
+  async looseRemovalRecords(): Promise<string[]> {
+    if (!exists(this.path)) return [];
+    return await withFile(this.path, "r", async (fd) => {
       const { size, ino } = fstatSync(fd);
       if (this.#loose?.version === `${ino} ${size}`) return this.#loose.lines;
       const lines: string[] = [];
@@ -80,9 +80,9 @@ export class FileDriver implements LogDriver {
   }
 
   async end(): Promise<End> {
-    if (!exists(this.#path)) return { count: 0 };
+    if (!exists(this.path)) return { count: 0 };
     const text = await withFile(
-      this.#path,
+      this.path,
       "r",
       async (fd) => lastLine(fd, await this.#settledSize(fd))?.text,
     );
@@ -97,7 +97,7 @@ export class FileDriver implements LogDriver {
     return { count: last ? last.position + 1 : 0, last };
   }
 
-  async close(): Promise<void> {
+  override async close(): Promise<void> {
     await this.#queue.close();
   }
 
@@ -106,7 +106,7 @@ export class FileDriver implements LogDriver {
     // The lock is taken only if need be, since a stream of readers would keep the writer out.
     const unlocked = fstatSync(fd).size;
     if (endsLine(fd, unlocked)) return unlocked;
-    return await withLock(this.#path, "shared", this.#deadlineMs, () => fstatSync(fd).size)
+    return await withLock(this.path, "shared", this.#deadlineMs, () => fstatSync(fd).size)
       .catch((error) => Promise.reject(unavailable(error)));
   }
 
@@ -114,12 +114,12 @@ export class FileDriver implements LogDriver {
   async #step(): Promise<void> {
     let jobs = this.#queue.jobs;
     try {
-      if (this.#written === EMPTY) refuseFileOnDeploy(this.#path);
+      if (this.#written === EMPTY) refuseFileOnDeploy(this.path);
       await withFile(
-        this.#path,
+        this.path,
         "a+",
         (fd) =>
-          withLock(this.#path, "exclusive", this.#deadlineMs / 3, () => {
+          withLock(this.path, "exclusive", this.#deadlineMs / 3, () => {
             jobs = this.#nextBatch();
             return this.#appendTo(fd, jobs.flatMap((job) => job.work ?? []));
           }),
@@ -152,7 +152,7 @@ export class FileDriver implements LogDriver {
     let last = lastLine(fd, size);
     const torn = last && isTorn(last) ? last : undefined;
     if (torn) last = lastLine(fd, size = torn.offset);
-    const tip = this.#checked(last ? await this.#appender.tipAfter(last.text, this.cache) : EMPTY);
+    const tip = this.#checked(last ? await this.tipAfter(last.text) : EMPTY);
     if (torn) {
       // No caller was told that the torn line was stored. It moves into an entry, as evidence.
       const repair = upkeep("damper.repair", { offset: torn.offset, torn: torn.text });
@@ -160,18 +160,18 @@ export class FileDriver implements LogDriver {
       ftruncateSync(fd, size);
     }
     if (!drafts.length) return;
-    const next = this.#appender.link(tip, drafts);
+    const next = this.link(tip, drafts);
     const lines = next.links.map(({ line }) => `${line}\n`).join("");
     try {
       writeAll(fd, last?.unfinished ? `\n${lines}` : lines);
       await syncData(fd);
-      if (size === 0) await syncFolder(dirname(this.#path));
+      if (size === 0) await syncFolder(dirname(this.path));
     } catch (error) {
       ftruncateSync(fd, size);
       throw error;
     }
     this.#written = next.tip;
-    this.#appender.stored(next.links);
+    this.stored(next.links);
   }
 
   #checked(tip: Tip): Tip {

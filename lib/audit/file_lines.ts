@@ -1,8 +1,8 @@
 import { Buffer } from "node:buffer";
 import { read, readSync } from "node:fs";
 import { AuditUnavailableError } from "../errors.ts";
-import type { Row } from "./driver.ts";
 import { parseLine } from "./line.ts";
+import type { Row } from "./rows.ts";
 
 const BLOCK = 64 * 1024;
 /** Above what the largest entry can take, even if every character is escaped. */
@@ -16,11 +16,11 @@ export interface Mark {
   lineNumber: number;
 }
 
-const VOUCHER = '{"voucher":';
+const COPIED_RECORD = '{"voucher":';
 
-/** The line with which an archive carries a voucher that is not among its entries. */
-export function voucherLine(line: string): string {
-  return `${VOUCHER}${line}}\n`;
+/** The line with which an archive carries a removal record that is not among its entries. */
+export function copiedRecordLine(line: string): string {
+  return `${COPIED_RECORD}${line}}\n`;
 }
 
 /** Where the first line of a file stands: after a prune, not at 0. */
@@ -40,7 +40,7 @@ export async function* readLines(
   fd: number,
   mark: Mark,
   size: number,
-  onVoucher?: (line: string) => void,
+  onCopiedRecord?: (line: string) => void,
 ): AsyncGenerator<[Mark, Row[]]> {
   let { offset, position, lineNumber } = mark;
   let pending: Uint8Array[] = [];
@@ -67,7 +67,7 @@ export async function* readLines(
         // Trimming also takes a carriage return and a byte order mark.
         const text = line.trim();
         const unfinished = i === lines.length - 1;
-        if (text.startsWith(VOUCHER)) onVoucher?.(text.slice(VOUCHER.length, -1));
+        if (text.startsWith(COPIED_RECORD)) onCopiedRecord?.(text.slice(COPIED_RECORD.length, -1));
         else if (text) {
           position ||= firstPosition(text);
           rows.push({ position: position++, text, lineNumber, unfinished });

@@ -1,15 +1,15 @@
 import { Buffer } from "node:buffer";
 import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
-import { FORMAT_WRITE } from "../store/connection.ts";
+import { formatWrite } from "../store/format.ts";
 import type { Commit } from "../store/store.ts";
 import { matchingKey } from "./chain.ts";
+import { databaseLog } from "./database_log.ts";
 import { UNKEYED } from "./keyring.ts";
-import type { KvDriver } from "./kv_driver.ts";
 import { endVersions } from "./kv_layout.ts";
 import { type Parsed, parseLine } from "./line.ts";
-import { type AuditLog, internals } from "./log.ts";
+import { type AuditLog, driverOf } from "./log.ts";
+import { PRUNE_HINT } from "./removal_records.ts";
 import { type Fault, START } from "./verifier.ts";
-import { PRUNE_HINT } from "./vouchers.ts";
 
 const BATCH = { entries: 450, bytes: 700_000 };
 
@@ -23,18 +23,18 @@ export async function copyLog(
   const refuse = (problem: string): Error =>
     new GovernanceConfigError(`Nothing was imported: ${problem}.`);
   const verified = { ...START };
-  let lastVoucher = -1;
+  let lastErasure = -1;
   const fault = await source.check(verified, {
     onPage(page) {
-      for (const { erased = -1 } of page) lastVoucher = Math.max(lastVoucher, erased);
+      for (const { erased = -1 } of page) lastErasure = Math.max(lastErasure, erased);
     },
   });
   if (fault) return fault;
   const prune = verified.first
-    ? await internals(source).vouchers.lastPrune(verified.first)
+    ? await driverOf(source).removals.lastPrune(verified.first)
     : undefined;
   if (verified.bodies === "withheld") throw refuse("the file has no bodies");
-  if (Math.max(lastVoucher, prune?.header.seq ?? -1) >= verified.count) {
+  if (Math.max(lastErasure, prune?.header.seq ?? -1) >= verified.count) {
     throw refuse("an archive needs the later entries. Join it to an export of the log first");
   }
   const present = await target.status();
@@ -46,7 +46,7 @@ export async function copyLog(
   }
   await prepare();
   if (prune) {
-    await internals(target).driver.cache.set(PRUNE_HINT, Buffer.from(`${prune.header.seq}`));
+    await driverOf(target).cache.set(PRUNE_HINT, Buffer.from(`${prune.header.seq}`));
   }
   // Verified again as it is copied, in case the file changed in between.
   const changed = await source.check({ ...START }, {
@@ -73,10 +73,9 @@ export async function copyLog(
 }
 
 async function copy(batch: Parsed[], target: AuditLog): Promise<void> {
-  const { appender: { keyring }, driver } = internals(target);
-  const { layout } = driver as KvDriver;
+  const { keyring, layout } = databaseLog(target);
   const [first, final] = [batch[0].header, batch.at(-1)!];
-  const writes = [FORMAT_WRITE];
+  const writes = layout.connection.format === "empty" ? [formatWrite("current")] : [];
   for (const { header, line } of batch) writes.push(...await layout.stageLine(header.seq, line));
   const tip = {
     count: final.header.seq + 1,

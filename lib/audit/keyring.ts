@@ -1,9 +1,8 @@
 import { Buffer } from "node:buffer";
-import { hash } from "node:crypto";
+import { createHmac, hash } from "node:crypto";
 import { timingSafeEqual } from "@std/crypto/timing-safe-equal";
 import { GovernanceConfigError } from "../errors.ts";
 import type { AuditEntry } from "./entry.ts";
-import { createMac } from "./hmac.ts";
 import { fromEntry } from "./line.ts";
 
 /** One secret, or a list in which the first writes and the rest are retired. */
@@ -44,7 +43,8 @@ export class Keyring {
     if (hmacKey !== undefined && !(secrets.length && secrets.every(isSound))) throw unsetKey();
     this.#secrets = secrets;
     this.keys = secrets.map((secret) => {
-      const digest = createMac(secret);
+      const digest = (text: string): string =>
+        createHmac("sha256", secret).update(text).digest("hex");
       return { id: digest("damper key id").slice(0, 12), digest };
     });
     this.current = this.keys[0] ?? UNKEYED;

@@ -5,40 +5,57 @@ import type { LateOptions } from "../store/queue.ts";
 import { after, type Commit, type Item, type KeyRange, type Store } from "../store/store.ts";
 import type { Plan } from "../store/transaction.ts";
 import type { Sequence } from "../store/work.ts";
-import type { Appender } from "./appender.ts";
+import { AppKey } from "./app_key.ts";
 import { brokenEnd, draftEntry, EMPTY, type Tip } from "./chain.ts";
 import type { Membership } from "./directory.ts";
-import type { BlobCache, End, LogDriver, Row, RowOptions } from "./driver.ts";
+import { LogDriver } from "./driver.ts";
 import type { AuditInput } from "./entry.ts";
+import type { Keyring } from "./keyring.ts";
 import { type EndVersions, endVersions, KvLayout, type StagedDraft } from "./kv_layout.ts";
+import type { Listeners } from "./listeners.ts";
+import type { BlobCache, End, Row, RowOptions } from "./rows.ts";
 
 const MAX_PAGE = 500;
 /** What a page of entries should weigh, at most. */
 const PAGE_BYTES = 4 * 1024 * 1024;
 
+/** What a chain shares with its app's default chain. */
+interface SharedWithApp {
+  membership?: Membership;
+  listeners?: Listeners;
+  appKey?: AppKey;
+}
+
 /** Keeps a chain in a database, where any number of isolates can append to it. */
-export class KvDriver implements LogDriver, Sequence<StagedDraft> {
-  readonly name: string;
+export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
+  override readonly chain: string;
   readonly database: Database;
   readonly layout: KvLayout;
   readonly cache: BlobCache;
+  readonly appKey: AppKey;
   isStale = true;
   /** Set if this chain shares another's state. */
   readonly #membership?: Membership;
-  readonly #appender: Appender;
   readonly #staging = new Set<Promise<unknown>>();
+  #hasWritten = false;
   #lane?: GroupCommit;
   #tip: Tip = EMPTY;
   #versions: EndVersions = { last: null, head: null };
 
-  constructor(appender: Appender, database: Database, chain: string, membership?: Membership) {
+  constructor(
+    database: Database,
+    keyring: Keyring,
+    chain: string,
+    { membership, listeners, appKey }: SharedWithApp = {},
+  ) {
+    super(keyring, listeners);
+    this.state = { database, chain };
     const { connection } = this.database = database;
-    const layout = this.layout = new KvLayout(connection, this.name = chain);
-    this.#appender = appender;
+    const layout = this.layout = new KvLayout(connection, this.chain = chain);
+    this.appKey = appKey ?? new AppKey(database.records, keyring, chain);
     this.#membership = membership;
     this.cache = {
-      get: async (name) =>
-        (await connection.retry((store) => store.get([layout.key("proof", name)])))[0].value,
+      get: async (name) => (await connection.get(layout.key("proof", name))).value,
       set: (name, value) => connection.write([{ key: layout.key("proof", name), value }]),
     };
   }
@@ -49,9 +66,9 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
     return this.#membership ? this.#lane = database.laneFor(this, this.#lane) : database.writer;
   }
 
-  async append(fields: AuditInput, options: LateOptions = {}): Promise<string> {
+  async append(fields: AuditInput, options: LateOptions & { plan?: Plan } = {}): Promise<string> {
     let stored!: string;
-    await this.commit(fields, undefined, options, (line) => stored = line);
+    await this.commit(fields, options.plan, options, (line) => stored = line);
     return stored;
   }
 
@@ -64,8 +81,12 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
   ): Promise<Veto | undefined> {
     const membership = this.#membership;
     if (membership) plan = membership.extend(plan, fields.tenantId);
+    if (!this.#hasWritten) {
+      const own = plan;
+      plan = (tx) => (this.appKey.record(tx, !this.#tip.count), own?.(tx));
+    }
     const write = (item: StagedDraft): Promise<Veto | undefined> => {
-      const work = { chain: membership?.home ?? this.name, sequence: this, item, plan };
+      const work = { chain: this.appKey.app, sequence: this, item, plan };
       const written = this.writer.write(work, options);
       return !onLine && !membership ? written : written.then((veto) => {
         if (!item.line) return veto;
@@ -82,7 +103,7 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
     });
   }
 
-  ready(): Promise<unknown> | undefined {
+  override ready(): Promise<unknown> | undefined {
     return this.writer.ready(this);
   }
 
@@ -129,7 +150,7 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
       count: last && isNumbered ? last.position + 1 : 0,
       last,
       checkHead: (verified) =>
-        isNumbered ? layout.checkHead(end, verified, this.#appender.keyring) : {
+        isNumbered ? layout.checkHead(end, verified, this.keyring) : {
           at: verified.count,
           kind: "end",
           reason: "a key among the entries is not a sequence number",
@@ -137,7 +158,7 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
     };
   }
 
-  async close(): Promise<void> {
+  override async close(): Promise<void> {
     await deadline(Promise.allSettled(this.#staging), this.layout.connection.deadlineMs).catch(
       () => {},
     );
@@ -145,31 +166,37 @@ export class KvDriver implements LogDriver, Sequence<StagedDraft> {
 
   async readEnd(store: Store): Promise<() => void> {
     const known = this.#tip;
-    const end = await this.layout.readEnd(store);
+    const [end, appKey] = await Promise.all([
+      this.layout.readEnd(store),
+      this.#hasWritten ? undefined : this.appKey.load(),
+    ]);
+    // An operator who adopts a key has already chosen to change it.
+    if (!end.last && !this.adopted) await this.appKey.require(appKey);
     const last = end.last && await this.layout.toRow(end.last);
-    const tip = last ? await this.#appender.tipAfter(last.text, this.cache) : EMPTY;
+    const tip = last ? await this.tipAfter(last.text) : EMPTY;
     const actual = { count: tip.count, hash: tip.hash, keyId: tip.key.id };
-    const fault = this.layout.checkHead(end, actual, this.#appender.keyring);
-    if (fault) throw brokenEnd(fault.reason, this.name);
+    const fault = this.layout.checkHead(end, actual, this.keyring);
+    if (fault) throw brokenEnd(fault.reason, this.chain);
     if (last && last.position !== tip.count - 1) {
-      throw brokenEnd("the last entry is misplaced", this.name);
+      throw brokenEnd("the last entry is misplaced", this.chain);
     }
     if (tip.count <= known.count && tip.hash !== known.hash) {
       throw brokenEnd(
         `seq ${known.count - 1}, which this process saw, is gone or changed`,
-        this.name,
+        this.chain,
       );
     }
     return () => this.#moveTo(tip, endVersions(end));
   }
 
   extend(commit: Commit, drafts: StagedDraft[]): (version: string) => void {
-    const { links, tip } = this.#appender.link(this.#tip, drafts);
+    const { links, tip } = this.link(this.#tip, drafts);
     this.layout.addEntries(commit, links);
     this.layout.addHead(commit, links[0].seq, tip, this.#versions);
     return (version) => {
       this.#moveTo(tip, { last: version, head: version });
-      this.#appender.stored(links);
+      this.#hasWritten = true;
+      this.stored(links);
     };
   }
 

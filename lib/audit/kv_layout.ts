@@ -20,9 +20,10 @@ import {
 import { isRecord } from "../values/json.ts";
 import type { Draft, Link, Tip } from "./chain.ts";
 import { checkChainName } from "./chain_name.ts";
-import type { Row, RowOptions } from "./driver.ts";
+import type { AuditEntry } from "./entry.ts";
 import { isDigest, type Keyring } from "./keyring.ts";
-import { formatLine, linkParts, WITHHELD } from "./line.ts";
+import { formatLine, linkParts, parseLine, WITHHELD } from "./line.ts";
+import type { Row, RowOptions } from "./rows.ts";
 import type { Cursor, Fault } from "./verifier.ts";
 
 /** A draft, and where its body already is if it is too large for one value. */
@@ -220,4 +221,14 @@ export async function* listChains(connection: Connection): AsyncGenerator<string
     yield item.key[1];
     start = [ROOT, `${item.key[1]}\0`];
   }
+}
+
+/** The header of a chain's last entry, if it has one that can be read. It is not verified. */
+export async function lastHeader(
+  connection: Connection,
+  chain: string,
+): Promise<AuditEntry | undefined> {
+  const layout = new KvLayout(connection, chain);
+  const { last } = await connection.retry((store) => layout.readEnd(store));
+  return last && parseLine((await layout.toRow(last, { cutLarge: true })).text).header;
 }

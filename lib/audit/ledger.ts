@@ -6,11 +6,13 @@ import type { Plan } from "../store/transaction.ts";
 import type { LogDriver } from "./driver.ts";
 import type { AuditInput } from "./entry.ts";
 import { KvDriver } from "./kv_driver.ts";
-import { type AuditLog, internals } from "./log.ts";
-import { adoptRecords, ownedBy, type Ownership } from "./ownership.ts";
+import { type AuditLog, driverOf } from "./log.ts";
 import { fitRefusal } from "./refusal_size.ts";
 
 type OnLine = (line: string) => void;
+
+/** Is told of each entry that is stored in time, and of how long that took. */
+export type CommitObserver = (entry: AuditInput, line: string, ms: number) => void;
 
 /** A change of state that goes with an entry. */
 export interface Change<Veto = never> {
@@ -34,10 +36,9 @@ export class Ledger {
   /** The chain that its records belong to: the default one, also where the log is a tenant's. */
   readonly chain: string;
   /** The log's name, if it is not the default. A record keeps it, for the entries that follow later. */
-  readonly member?: string;
-  /** Set by telemetry. It is told of each entry that is stored in time, and how long that took. */
-  onStored?: (entry: AuditInput, line: string, ms: number) => void;
-  readonly #home: Ledger;
+  readonly tenantChain?: string;
+  /** All chains of an app share this set. */
+  readonly observers: Set<CommitObserver>;
   readonly #driver: LogDriver;
   /** Set if the log is in the same database as the state. */
   readonly #atomic?: KvDriver;
@@ -45,15 +46,15 @@ export class Ledger {
   #lastTimestamp = "";
 
   constructor(log: AuditLog, database: Database, chain: string, home?: Ledger) {
-    this.#home = home ?? this;
-    this.member = home && log.chain;
+    this.observers = home?.observers ?? new Set();
+    this.tenantChain = home && log.chain;
     this.log = log;
     this.database = database;
     this.records = database.records;
     this.chain = chain;
-    const driver = this.#driver = internals(log).driver;
+    const driver = this.#driver = driverOf(log);
     if (driver instanceof KvDriver && driver.database === database) this.#atomic = driver;
-    else internals(log).encryptState = () => adoptRecords(database, log, chain);
+    else driver.state = { database, chain };
   }
 
   /** Whether the log is in the same database as the state. */
@@ -75,7 +76,12 @@ export class Ledger {
 
   /** Nothing while the log is known to take entries; else a wait until it does. */
   ready(): Promise<unknown> | undefined {
-    return this.#driver.ready?.();
+    return this.#driver.ready();
+  }
+
+  /** Whether the log takes entries now. */
+  takesEntries(): Promise<boolean> {
+    return Promise.resolve(this.ready()).then(() => true, () => false);
   }
 
   /** Encodes a record of any size, ahead of the commit that stores it. */
@@ -98,9 +104,10 @@ export class Ledger {
     throw error;
   }
 
-  /** The test of which records are this chain's, also of those that name none. */
-  ownership(): Ownership {
-    return ownedBy(this.database, this.log, this.chain);
+  /** The veto that `plan` would give on the state as it is now. Nothing is stored. */
+  async dryRun<Veto>(plan: Plan<Veto>): Promise<Veto | undefined> {
+    const veto = await this.commit(undefined, { plan: (tx) => plan(tx) ?? WOULD_PASS });
+    return veto === WOULD_PASS ? undefined : veto;
   }
 
   /** Stores an entry, a change, or both. If the plan declines, it stores neither and gives the veto. */
@@ -118,7 +125,7 @@ export class Ledger {
     if (!entry) {
       return (this.#atomic ?? this.database).writer.write({ chain: this.chain, plan }, options);
     }
-    const onLine = this.#home.onStored && this.#timed(entry);
+    const onLine = this.observers.size ? this.#timed(entry) : undefined;
     if (this.#atomic) return this.#atomic.commit(entry, plan, options, onLine);
     return undo || persist || !plan
       ? this.#changeFirst(entry, change, onLine)
@@ -129,7 +136,7 @@ export class Ledger {
     const start = performance.now();
     return (line) => {
       try {
-        this.#home.onStored?.(entry, line, performance.now() - start);
+        for (const observer of this.observers) observer(entry, line, performance.now() - start);
       } catch {
         // The entry is stored, and telemetry must not make that look like a failure.
       }
@@ -165,8 +172,8 @@ export class Ledger {
     plan: Plan<Veto>,
     onLine?: OnLine,
   ): Promise<Veto | undefined> {
-    const dryRun = await this.commit(undefined, { plan: (tx) => plan(tx) ?? WOULD_PASS });
-    if (dryRun !== WOULD_PASS) return dryRun;
+    const foreseen = await this.dryRun(plan);
+    if (foreseen !== undefined) return foreseen;
     await this.#driver.append(entry, { onLate: () => this.#retract(entry, LATE) }).then(onLine);
     const veto = await this.commit(undefined, { plan, persist: true });
     if (veto !== undefined) this.#retract(entry, "Another change came first.");

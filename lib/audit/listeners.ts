@@ -1,5 +1,5 @@
-import { AsyncLocalStorage } from "node:async_hooks";
 import { GovernanceConfigError } from "../errors.ts";
+import { bindWithoutCaller } from "../runtime/caller_context.ts";
 import type { AuditEntry } from "./entry.ts";
 
 /** Gets its own copy of a stored entry, and the name of its KV chain. What it throws or returns reaches no call. */
@@ -20,7 +20,7 @@ export class Listeners {
       throw new GovernanceConfigError("onEntry takes a function.");
     }
     // Unbound, it would run in the async context, and so as the actor, of whichever call came first.
-    const bound = AsyncLocalStorage.bind(listener);
+    const bound = bindWithoutCaller(listener);
     this.#listeners.set(bound, chain);
     return () => void this.#listeners.delete(bound);
   }

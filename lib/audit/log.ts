@@ -1,13 +1,16 @@
 import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
+import { rangeUnder } from "../store/address.ts";
+import { updateEach } from "../store/bulk.ts";
+import { type MaintenanceLock, withMaintenanceLock } from "../store/maintenance_lock.ts";
 import { isRecord, put } from "../values/json.ts";
 import { toPlain } from "../values/plain.ts";
-import type { Appender } from "./appender.ts";
 import { matchingKey } from "./chain.ts";
-import type { LogDriver, Row, RowOptions } from "./driver.ts";
+import type { LogDriver } from "./driver.ts";
 import { type AuditEntry, type AuditInput, type AuditSink, KEY_TOOL, upkeep } from "./entry.ts";
 import { Keyring, UNKEYED } from "./keyring.ts";
 import { fromEntry, Parsed, parseLine, type Unreadable } from "./line.ts";
 import type { EntryListener } from "./listeners.ts";
+import type { Row, RowOptions } from "./rows.ts";
 import {
   advance,
   type Cursor,
@@ -17,10 +20,9 @@ import {
   START,
   toVerdict,
   unkeyed,
-  unvouched,
+  unrecordedErasure,
   type Verdict,
 } from "./verifier.ts";
-import { Vouchers } from "./vouchers.ts";
 
 /** Where a log ends, by its own account. Only `verify()` says whether that is true. */
 export interface LogStatus {
@@ -48,23 +50,14 @@ export interface CheckOptions {
   onPage?(page: Parsed[]): void | Promise<void>;
 }
 
-/** The parts of a log that only Damper uses. */
-export interface LogInternals {
-  appender: Appender;
-  driver: LogDriver;
-  vouchers: Vouchers;
-  /** Encrypts the records of this log's chain when it adopts a key, and gives their number. */
-  encryptState?: () => Promise<number>;
-}
+/** A registered symbol, so that another copy of Damper finds the driver too. */
+const DRIVER = Symbol.for("damper.driver");
 
-/** A registered symbol, so that another copy of Damper finds them too. */
-const INTERNALS = Symbol.for("damper.log");
-
-/** The inside of a log from any copy of Damper, or `undefined` of any other value. */
-export function internals(log: AuditLog): LogInternals;
-export function internals(value: unknown): LogInternals | undefined;
-export function internals(value: unknown): LogInternals | undefined {
-  return Object(value)[INTERNALS];
+/** The driver of a log from any copy of Damper, or `undefined` for any other value. */
+export function driverOf(log: AuditLog): LogDriver;
+export function driverOf(value: unknown): LogDriver | undefined;
+export function driverOf(value: unknown): LogDriver | undefined {
+  return Object(value)[DRIVER];
 }
 
 /** A hash chain of entries. The kinds of log differ only in the driver that keeps their lines. */
@@ -73,29 +66,18 @@ export class AuditLog implements AuditSink {
   readonly chain?: string;
   /** The file's path, if the log is a JSONL file. */
   readonly path?: string;
-  readonly #appender: Appender;
   readonly #driver: LogDriver;
-  readonly #vouchers: Vouchers;
-  readonly #onClose?: () => Promise<void>;
 
   /** Use `KvAuditLog`, `HashChainAuditLog` or `InMemoryAuditLog`. */
-  constructor(
-    appender: object,
-    driver: object,
-    place: { chain?: string; path?: string; onClose?: () => Promise<void> } = {},
-  ) {
-    this.#appender = appender as Appender;
-    this.#driver = driver as LogDriver;
-    ({ chain: this.chain, path: this.path, onClose: this.#onClose } = place);
-    const vouchers = this.#vouchers = new Vouchers(this.#driver, this.#appender.keyring);
-    Object.defineProperty(this, INTERNALS, { value: { appender, driver, vouchers } });
+  constructor(driver: object) {
+    ({ chain: this.chain, path: this.path } = this.#driver = driver as LogDriver);
+    Object.defineProperty(this, DRIVER, { value: driver });
   }
 
   /** Finishes the appends that wait, and lets go of what the log opened. */
   async close(): Promise<void> {
-    await this.#driver.close?.();
-    await this.#onClose?.();
-    this.#appender.listeners.flush();
+    await this.#driver.close();
+    this.#driver.listeners.flush();
   }
 
   /** Closes the log at the end of an `await using` block. */
@@ -139,12 +121,12 @@ export class AuditLog implements AuditSink {
 
   /** Whether this log has the key with the id `keyId`. Of `undefined`, it is `true`. */
   hasKey(keyId: string | undefined): boolean {
-    return !!this.#appender.keyring.find(keyId);
+    return !!this.#driver.keyring.find(keyId);
   }
 
   /** Whether one entry matches its own hash. With `mustBeKeyed`, under this log's key if it has one. */
   matchesHash(entry: AuditEntry | Parsed, mustBeKeyed = false): boolean {
-    const { keyring } = this.#appender;
+    const { keyring } = this.#driver;
     const parsed = entry instanceof Parsed ? entry : fromEntry(entry);
     return parsed.body !== "changed" &&
       !!matchingKey(parsed, keyring, mustBeKeyed ? keyring.current : UNKEYED);
@@ -152,12 +134,14 @@ export class AuditLog implements AuditSink {
 
   /** Whether an entry has its body, or lost it in an erasure that is on the record. */
   hasItsBody(parsed: Parsed): boolean | Promise<boolean> {
-    return parsed.body === "erased" ? this.#vouchers.vouchFor(parsed) : parsed.body === "intact";
+    return parsed.body === "erased"
+      ? this.#driver.removals.coversErased(parsed)
+      : parsed.body === "intact";
   }
 
   /** How many entries at the log's start a prune has dropped, on the record. */
   async prunedCount(): Promise<number> {
-    return (await this.#vouchers.lastPrune())?.header.prunes?.count ?? 0;
+    return (await this.#driver.removals.lastPrune())?.header.prunes?.count ?? 0;
   }
 
   /** Checks every entry, in constant memory. */
@@ -180,17 +164,24 @@ export class AuditLog implements AuditSink {
 
   /** Calls `listener` with each entry that this object stores. Returns the way to stop. */
   onEntry(listener: EntryListener): () => void {
-    return this.#appender.listeners.add(listener, this.chain);
+    return this.#driver.listeners.add(listener, this.chain);
   }
 
   /**
-   * Puts an unkeyed chain and its state under this log's `hmacKey`, by an entry that vouches for both.
-   * That is never done unasked, since it would also vouch for a rewritten log.
+   * Puts an unkeyed chain and its state under this log's `hmacKey`, by an entry that authenticates
+   * both. That is never done unasked, because it would also authenticate a rewritten log.
    * @throws {GovernanceError} If there is no key, or the chain does not verify.
    */
   async adoptKey(): Promise<void> {
-    const { current } = this.#appender.keyring;
+    const { current } = this.#driver.keyring;
     if (!current.id) throw new GovernanceConfigError("There is no hmacKey to adopt.");
+    const connection = this.#driver.state?.database.connection;
+    await (connection
+      ? withMaintenanceLock(connection, (lock) => this.#adopt(lock))
+      : this.#adopt());
+  }
+
+  async #adopt(lock?: MaintenanceLock): Promise<void> {
     const cursor = { ...START };
     let fault = await this.check(cursor);
     if (fault?.isUnkeyed) fault = await this.#check(cursor, {}, new Keyring());
@@ -200,10 +191,12 @@ export class AuditLog implements AuditSink {
       );
     }
     if (cursor.keyId !== undefined) return;
-    // Before the entry, so that it can be run again, and never after: that would vouch for a forgery.
-    const sealed = await internals(this).encryptState?.() ?? 0;
-    this.#appender.adopted = cursor.hash;
-    await this.#driver.append(upkeep(KEY_TOOL, { to: current.id!, sealed }));
+    // Before the entry, so that it can be run again, and never after: that would accept a forged record.
+    const sealed = lock ? await this.#encryptState(lock) : 0;
+    this.#driver.adopted = cursor.hash;
+    await this.#driver.append(upkeep(KEY_TOOL, { to: this.#driver.keyring.current.id!, sealed }), {
+      plan: lock?.fence,
+    });
   }
 
   /**
@@ -212,7 +205,18 @@ export class AuditLog implements AuditSink {
    * @returns The first fault, if there is one.
    */
   check(cursor: Cursor, options: CheckOptions = {}): Promise<Fault | undefined> {
-    return this.#check(cursor, options, this.#appender.keyring);
+    return this.#check(cursor, options, this.#driver.keyring);
+  }
+
+  /** Encrypts the records of this log's app, and gives their number. */
+  async #encryptState(lock: MaintenanceLock): Promise<number> {
+    const { database, chain } = this.#driver.state!;
+    return await updateEach(database, chain, rangeUnder(), async (at, found) => {
+      const value = found.value ?? found.unencrypted;
+      if (!value || found.chain !== chain) return undefined;
+      const write = await database.records.stage(at, value, chain);
+      return lock.fenced((tx) => tx.put(write));
+    });
   }
 
   async #check(
@@ -223,13 +227,15 @@ export class AuditLog implements AuditSink {
     while (true) {
       const fault = await this.#checkUpToGap(cursor, options, keyring);
       if (fault?.kind !== "position") return fault;
-      if (!await this.#skipPruned(cursor)) return await this.#vouchers.lacksKey(fault.at) ?? fault;
+      if (!await this.#skipPruned(cursor)) {
+        return await this.#driver.removals.lacksKey(fault.at) ?? fault;
+      }
     }
   }
 
   /** Moves `cursor` over a gap, if a prune covers it. One that is under way has left some entries. */
   async #skipPruned(cursor: Cursor): Promise<boolean> {
-    const prunes = (await this.#vouchers.lastPrune())?.header.prunes;
+    const prunes = (await this.#driver.removals.lastPrune())?.header.prunes;
     for await (
       const [row] of prunes ? this.rows(cursor.count, prunes.count + 1, { cutLarge: true }) : []
     ) {
@@ -268,7 +274,7 @@ export class AuditLog implements AuditSink {
         if (row.position !== at) fault = misplaced(at);
         else if (!parsed.header) fault = { at, kind: "content", reason: unreadable(row, parsed) };
         else if (parsed.body === "erased" && !await this.hasItsBody(parsed)) {
-          fault = await this.#vouchers.lacksKey(at, parsed.erased) ?? unvouched(at);
+          fault = await this.#driver.removals.lacksKey(at, parsed.erased) ?? unrecordedErasure(at);
         } else if (!(fault = advance(cursor, parsed, keyring, this.path !== undefined))) {
           passed.push(parsed);
         }

@@ -1,47 +1,49 @@
-import type { Appender } from "./appender.ts";
 import { draftEntry, EMPTY } from "./chain.ts";
-import type { BlobCache, LogDriver } from "./driver.ts";
+import { LogDriver } from "./driver.ts";
+import type { AuditInput } from "./entry.ts";
+import type { BlobCache, End, Row } from "./rows.ts";
 
 const PAGE = 500;
 
-/** Keeps a chain for as long as the process lasts. */
-export function memoryDriver(appender: Appender): LogDriver {
-  const lines: string[] = [];
-  let tip = EMPTY;
-  return {
-    ...listReader(() => lines),
-    append(fields) {
-      const next = appender.link(tip, [draftEntry(fields, false)]);
-      lines.push(next.links[0].line);
-      tip = next.tip;
-      appender.stored(next.links);
-      return Promise.resolve(next.links[0].line);
-    },
+/** A driver whose lines are all at hand. */
+export abstract class ListDriver extends LogDriver {
+  readonly #values = new Map<string, Uint8Array>();
+  readonly cache: BlobCache = {
+    get: (name) => Promise.resolve(this.#values.get(name)),
+    set: (name, value) => Promise.resolve(void this.#values.set(name, value)),
   };
+
+  protected abstract lines(): string[] | Promise<string[]>;
+
+  async *rows(from: number, to: number): AsyncGenerator<Row[]> {
+    const lines = await this.lines();
+    for (const end = Math.min(to, lines.length); from < end; from += PAGE) {
+      yield lines.slice(from, Math.min(end, from + PAGE))
+        .map((text, i) => ({ position: from + i, text }));
+    }
+  }
+
+  async end(): Promise<End> {
+    const lines = await this.lines();
+    const count = lines.length;
+    return { count, last: count ? { position: count - 1, text: lines[count - 1] } : undefined };
+  }
 }
 
-/** The reading half of a driver whose lines are all at hand. */
-export function listReader(read: () => string[] | Promise<string[]>): Omit<LogDriver, "append"> {
-  const values = new Map<string, Uint8Array>();
-  const cache: BlobCache = {
-    get: (name) => Promise.resolve(values.get(name)),
-    set: (name, value) => Promise.resolve(void values.set(name, value)),
-  };
-  return {
-    cache,
-    async *rows(from, to) {
-      const lines = await read();
-      for (const end = Math.min(to, lines.length); from < end; from += PAGE) {
-        yield lines.slice(from, Math.min(end, from + PAGE)).map((text, i) => ({
-          position: from + i,
-          text,
-        }));
-      }
-    },
-    async end() {
-      const lines = await read();
-      const count = lines.length;
-      return { count, last: count ? { position: count - 1, text: lines[count - 1] } : undefined };
-    },
-  };
+/** Keeps a chain for as long as the process lasts. */
+export class MemoryDriver extends ListDriver {
+  readonly #lines: string[] = [];
+  #tip = EMPTY;
+
+  protected lines(): string[] {
+    return this.#lines;
+  }
+
+  append(fields: AuditInput): Promise<string> {
+    const { links, links: [{ line }], tip } = this.link(this.#tip, [draftEntry(fields, false)]);
+    this.#lines.push(line);
+    this.#tip = tip;
+    this.stored(links);
+    return Promise.resolve(line);
+  }
 }

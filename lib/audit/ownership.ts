@@ -1,54 +1,51 @@
-// Which chain a record belongs to. Each record names its chain, except those of format 1.
-import { type Address, splitAddress } from "../store/address.ts";
-import type { Database } from "../store/database.ts";
-import type { Snapshot } from "../store/record_cache.ts";
-import { listChains } from "./kv_layout.ts";
-import { parseLine } from "./line.ts";
-import type { AuditLog } from "./log.ts";
+// Whose each entry is: one tenant's, or the operator's.
+import { OPERATOR } from "../store/table.ts";
+import type { AuditInput } from "./entry.ts";
 
-/** Whether a record is one of a chain's. */
-export type Ownership = (address: Address, snapshot: Snapshot) => boolean | Promise<boolean>;
+/** The `actorId` and `tenantId` of a call without an identity. */
+export const UNKNOWN = "unknown";
 
-/** The test of whether a record is `chain`'s. One of format 1 is, if the chain's `log` mentions it. */
-export function ownedBy(database: Database, log: AuditLog, chain: string): Ownership {
-  let mentions: Promise<Set<unknown> | "all"> | undefined;
-  async function readMentions(): Promise<Set<unknown> | "all"> {
-    const others = (await Array.fromAsync(listChains(database.connection)))
-      .filter((name) => name !== chain && !name.endsWith(".access"));
-    if (!others.length) return "all";
-    const found = new Set();
-    for await (const page of log.rows(0, Infinity)) {
-      for (const { entry } of page.map(({ text }) => parseLine(text))) {
-        if (!entry) continue;
-        if (entry.idempotencyKey ?? entry.approvalRef) {
-          found.add(entry.callId).add(entry.approvalRef);
-        }
-        found.add(entry.tenantId).add(`${entry.tenantId}\n${entry.tool}`);
-      }
-    }
-    return found;
-  }
-  return (address, { chain: named, value }) =>
-    named !== undefined ? named === chain : (mentions ??= readMentions())
-      .then((found) => found === "all" || (!!value && found.has(mention(address, value))));
+/** The tools of Damper's own work on a log. No app can define a tool with one of these names. */
+const UPKEEP = ["damper.key", "damper.repair", "damper.recover"];
+
+type Entry = Pick<AuditInput, "tenantId" | "tool" | "gate" | "args"> & { actorId?: string };
+
+/** Whether an entry records Damper's own work on its log, such as a change of HMAC key. */
+export function isUpkeep({ tool }: Entry): boolean {
+  return UPKEEP.includes(tool);
 }
 
-/** What an entry would say of a record of format 1. */
-function mention(
-  address: Address,
-  value: { callId?: string; tenantId?: string; expiresAt?: number },
-): unknown {
-  const [table, ...parts] = splitAddress(address);
-  if (table === "limit") return `${parts[0]}\n${parts[1]}`;
-  return value.callId ?? value.tenantId ?? parts.at(-1);
+/**
+ * The tenant that may read an entry, or `"*"` if only the operator may. An entry's `tenantId` does not
+ * settle that alone, because a tenant's id can be `unknown`.
+ */
+export function entryTenant(entry: Entry): string {
+  const { tenantId, actorId = UNKNOWN, tool, gate } = entry;
+  const hasNoIdentity = tenantId === UNKNOWN && actorId === UNKNOWN &&
+    (gate === "identity" || tool === "damper.input" || tool === "damper.binding");
+  return hasNoIdentity || isUpkeep(entry) ? OPERATOR : tenantId;
 }
 
-/** Encrypts a chain's records, which vouches for them, and gives their number. */
-export function adoptRecords(database: Database, log: AuditLog, chain: string): Promise<number> {
-  const isOwn = ownedBy(database, log, chain);
-  return database.rewrite({
-    chain,
-    trustsPlain: true,
-    select: isOwn,
-  });
+/** Whether only the operator may erase or prune an entry. That includes what tells a tenant of an operator's act. */
+export function isOperatorEntry(entry: Entry): boolean {
+  return entryTenant(entry) === OPERATOR ||
+    (isDampersOwn(entry) && Object(entry.args).byOperator === true);
+}
+
+/** Whether Damper wrote an entry's `args`, and not a model. */
+export function isDampersOwn({ tool }: Entry): boolean {
+  return String(tool).startsWith("damper.");
+}
+
+/** What a tenant is told of an operator's act: that it happened, but neither who did it nor why. */
+export function copyForTenant(entry: AuditInput, tenantId: string): AuditInput {
+  return {
+    ...entry,
+    tenantId,
+    actorId: "operator",
+    requestId: undefined,
+    detail: undefined,
+    callId: crypto.randomUUID(),
+    args: { ...Object(entry.args), byOperator: true },
+  };
 }

@@ -56,7 +56,7 @@ export function changed(at: number): Fault {
 }
 
 /** The fault of an entry whose body is gone, though no erasure covers it. */
-export function unvouched(at: number): Fault {
+export function unrecordedErasure(at: number): Fault {
   return {
     at,
     kind: "content",
@@ -86,8 +86,8 @@ export function skipTo(cursor: Cursor, seq: number, prevHash: string): Cursor {
 }
 
 /**
- * Checks the next entry and moves `cursor` past it, or says what is wrong. The voucher of an erased
- * one is the caller's to check. Only a copy of a log may have its bodies left out.
+ * Checks the next entry and moves `cursor` past it, or says what is wrong. The caller checks the
+ * erasure record of an erased entry. Only a copy of a log may have its bodies left out.
  */
 export function advance(
   cursor: Cursor,
@@ -125,7 +125,7 @@ export function advance(
   if (body === "changed") return changed(at);
   if (body !== "erased") {
     if (body !== (cursor.bodies ?? (isCopy ? body : "intact"))) {
-      return unvouched(body === "withheld" ? at : cursor.first ?? 0);
+      return unrecordedErasure(body === "withheld" ? at : cursor.first ?? 0);
     }
     cursor.bodies = body;
   }
@@ -134,7 +134,7 @@ export function advance(
   cursor.keyId = key.id;
 }
 
-/** Anyone can hash an unkeyed entry, so to a verifier with a key only a keyed one vouches for it. */
+/** Anyone can hash an unkeyed entry, so to a verifier with a key only a later keyed entry authenticates it. */
 export function unkeyed(cursor: Cursor, keyring: Keyring): Fault | undefined {
   if (!cursor.count || !keyring.keys.length || cursor.keyId !== undefined) return;
   return {

@@ -3,6 +3,7 @@ import { isRecord } from "../values/json.ts";
 import type { AuditEntry } from "./entry.ts";
 import { type HmacKey, Keyring } from "./keyring.ts";
 import { fromEntry } from "./line.ts";
+import { coversErasure, holdsAlone, prunedBy } from "./removal_records.ts";
 import {
   advance,
   type Cursor,
@@ -12,10 +13,9 @@ import {
   START,
   toVerdict,
   unkeyed,
-  unvouched,
+  unrecordedErasure,
   type Verdict,
 } from "./verifier.ts";
-import { coversErasure, holdsAlone, prunedBy } from "./vouchers.ts";
 
 /**
  * Verifies entries from the first on. A list alone cannot show that its tail was cut: a log's
@@ -40,16 +40,16 @@ export async function verifyChain(
 ): Promise<Verdict> {
   const keyring = new Keyring(hmacKey);
   const cursor: Cursor = { ...START };
-  /** The erased entries that wait for their voucher, by its seq. */
+  /** The erased entries that wait for their erasure record, by its seq. */
   const owed = new Map<number, number[]>();
   const copies: AuditEntry[] = [];
   let fault: Fault | undefined, first = 0, pruned = 0;
 
-  function redeem(voucher: AuditEntry): void {
-    pruned = Math.max(pruned, prunedBy(voucher)?.count ?? 0);
-    const left = owed.get(voucher.seq)?.filter((seq) => !coversErasure(voucher, seq));
-    if (left?.length) owed.set(voucher.seq, left);
-    else owed.delete(voucher.seq);
+  function redeem(record: AuditEntry): void {
+    pruned = Math.max(pruned, prunedBy(record)?.count ?? 0);
+    const left = owed.get(record.seq)?.filter((seq) => !coversErasure(record, seq));
+    if (left?.length) owed.set(record.seq, left);
+    else owed.delete(record.seq);
   }
 
   for await (const entry of entries) {
@@ -79,5 +79,7 @@ export async function verifyChain(
   }
   if (first > pruned) return toVerdict(misplaced(0));
   const [[gone] = []] = [...owed.values()].sort((a, b) => a[0] - b[0]);
-  return toVerdict(gone === undefined ? fault ?? unkeyed(cursor, keyring) : unvouched(gone));
+  return toVerdict(
+    gone === undefined ? fault ?? unkeyed(cursor, keyring) : unrecordedErasure(gone),
+  );
 }

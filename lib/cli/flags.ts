@@ -49,10 +49,13 @@ export function chainName(flags: Flags): string | undefined {
 }
 
 /** Returns who acts, and why. Anyone who can run a command has the database, and so is an admin. */
-export function adminAct(flags: Flags, tenantId = "*"): { by: TrustedContext; reason?: string } {
+export function adminAct(flags: Flags): { by: TrustedContext; reason?: string } {
   const id = textFlag(flags, "by");
   if (!id) throw misuse("Say who does this, with --by.");
-  return { by: { actor: { id, roles: ["admin"] }, tenantId }, reason: textFlag(flags, "reason") };
+  return {
+    by: { actor: { id, roles: ["admin"] }, tenantId: "*" },
+    reason: textFlag(flags, "reason"),
+  };
 }
 
 /** Throws if `--actor` is given without `--tenant`. */

@@ -1,7 +1,7 @@
 // The preview, confirmation and progress that erase and prune share.
 import type { RemovalOptions } from "../../mod.ts";
 import type { Flags, Result } from "./command.ts";
-import { ACT_FLAGS, adminAct, textFlag } from "./flags.ts";
+import { ACT_FLAGS, adminAct, type textFlag } from "./flags.ts";
 import { confirm, progress } from "./terminal.ts";
 
 /** The flags of a command that removes data. */
@@ -21,7 +21,7 @@ export async function runRemoval(
   remove: (options: RemovalOptions) => Promise<Result>,
   warning?: string,
 ): Promise<Result> {
-  const act = adminAct(flags, textFlag(flags, "tenant"));
+  const act = adminAct(flags);
   function run(dryRun: boolean): Promise<Result> {
     const bars = { read: progress("Read"), removed: progress("Removed") };
     return remove({ ...act, dryRun, onProgress: (stage, ...counts) => bars[stage].show(...counts) })

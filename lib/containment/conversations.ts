@@ -1,13 +1,19 @@
-// What each conversation has taken in. Two records, both under a hash of its name:
+// What each conversation has taken in, stored under a hash of its name.
 //
-//   exposure  Set by the first untrusted text, and never removed. It counts even if it cannot be read.
-//   vouched   What the user or the app has named. It is bounded and expires, and then more is asked.
+// An exposure is set by the first untrusted text, and is never removed. It counts for the whole tenant,
+// because the model has read that text whoever calls next. Vouched targets belong to one actor. They
+// are bounded and expire, and later calls then need confirmation.
 import { Buffer } from "node:buffer";
 import { hash } from "node:crypto";
-import type { Conversation } from "../identity/context.ts";
-import type { Operations } from "../identity/operations.ts";
-import { type Address, rawAddress } from "../store/address.ts";
-import type { RecordReader } from "../store/assumptions.ts";
+import type { Ledger } from "../audit/ledger.ts";
+import {
+  type Conversation,
+  conversationLabel,
+  type Owner,
+  participationId,
+} from "../identity/context.ts";
+import type { Address } from "../store/address.ts";
+import { type Contents, defineTable, OPERATOR, type Table, type TableKey } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Vouched } from "./targets.ts";
 
@@ -30,6 +36,8 @@ export interface VouchedRecord extends Vouched {
   /** An integration has seen all that its model was shown. */
   isWatched?: boolean;
   conversation: Conversation;
+  /** Absent while nobody has called in the conversation. */
+  owner?: Owner;
   expiresAt: number;
 }
 
@@ -37,19 +45,81 @@ export interface VouchedRecord extends Vouched {
 export interface ConversationState {
   exposure?: Exposure;
   vouched?: VouchedRecord;
+  /** Words that were vouched for before the conversation had a caller. */
+  unclaimed?: VouchedRecord;
 }
 
 /** What to add to the vouched. */
 export type Additions = Partial<Record<keyof typeof ROOM, readonly string[]>> & {
-  isWatched?: true;
+  isWatched?: boolean;
 };
 
 export const digest = (text: string): string => hash("sha256", text).slice(0, 32);
 const name = ({ agent, id }: Conversation): string => digest(JSON.stringify([agent, id]));
-const exposureAt = (conversation: Conversation): Address<Exposure> =>
-  rawAddress("exposure", name(conversation));
-const vouchedAt = (conversation: Conversation): Address<VouchedRecord> =>
-  rawAddress("vouched", name(conversation));
+/** What counts in place of an exposure that cannot be read. */
+const UNKNOWN_EXPOSURE: Exposure = { source: "something unknown", hasToolMessages: true };
+
+const EXPOSURE = {
+  people: "nobody",
+  erase: "keep",
+  expiresAt: "never",
+  repair: () => UNKNOWN_EXPOSURE,
+} as const;
+
+/** The conversations of each tenant that have taken in untrusted text. */
+export const exposures: Table<Exposure, "tenantId" | "conversation"> = defineTable({
+  ...EXPOSURE,
+  name: "exposed",
+  key: ["tenantId", "conversation"],
+  tenant: (key: TableKey<"tenantId">) => key.tenantId,
+});
+
+/** The same, where no tenant was known. Such an exposure counts for every tenant. */
+export const ownerlessExposures: Table<Exposure, "conversation"> = defineTable({
+  ...EXPOSURE,
+  name: "exposure",
+  key: ["conversation"],
+  tenant: OPERATOR,
+});
+
+/** Deleting vouched targets is safe: later calls will need confirmation. */
+const VOUCHED = {
+  contents: (_: unknown, { conversation, owner, texts, values }: VouchedRecord): Contents => ({
+    ids: [owner && participationId({ ...owner, conversation: conversationLabel(conversation) })],
+    conversation,
+    data: [conversation.id, owner?.actorId, texts, values],
+  }),
+  erase: "delete",
+  expiresAt: (record: VouchedRecord) => record.expiresAt,
+} as const;
+
+/** What each actor has named in each conversation. */
+export const vouchedTargets: Table<VouchedRecord, keyof Owner | "conversation"> = defineTable({
+  ...VOUCHED,
+  name: "named",
+  key: ["tenantId", "actorId", "conversation"],
+  tenant: (key) => key.tenantId,
+  people: (key) => [key.actorId],
+});
+
+/** Words that wait for their conversation's first caller. */
+export const unclaimedWords: Table<VouchedRecord, "conversation"> = defineTable({
+  ...VOUCHED,
+  name: "vouched",
+  key: ["conversation"],
+  tenant: OPERATOR,
+  people: "nobody",
+});
+
+function exposureAt(conversation: Conversation, owner?: Owner): Address<Exposure> {
+  const key = { conversation: name(conversation) };
+  return owner ? exposures.at({ ...owner, ...key }) : ownerlessExposures.at(key);
+}
+
+function vouchedAt(conversation: Conversation, owner?: Owner): Address<VouchedRecord> {
+  const key = { conversation: name(conversation) };
+  return owner ? vouchedTargets.at({ ...owner, ...key }) : unclaimedWords.at(key);
+}
 
 /** The start of a long text, cut at a space so that no part of a target comes to stand alone. */
 export function fitText(text: string): string {
@@ -67,63 +137,96 @@ function newest(items: readonly string[], room: number): string[] {
   return [...new Set(items.toReversed())].filter(fits).reverse();
 }
 
+/** Notes untrusted text, in a commit. The first source stays. */
+export function addExposure(
+  tx: Transaction,
+  conversation: Conversation,
+  owner: Owner | undefined,
+  exposure: Exposure,
+): void {
+  const at = exposureAt(conversation, owner);
+  const { version, value } = tx.snapshot(at);
+  if (version === null) tx.set(at, exposure);
+  else if (value && exposure.hasToolMessages && !value.hasToolMessages) {
+    tx.set(at, { ...value, hasToolMessages: true });
+  }
+}
+
+/** Adds to what is vouched for, in a commit. Without an owner, that waits for the first caller. */
+export function addVouched(
+  tx: Transaction,
+  conversation: Conversation,
+  owner: Owner | undefined,
+  additions: Additions,
+  now: number,
+): void {
+  const at = vouchedAt(conversation, owner);
+  const before = tx.peek(at);
+  const list = (key: keyof typeof ROOM): string[] =>
+    newest([...before?.[key] ?? [], ...additions[key] ?? []], ROOM[key]);
+  tx.set(at, {
+    texts: list("texts"),
+    values: list("values"),
+    notices: list("notices"),
+    isWatched: before?.isWatched ?? additions.isWatched,
+    conversation,
+    owner: owner && { tenantId: owner.tenantId, actorId: owner.actorId },
+    expiresAt: now + LIFE_MS,
+  });
+}
+
+/** Gives a conversation's unclaimed words to `owner`, in a commit. */
+export function claimWords(tx: Transaction, conversation: Conversation, owner: Owner): void {
+  const words = tx.peek(vouchedAt(conversation));
+  if (!words) return;
+  tx.delete(vouchedAt(conversation));
+  const expiresAt = Math.max(
+    words.expiresAt,
+    tx.peek(vouchedAt(conversation, owner))?.expiresAt ?? 0,
+  );
+  addVouched(tx, conversation, owner, words, expiresAt - LIFE_MS);
+}
+
 /** Reads and changes the state of conversations. */
 export class Conversations {
-  readonly #operations: Operations;
+  readonly #ledger: Ledger;
 
-  constructor(operations: Operations) {
-    this.#operations = operations;
+  constructor(ledger: Ledger) {
+    this.#ledger = ledger;
   }
 
-  /** It shares its request with any other read that is asked for at the same time. */
-  async read(
-    conversation: Conversation,
-    reader: RecordReader = this.#operations.ledger.records,
-  ): Promise<ConversationState> {
-    const [exposure, vouched] = await reader.snapshots([
+  /** A conversation as it is for one actor. Reads that are asked for together share a request. */
+  async read(conversation: Conversation, owner: Owner | undefined): Promise<ConversationState> {
+    const [exposure, ownerless, vouched, unclaimed] = await this.#ledger.records.snapshots([
+      exposureAt(conversation, owner),
       exposureAt(conversation),
+      vouchedAt(conversation, owner),
       vouchedAt(conversation),
     ]);
-    const unreadable = exposure.version === null
-      ? undefined
-      : { source: "something unknown", hasToolMessages: true };
+    const found = [ownerless, exposure].filter(({ version }) => version !== null)
+      .map(({ value }) => value as Exposure ?? UNKNOWN_EXPOSURE);
     return {
-      exposure: exposure.value as Exposure ?? unreadable,
+      exposure: found[0] &&
+        { ...found[0], hasToolMessages: found.some((one) => one.hasToolMessages) },
       vouched: vouched.value as VouchedRecord,
+      unclaimed: owner && unclaimed.value as VouchedRecord,
     };
   }
 
-  /** Notes untrusted text, in a commit. The first source stays. */
-  expose(tx: Transaction, conversation: Conversation, exposure: Exposure): void {
-    const at = exposureAt(conversation);
-    const { version, value } = tx.snapshot(at);
-    if (version === null) tx.set(at, exposure);
-    else if (value && exposure.hasToolMessages && !value.hasToolMessages) {
-      tx.set(at, { ...value, hasToolMessages: true });
-    }
+  /** Makes `owner` the conversation's first caller, unless someone else already is, and reads it again. */
+  async claim(conversation: Conversation, owner: Owner): Promise<ConversationState> {
+    await this.#ledger.commit(undefined, { plan: (tx) => claimWords(tx, conversation, owner) });
+    return { ...await this.read(conversation, owner), unclaimed: undefined };
   }
 
-  /** Adds to what is vouched for, in a commit. */
-  add(tx: Transaction, conversation: Conversation, additions: Additions): void {
-    const at = vouchedAt(conversation);
-    const before = tx.peek(at);
-    const list = (key: keyof typeof ROOM): string[] =>
-      newest([...before?.[key] ?? [], ...additions[key] ?? []], ROOM[key]);
-    const expiresAt = this.#operations.ledger.now() + LIFE_MS;
-    tx.set(at, {
-      texts: list("texts"),
-      values: list("values"),
-      notices: list("notices"),
-      isWatched: before?.isWatched ?? additions.isWatched,
-      conversation,
-      expiresAt,
-    });
-  }
-
-  /** The same, in a commit of its own. */
-  async vouch(conversation: Conversation, additions: Additions): Promise<void> {
-    await this.#operations.ledger.commit(undefined, {
-      plan: (tx) => this.add(tx, conversation, additions),
+  /** Adds to what is vouched for, in a commit of its own. */
+  async vouch(
+    conversation: Conversation,
+    owner: Owner | undefined,
+    additions: Additions,
+  ): Promise<void> {
+    await this.#ledger.commit(undefined, {
+      plan: (tx) => addVouched(tx, conversation, owner, additions, this.#ledger.now()),
     });
   }
 }

@@ -37,7 +37,10 @@ export function judge(
 ): Hold | undefined {
   if ((state && !state.exposure) || (!sideEffect && !declared)) return undefined;
   const named = Array.isArray(declared) ? declared : [];
-  const isVouched = createMatcher(state?.vouched ?? { texts: [], values: [] });
+  const isVouched = createMatcher({
+    texts: [state?.unclaimed, state?.vouched].flatMap((record) => record?.texts ?? []),
+    values: [state?.unclaimed, state?.vouched].flatMap((record) => record?.values ?? []),
+  });
   const unvouched: unknown[] = [];
   for (const target of new Set([...named, ...findLinks(args)])) {
     if (!(typeof target === "string" && isVouched(target)) && unvouched.push(target) > MAX_NAMED) {

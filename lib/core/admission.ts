@@ -10,27 +10,35 @@ import { checkSwitchesIn } from "./switch_gate.ts";
 
 /** The verdict that lets a call run, with what it takes. */
 export interface Admission {
-  status: "admitted";
+  status: "allowed";
   claim?: Claim;
   grant?: Grant;
   charges: Charge[];
 }
 
-/** The verdict on a call that assumed something which has changed. It starts again, and reads. */
-export const STALE = { status: "stale" } as const;
-export type Stale = typeof STALE;
+/** What the idempotency key and the budgets would say of a call. Neither is taken. */
+export async function previewAdmission(
+  call: Call,
+  admission: Admission,
+): Promise<Admission | Refused | Replay> {
+  const { claim, charges } = admission;
+  const { ledger } = call;
+  if (!claim && !charges.length) return admission;
+  return await ledger.dryRun<Refused | Replay>((tx) =>
+    claim?.take(tx, ledger.now(), call) ?? spend(tx, charges, ledger.now())
+  ) ?? admission;
+}
 
-/** Takes the claim, the approval and the budget, and records the intent: all of it, or none. */
+/** Takes the idempotency key, the approval and the budgets, and records the intent, all in one commit. */
 export async function admit(
   call: Call,
   switches: Switches,
   admission: Admission,
-): Promise<Admission | Refused | Replay | Stale> {
+): Promise<Admission | Refused | Replay> {
   const { claim, grant, charges } = admission;
   const { ledger } = call;
   const since = ledger.now();
-  const plan: Plan<Refused | Replay | Again | Stale> = (tx) => {
-    if (call.assumptions?.holdIn(tx) === false) return STALE;
+  const plan: Plan<Refused | Replay | Again> = (tx) => {
     const now = ledger.now();
     return checkSwitchesIn(tx, call, switches) ?? claim?.take(tx, now, call) ??
       grant?.spend(tx, now) ?? spend(tx, charges, now);
@@ -54,7 +62,6 @@ export async function admit(
   if (veto?.status === "again") {
     return await veto.first().then(() => admit(call, switches, admission));
   }
-  call.assumptions?.confirmed();
   if (veto?.status === "refused" && veto.gate === "limits") {
     call.retraction = { plan: (tx) => noteWrongClock(tx, charges, ledger.now()), persist: true };
   }

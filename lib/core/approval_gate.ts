@@ -1,18 +1,13 @@
-import { keptText } from "../approvals/inbox.ts";
-import { migrate } from "../approvals/migration.ts";
-import { RETENTION_MS } from "../approvals/notices.ts";
-import { type ApprovalAdapter, type Demand, toDemand } from "../approvals/policy.ts";
-import { waitingCount } from "../approvals/quota.ts";
+// Whether a call has the approval that it needs. `approval_seeking.ts` asks for what is missing.
+import type { ApprovalAdapter, Demand } from "../approvals/policy.ts";
 import * as transitions from "../approvals/request.ts";
 import type { RequestRecord } from "../approvals/request.ts";
-import { newRef, payloadAt, requestAt, type Requests, slotFor } from "../approvals/requests.ts";
+import { requestTable, saveRequest, slotFor, slots } from "../approvals/request_records.ts";
+import type { Requests } from "../approvals/requests.ts";
 import { staleAfterMs } from "../idempotency/claim.ts";
-import { storeContext } from "../identity/context.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
-import { timeOrderedId } from "../store/address.ts";
-import type { Plan, Transaction } from "../store/transaction.ts";
-import { clip } from "../values/json.ts";
-import type { Call, Pending } from "./call.ts";
+import type { Transaction } from "../store/transaction.ts";
+import type { Call } from "./call.ts";
 
 /** Where calls go for approval: the application's adapter, or else the inbox. */
 export interface ApprovalSettings {
@@ -37,9 +32,21 @@ export interface Grant {
   restore?(tx: Transaction): void;
 }
 
-type Verdict = Grant | Pending | Refused | undefined;
+/** What must be done about an approval that a call lacks. */
+export interface MissingApproval {
+  status: "missing";
+  /** Open a request, wait for the one that is open, make `request` need more answers, or ask the adapter. */
+  step: "open" | "wait" | "raise" | "adapter";
+  demand?: Demand;
+  request?: RequestRecord;
+  /** The ended request whose slot a new one takes. */
+  replaces?: string;
+  /** The requester's own confirmation, where the adapter's approval is all that is missing. */
+  grant?: Grant;
+}
 
-const notApproved = (detail: string): Refused => refuse("approval", refusals.notApproved(detail));
+export const notApproved = (detail: string): Refused =>
+  refuse("approval", refusals.notApproved(detail));
 
 /** The refusal of a call whose request has ended, has begun to run, or never was. */
 function tooLate(request: RequestRecord | undefined): Refused {
@@ -54,8 +61,12 @@ function tooLate(request: RequestRecord | undefined): Refused {
   return refuse("approval", refusals[words](transitions.tooLate(request).message));
 }
 
-const callSlot = ({ ctx, tool, exact, request }: Call): string =>
+/** The slot in which the same call always finds its latest request. */
+export const callSlot = ({ ctx, tool, exact, request }: Call): string =>
   slotFor(ctx.tenantId, tool.name, exact.fingerprint, request.principal.conversation);
+
+export const slotAt = (call: Call): ReturnType<typeof slots.at> =>
+  slots.at({ app: call.ledger.chain, slot: callSlot(call) });
 
 /** The request that a call resumes, or else the latest that the same call has made. */
 export async function findRequest(
@@ -63,7 +74,7 @@ export async function findRequest(
   requests: Requests,
 ): Promise<{ ref?: string; found?: RequestRecord; stands: boolean }> {
   const { ledger, request: { resumes } } = call;
-  const ref = resumes?.ref ?? (await ledger.records.read(requests.slotAt(callSlot(call))))?.ref;
+  const ref = resumes?.ref ?? (await ledger.records.read(slotAt(call)))?.ref;
   const stored = await requests.read(ref);
   const found = stored && transitions.asOf(stored, ledger.now());
   // Someone who declined their own call may change their mind.
@@ -72,54 +83,60 @@ export async function findRequest(
   return { ref, found, stands: !!found && (transitions.isOpen(found) || isBarred) };
 }
 
-/** What {@linkcode checkApproval} would say. An adapter is not asked, since asking it is an act. */
-export async function foreseeApproval(
-  call: Call,
-  { need }: Demand,
-  { requests, adapter }: ApprovalSettings,
-): Promise<Refused | "pending" | undefined> {
-  const { found, stands } = await findRequest(call, requests);
-  if (!found || !stands || (adapter && need.approvers)) return "pending";
-  if (found.state === "rejected") return tooLate(found);
-  const isGranted = found.state === "approved" && found.fingerprint === call.exact.fingerprint &&
-    transitions.isSatisfied(found, need);
-  return isGranted ? undefined : "pending";
-}
-
-/** What the tool's policy demands of this call, if anything. */
-export async function askPolicy(
-  call: Call,
-  { role }: ApprovalSettings,
-): Promise<Demand | undefined> {
-  const { approval } = call.tool;
-  return approval && toDemand(await call.ask("approval", approval), role);
-}
-
-/** Lets the call go on, refuses it, or records that it waits. */
+/** Whether a call has the approval that it needs. */
 export async function checkApproval(
   call: Call,
-  demand: Demand | undefined,
-  settings: ApprovalSettings,
-): Promise<Verdict> {
-  const { adapter } = settings;
+  { requests, adapter }: ApprovalSettings,
+): Promise<Grant | MissingApproval | Refused> {
+  const { demand } = call;
   call.gate = "approval";
-  if (!demand && !call.request.resumes && !call.request.isAnswered) {
-    return call.tool.sideEffect && !(adapter && call.tool.approval)
-      ? waiver(call, settings)
-      : undefined;
-  }
-  if (!adapter || !demand?.need.approvers) return await askInbox(call, demand, settings);
+  if (!adapter || !demand?.need.approvers) return await checkInbox(call, demand, requests);
+  if (!demand.need.requester) return { status: "missing", step: "adapter", demand };
   // The requester confirms first, so that the adapter's approval is not spent on a call that waits.
-  const own = demand.need.requester
-    ? await askInbox(call, { ...demand, need: { ...demand.need, approvers: 0 } }, settings)
-    : undefined;
-  return own && own.status !== "granted" ? own : await askAdapter(call, demand, settings) ?? own;
+  const own = await checkInbox(
+    call,
+    { ...demand, need: { ...demand.need, approvers: 0 } },
+    requests,
+  );
+  return own.status === "granted"
+    ? { status: "missing", step: "adapter", demand, grant: own }
+    : own;
+}
+
+async function checkInbox(
+  call: Call,
+  demand: Demand | undefined,
+  requests: Requests,
+): Promise<Grant | MissingApproval | Refused> {
+  const { ref, found: request, stands } = await findRequest(call, requests);
+  if (!request || !stands) {
+    if (call.request.resumes || call.request.isAnswered) return tooLate(request);
+    return { status: "missing", step: "open", demand, replaces: ref };
+  }
+  // One call is on one chain, also if its tenant has moved since it was asked for.
+  call.ledger = requests.chains.named(request.chain);
+  call.approvalRef = request.ref;
+  call.origin = request.callId;
+  call.approver = request.votes.map((vote) => vote.by).join(", ") || undefined;
+  if (request.state === "rejected") return tooLate(request);
+  // After an edit, the first arguments only wait to be told what ran.
+  if (request.state === "waiting" || request.fingerprint !== call.exact.fingerprint) {
+    return { status: "missing", step: "wait", demand };
+  }
+  if (!demand || transitions.isSatisfied(request, demand.need)) return grant(call, request);
+  return { status: "missing", step: "raise", demand, request };
 }
 
 /** A call that no longer needs approval first cancels its earlier request, or that would run it again. */
-function waiver(call: Call, { requests }: ApprovalSettings): Grant | undefined {
-  if (!call.isComparable) return undefined;
-  const at = requests.slotAt(callSlot(call));
+export function waiver(
+  call: Call,
+  { requests, adapter }: ApprovalSettings,
+  isContained: boolean,
+): Grant | undefined {
+  const { sideEffect, approval } = call.tool;
+  const usesInbox = approval ? !adapter : isContained;
+  if (!sideEffect || !usesInbox || !call.isComparable) return undefined;
+  const at = slotAt(call);
   /** Those that are found to be over, so that a slot which is out of step cannot hold the call for ever. */
   const ended = new Set<string>();
   async function cancel(ref: string): Promise<void> {
@@ -145,71 +162,13 @@ function waiver(call: Call, { requests }: ApprovalSettings): Grant | undefined {
   };
 }
 
-async function askAdapter(
-  call: Call,
-  { need, reason, isPlain }: Demand,
-  { adapter }: ApprovalSettings,
-): Promise<Pending | Refused | undefined> {
-  const question = {
-    tool: call.tool.name,
-    reason,
-    ...!isPlain && { approvers: need.approvers, role: need.roles[0] },
-  };
-  const { adapterMemo: memo } = call.request;
-  const decision = memo?.fingerprint && memo.fingerprint === call.exact.fingerprint
-    ? memo.decision
-    : await call.ask("approval", (args, ctx) => adapter!.request({ ...question, args, ctx }));
-  if (memo) Object.assign(memo, { fingerprint: call.exact.fingerprint, decision });
-  const text = (value: unknown): string | undefined =>
-    typeof value === "string" ? clip(value, 512) : undefined;
-  call.approvalRef = text(decision?.ref) ?? call.approvalRef;
-  call.approver = text(decision?.approver);
-  if (decision?.pending) return await defer(call, reason) as Pending;
-  if (decision?.approved !== true) {
-    return notApproved(String(decision?.reason ?? "The adapter did not approve."));
-  }
-}
-
-async function askInbox(
-  call: Call,
-  demand: Demand | undefined,
-  settings: ApprovalSettings,
-): Promise<Verdict> {
-  const { requests } = settings;
-  const { resumes, isAnswered } = call.request;
-  await migrate(requests);
-  while (true) {
-    const { ref, found, stands } = await findRequest(call, requests);
-    if (!found || !stands) {
-      if (resumes || isAnswered) return tooLate(found);
-      const verdict = await open(call, demand!, settings, ref);
-      if (verdict !== "changed") return verdict;
-      continue;
-    }
-    // One call is on one chain, also if its tenant has moved since it was asked for.
-    call.ledger = requests.operations.chains.named(found.chain);
-    call.approvalRef = found.ref;
-    call.origin = found.callId;
-    call.approver = found.votes.map((vote) => vote.by).join(", ") || undefined;
-    if (found.state === "rejected") return tooLate(found);
-    // After an edit, the first arguments only wait to be told what ran.
-    if (found.state === "waiting" || found.fingerprint !== call.exact.fingerprint) {
-      return await defer(call, demand?.reason) as Pending;
-    }
-    if (!demand || transitions.isSatisfied(found, demand.need)) return grant(call, found, requests);
-    const next = transitions.raise(found, demand.need, keptText(demand.reason));
-    await requests.apply({ next, by: call.ctx, action: "raise" });
-    requests.onOpened?.();
-  }
-}
-
-function grant(call: Call, { ref, need }: RequestRecord, requests: Requests): Grant {
+function grant(call: Call, { ref, need }: RequestRecord): Grant {
   call.confirmedTargets = need.targets;
   call.spends = ref;
   return {
     status: "granted",
     spend(tx, now) {
-      const stored = tx.get(requestAt(ref));
+      const stored = tx.get(requestTable.at({ ref }));
       const next = stored &&
         transitions.start(
           transitions.asOf(stored, now),
@@ -217,87 +176,12 @@ function grant(call: Call, { ref, need }: RequestRecord, requests: Requests): Gr
           now + staleAfterMs(call.tool),
         );
       if (!next) return tooLate(stored && transitions.asOf(stored, now));
-      requests.save(tx, stored, next);
+      saveRequest(tx, stored, next);
     },
     restore(tx) {
-      const stored = tx.peek(requestAt(ref));
+      const stored = tx.peek(requestTable.at({ ref }));
       const next = stored && transitions.unstart(stored);
-      if (next) requests.save(tx, stored, next);
+      if (next) saveRequest(tx, stored, next);
     },
   };
-}
-
-/** Records that the call waits, unless `plan` declines. */
-async function defer<Veto>(
-  call: Call,
-  reason: string | undefined,
-  plan?: Plan<Veto>,
-): Promise<Pending | Veto> {
-  await call.observing;
-  const more = { error: "approval_pending", gate: "approval", detail: call.loggedText(reason) };
-  return await call.ledger.commit(call.entry("defer", "pending", more), { plan }) ??
-    { status: "pending", ref: call.approvalRef ?? "" };
-}
-
-/** Opens a request in the call's slot, if that still names `replaced`. */
-async function open(
-  call: Call,
-  demand: Demand,
-  settings: ApprovalSettings,
-  replaced: string | undefined,
-): Promise<Pending | Refused | "changed"> {
-  const { requests, ttlMs, maxPerActor } = settings;
-  const { ctx, tool, exact, ledger, request: { principal } } = call;
-  const ref = call.approvalRef = newRef();
-  const requestedAt = ledger.now();
-  const deadline = requestedAt + ttlMs;
-  let needsTurn = !!tool.needsTurn || !exact.restorable || (!!settings.adapter && !!tool.approval);
-  let context;
-  try {
-    if (!principal.isLookedUp) context = storeContext(ctx);
-  } catch {
-    needsTurn = true;
-  }
-  const request: RequestRecord = {
-    ref,
-    state: "waiting",
-    version: 0,
-    revision: 0,
-    tenantId: ctx.tenantId,
-    actorId: ctx.actor.id,
-    tool: tool.name,
-    conversation: principal.conversation,
-    chain: ledger.member,
-    callId: call.id,
-    fingerprint: exact.fingerprint,
-    slots: [callSlot(call)],
-    votes: [],
-    revealedTo: [],
-    needsTurn,
-    requestedAt,
-    deadline,
-    order: timeOrderedId(),
-    expiresAt: deadline + RETENTION_MS,
-    need: demand.need,
-    reason: keptText(demand.reason),
-  };
-  const payload = await ledger.stage(payloadAt(ref), {
-    args: exact.json,
-    context,
-    expiresAt: deadline,
-  });
-  const verdict = await defer<Refused | "changed">(call, demand.reason, (tx) => {
-    if (tx.get(requests.slotAt(request.slots[0]))?.ref !== replaced) return "changed";
-    if (waitingCount(tx, ledger.chain, request, ledger.now()) >= maxPerActor) {
-      return refuse("approval", refusals.tooManyRequests(maxPerActor));
-    }
-    tx.put(payload);
-    requests.save(tx, undefined, request);
-  });
-  if (verdict !== "changed" && verdict.status === "pending") requests.onOpened?.();
-  else {
-    call.approvalRef = undefined;
-    await ledger.records.unstage(payload);
-  }
-  return verdict;
 }

@@ -1,10 +1,12 @@
 import { hash } from "node:crypto";
-import type { ApprovalDecision } from "../approvals/policy.ts";
+import type { ApprovalDecision, Demand } from "../approvals/policy.ts";
 import type { RequestRecord } from "../approvals/request.ts";
 import type { AuditInput, Decision, Observed, Outcome } from "../audit/entry.ts";
 import type { Change, Ledger } from "../audit/ledger.ts";
+import { UNKNOWN } from "../audit/ownership.ts";
 import type { ConversationState } from "../containment/conversations.ts";
 import { GovernanceConfigError } from "../errors.ts";
+import type { Chains } from "../identity/chains.ts";
 import { conversationLabel, type TrustedContext } from "../identity/context.ts";
 import type { Principal } from "../identity/identity.ts";
 import type { SwitchList } from "../limits/switches.ts";
@@ -12,7 +14,6 @@ import { LARGE_BYTES, logText, logView, slicedLogView } from "../redaction/log_v
 import type { Redactor } from "../redaction/redactors.ts";
 import { refusals, type Refused } from "../refusals.ts";
 import { abortable, deadline } from "../runtime/time.ts";
-import type { Assumptions } from "../store/assumptions.ts";
 import { canonical } from "../values/canonical.ts";
 import { type Exact, toExact } from "../values/exact.ts";
 import type { Json } from "../values/json.ts";
@@ -41,16 +42,15 @@ export interface CallRequest {
   /** The input has been through the schema, and its transforms must not be applied again. */
   isParsed?: boolean;
   signal?: AbortSignal;
-  execute(args: unknown, ctx: CallContext): unknown;
+  /** The handler, where it is not the tool's own. */
+  execute?(args: unknown, ctx: CallContext): unknown;
   /** What the host adds to the handler's context. */
   facilities?: object;
   /** The request whose approval this call must spend. */
   resumes?: RequestRecord & { edited?: Json };
   /** It comes back with its user's answer to a request, so it runs only by spending that. */
   isAnswered?: boolean;
-  /** Opens a request if the call must wait. Otherwise it stops short, and leaves no entry. */
-  onlyAsks?: boolean;
-  /** Carries an approval adapter's decision from the pass that only asks to the one that runs. */
+  /** Carries an approval adapter's decision from the question whether the call must wait to the call itself. */
   adapterMemo?: { fingerprint?: string; decision?: ApprovalDecision };
   /** The host has already refused the call, and it is only to be recorded. */
   refusal?: Refused;
@@ -71,13 +71,11 @@ export type CallResult =
   | Pending
   | Refused;
 
-/** The `actorId` and `tenantId` of a call without an identity. */
-const UNKNOWN = "unknown";
 const NO_SCOPES: readonly string[] = Object.freeze([]);
 
 /** What is known of one call as it goes through the pipeline, and the entries that say so. */
 export class Call {
-  readonly id: string;
+  readonly id: string = crypto.randomUUID();
   readonly request: CallRequest;
   readonly tool: Tool;
   /** The step that is under way, for the entry if it throws. */
@@ -93,10 +91,10 @@ export class Call {
   spends?: string;
   /** Its conversation as the call found it, where containment is on. */
   conversationState?: Promise<ConversationState>;
-  /** Set if it may take its binding and its conversation from the cache. */
-  assumptions?: Assumptions;
-  /** The switches, once it has asked for them. */
-  switches?: Promise<SwitchList>;
+  /** The switches as the call found them. */
+  switches!: Promise<SwitchList>;
+  /** Whose answers its policy and containment ask for. */
+  demand?: Demand;
   /** What its observed gates said, once `observing` has resolved. */
   observed?: Observed;
   observing?: Promise<void>;
@@ -115,32 +113,17 @@ export class Call {
   readonly #redactor: Redactor;
   /** Never handed out: every callback gets its own copy. */
   #args: unknown;
-  readonly #input: unknown;
-  readonly #firstLedger: Ledger;
   #plain!: Plain;
   #logged?: { args: Json | undefined };
   #exact?: Exact & { fingerprint: string };
 
-  constructor(
-    request: CallRequest,
-    ledger: Ledger,
-    redaction: Redactor,
-    id: string = crypto.randomUUID(),
-  ) {
-    this.id = id;
+  constructor(request: CallRequest, chains: Chains) {
     this.request = request;
     this.tool = request.tool;
     this.approvalRef = request.resumes?.ref;
-    this.ledger = this.#firstLedger = ledger;
-    this.#redactor = request.tool.redact ?? redaction;
+    this.ledger = chains.named(request.resumes?.chain);
+    this.#redactor = request.tool.redact ?? chains.redactor;
     this.setArgs(request.input);
-    this.#input = this.#args;
-  }
-
-  /** The same call from its start, with the arguments as they were then. */
-  anew(): Call {
-    const input = this.#input ?? this.request.input;
-    return new Call({ ...this.request, input }, this.#firstLedger, this.#redactor, this.id);
   }
 
   /** Takes a private copy at once, so that what is checked is what runs and what is logged. */
@@ -156,7 +139,7 @@ export class Call {
 
   /** Where its entries go, if not to the default chain. */
   get chain(): string | undefined {
-    return this.ledger.member;
+    return this.ledger.tenantChain;
   }
 
   /** A fresh copy of the arguments. */

@@ -1,8 +1,14 @@
 // Containment's two steps in a call: the check before it runs, and what its result does to the conversation.
 import type { Demand } from "../approvals/policy.ts";
 import { combine } from "../approvals/request.ts";
-import type { Conversations, ConversationState } from "../containment/conversations.ts";
+import {
+  addExposure,
+  addVouched,
+  type Conversations,
+  type ConversationState,
+} from "../containment/conversations.ts";
 import { type Hold, judge, toList } from "../containment/rule.ts";
+import { ownerOf } from "../identity/context.ts";
 import { printFailure } from "../runtime/time.ts";
 import type { Plan } from "../store/transaction.ts";
 import { errorMessage } from "../values/thrown.ts";
@@ -14,11 +20,19 @@ export interface Containment {
   conversations: Conversations;
 }
 
-/** Starts to read a call's conversation. */
-export function readConversation(call: Call, { conversations }: Containment): void {
-  const { conversation } = call.request.principal;
-  call.conversationState = conversation && conversations.read(conversation, call.assumptions);
-  call.conversationState?.catch(() => {});
+/** Gives the call's actor the words that were vouched for before the conversation had a caller. */
+export async function claimUnclaimedWords(
+  call: Call,
+  { conversations }: Containment,
+): Promise<void> {
+  // A read that failed is reported by the gate that needs it.
+  if (!(await call.conversationState!.catch(() => undefined))?.unclaimed) return;
+  call.gate = "containment";
+  call.conversationState = conversations.claim(
+    call.request.principal.conversation!,
+    ownerOf(call.ctx),
+  );
+  await call.conversationState;
 }
 
 async function findHold(call: Call): Promise<Hold | undefined> {
@@ -63,7 +77,6 @@ export async function contain(
  */
 export async function takeIn(
   call: Call,
-  { conversations }: Containment,
   end: { result: unknown } | undefined,
 ): Promise<Plan | undefined> {
   const { tool: { name, source, vouches }, request: { principal: { conversation } } } = call;
@@ -87,8 +100,9 @@ export async function takeIn(
   const exposes = !state.exposure && !(end && source === "trusted");
   if (exposes) call.containment = { mark: "exposed" };
   if (!exposes && !values.length) return undefined;
+  const owner = ownerOf(call.ctx);
   return (tx) => {
-    if (exposes) conversations.expose(tx, conversation, { source: name });
-    if (values.length) conversations.add(tx, conversation, { values });
+    if (exposes) addExposure(tx, conversation, owner, { source: name });
+    if (values.length) addVouched(tx, conversation, owner, { values }, call.ledger.now());
   };
 }

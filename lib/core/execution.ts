@@ -1,6 +1,5 @@
-import type { Requests } from "../approvals/requests.ts";
 import type { Claim, Replay } from "../idempotency/claim.ts";
-import { resultAt } from "../idempotency/claim_records.ts";
+import { resultAt, type StoredResult } from "../idempotency/claim_records.ts";
 import { LARGE_BYTES } from "../redaction/log_view.ts";
 import { refusals, refuse } from "../refusals.ts";
 import type { Plan } from "../store/transaction.ts";
@@ -8,30 +7,23 @@ import { type Plain, toPlain } from "../values/plain.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { Admission } from "./admission.ts";
 import type { Call, CallResult } from "./call.ts";
-import { type Containment, takeIn } from "./containment_gate.ts";
-import type { Outcomes } from "./outcomes.ts";
+import { takeIn } from "./containment_gate.ts";
 import { endRequest } from "./request_ending.ts";
-
-/** What a call needs once it has been admitted. */
-export interface Executor {
-  outcomes: Outcomes;
-  approval: { requests: Requests };
-  containment?: Containment;
-}
+import type { Services } from "./services.ts";
 
 const both = (a?: Plan, b?: Plan): Plan | undefined => a && b ? (tx) => (a(tx), b(tx)) : a ?? b;
 
 /** Runs the handler, and stores its outcome together with what becomes of its claim and its request. */
 export async function execute(
   call: Call,
-  { outcomes, approval, containment }: Executor,
+  { outcomes, approval, containment }: Services,
   { claim }: Admission,
 ): Promise<CallResult> {
   const { ledger, tool } = call;
   const start = performance.now();
   let result: unknown, failure: { error: unknown } | undefined;
   try {
-    result = await call.request.execute(call.args(), call.context());
+    result = await (call.request.execute ?? tool.execute!)(call.args(), call.context());
   } catch (error) {
     failure = { error };
   }
@@ -46,7 +38,7 @@ export async function execute(
     if (isLarge) plain = toPlain(result);
     const logged = call.logged(plain);
     const error = failure && call.loggedText(errorMessage(failure.error));
-    const intake = containment && await takeIn(call, containment, failure ? undefined : { result });
+    const intake = containment && await takeIn(call, failure ? undefined : { result });
     const entry = call.entry("allow", failure ? "error" : "success", {
       durationMs,
       error,
@@ -121,15 +113,16 @@ async function afterError(
 /** Records a replay, and gives the stored result. */
 export async function replay(
   call: Call,
-  { outcomes, approval, containment }: Executor,
+  { outcomes, approval, containment }: Services,
   { claim }: Replay,
 ): Promise<CallResult> {
   const { ledger } = call;
+  await call.observing;
   call.gate = "idempotency";
   call.origin = claim.callId;
   const ending = endRequest(call, approval.requests);
   const at = resultAt(claim);
-  let stored: Awaited<ReturnType<typeof ledger.records.read<NonNullable<typeof at.type>>>>;
+  let stored: StoredResult | undefined;
 
   async function store(): Promise<void> {
     const found = claim.resultUntil === undefined ? undefined : await ledger.records.read(at);
@@ -137,7 +130,7 @@ export async function replay(
     const result = await call.logged(toPlain(found.json));
     // It does not run, so nothing holds it.
     call.containment = undefined;
-    const intake = containment && await takeIn(call, containment, { result: found.json });
+    const intake = containment && await takeIn(call, { result: found.json });
     await ledger.commit(call.entry("allow", "replayed", { result }), {
       plan: both(ending?.plan, intake),
     });

@@ -5,9 +5,10 @@ import { type ApprovalRequest, show } from "../approvals/view.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import { findRequest } from "./approval_gate.ts";
 import { Call, type CallRequest } from "./call.ts";
-import type { Core } from "./core.ts";
+import { coreOf } from "./core.ts";
 import { checkArguments } from "./gates.ts";
-import { type DefinedTool, Tools } from "./tools.ts";
+import type { Services } from "./services.ts";
+import type { DefinedTool } from "./tools.ts";
 
 /** A call as such a framework knows it. */
 export type HostedCall = Pick<CallRequest, "tool" | "principal" | "input">;
@@ -26,7 +27,7 @@ export interface OwnRequest {
  * @throws {GovernanceConfigError} If they cannot be offered together to the callers of `what`.
  */
 export function findTools(what: string, gov: object, handles: readonly object[]): DefinedTool[] {
-  const tools = Tools.of(gov);
+  const tools = coreOf(gov).tools;
   if (!Array.isArray(handles)) throw new GovernanceConfigError(`${what} takes a list of tools.`);
   const names = new Set<string>();
   return handles.map((handle) => {
@@ -42,10 +43,12 @@ export function findTools(what: string, gov: object, handles: readonly object[])
 }
 
 /** The latest request that the same actor made with the same call, in the same conversation. */
-export function findOwnRequest(core: Core, hosted: HostedCall): Promise<OwnRequest | undefined> {
-  const { ledger, redaction, approval: { requests } } = core.services;
-  const call = new Call({ ...hosted, execute() {} }, ledger, redaction);
-  return core.identity.run(hosted.principal, async () => {
+export function findOwnRequest(
+  { chains, identity, approval: { requests } }: Services,
+  hosted: HostedCall,
+): Promise<OwnRequest | undefined> {
+  const call = new Call(hosted, chains);
+  return identity.run(hosted.principal, async () => {
     call.ctx = await hosted.principal.identify();
     if (await checkArguments(call) || !call.isComparable) return undefined;
     const { found } = await findRequest(call, requests);

@@ -1,10 +1,17 @@
 // For containment: what a model is shown other than through a governed tool.
-import { type Exposure, fitText, type VouchedRecord } from "../containment/conversations.ts";
-import { conversationLabel } from "../identity/context.ts";
+import { UNKNOWN } from "../audit/ownership.ts";
+import {
+  addExposure,
+  type Exposure,
+  fitText,
+  type VouchedRecord,
+} from "../containment/conversations.ts";
+import { actEntry } from "../identity/acts.ts";
+import { conversationLabel, ownerOf, type TrustedContext } from "../identity/context.ts";
 import type { Principal } from "../identity/identity.ts";
-import type { Core } from "./core.ts";
+import type { Services } from "./services.ts";
 
-const UNKNOWN = { actor: { id: "unknown", roles: [] }, tenantId: "unknown" };
+const NOBODY = { actor: { id: UNKNOWN, roles: [] }, tenantId: UNKNOWN };
 
 /** What an integration finds in a model's messages. */
 export interface Intake {
@@ -16,38 +23,55 @@ export interface Intake {
   hasResults: boolean;
 }
 
+/** The present context of a principal's conversation, if it has one yet. */
+async function findContext(
+  { identity }: Services,
+  principal: Principal,
+): Promise<TrustedContext | undefined> {
+  return principal.context ?? await identity.lookUp(principal.conversation);
+}
+
 /** Notes, on the record, that a principal's conversation has taken in untrusted text. */
-export async function expose(core: Core, principal: Principal, exposure: Exposure): Promise<void> {
-  const { identity, operations, services: { containment } } = core;
+export async function expose(
+  services: Services,
+  principal: Principal,
+  exposure: Exposure,
+): Promise<void> {
+  const { chains } = services;
   const conversation = principal.conversation!;
-  const owner = principal.context ?? await identity.lookUp(conversation).catch(() => undefined);
-  const fields = {
+  // An exposure with no owner counts for every tenant, so a look-up that fails hides nothing.
+  const context = await findContext(services, principal).catch(() => undefined);
+  const entry = actEntry(chains, "damper.input", context ?? NOBODY, {
     conversation: conversationLabel(conversation),
-    containment: "exposed" as const,
+    containment: "exposed",
     args: { source: exposure.source },
-  };
-  const ledger = owner ? operations.chains.ofOrHome(owner) : operations.ledger;
-  await ledger.commit(operations.entry("damper.input", owner ?? UNKNOWN, fields), {
-    plan: (tx) => containment!.conversations.expose(tx, conversation, exposure),
+  });
+  await (context ? chains.ofOrHome(context) : chains.home).commit(entry, {
+    plan: (tx) => addExposure(tx, conversation, context && ownerOf(context), exposure),
     persist: true,
   });
 }
 
 /** Brings a principal's conversation up to date. `sort` is given the digests of Damper's own notices. */
 export async function takeInMessages(
-  core: Core,
+  services: Services,
   principal: Principal,
   sort: (notices: VouchedRecord["notices"]) => Intake,
 ): Promise<void> {
-  const { conversations } = core.services.containment!;
+  const { conversations } = services.containment!;
   const conversation = principal.conversation!;
-  const { exposure, vouched } = await conversations.read(conversation);
+  const context = await findContext(services, principal);
+  const owner = context && ownerOf(context);
+  const state = await conversations.read(conversation, owner);
+  const { exposure, vouched } = state.unclaimed
+    ? await conversations.claim(conversation, owner!)
+    : state;
   const found = sort(vouched?.notices ?? []);
   const source = found.source ??
     (found.hasResults && !vouched?.isWatched ? "an earlier tool" : undefined);
-  if (source && !exposure) await expose(core, principal, { source });
+  if (source && !exposure) await expose(services, { ...principal, context }, { source });
   const texts = exposure?.hasToolMessages ? [] : found.texts.map(fitText);
   if (!vouched?.isWatched || texts.some((text) => !vouched.texts.includes(text))) {
-    await conversations.vouch(conversation, { texts, isWatched: true });
+    await conversations.vouch(conversation, owner, { texts, isWatched: true });
   }
 }

@@ -3,6 +3,7 @@ import type { Requests } from "../approvals/requests.ts";
 import { ROUND, startTimers } from "../approvals/watcher.ts";
 import { every } from "../runtime/time.ts";
 import { advanceHorizon, hasExpired, sweep, SWEEP_EVERY_MS } from "../store/sweeper.ts";
+import { TABLES } from "./tables.ts";
 
 /** Ends the requests that have expired, and deletes what has, until `isStopped()`. */
 export async function maintain(
@@ -11,14 +12,14 @@ export async function maintain(
 ): Promise<void> {
   const { ledger: { database, chain }, timers, announcements, notices } = requests;
   const now = database.connection.clock();
-  const isDue = await hasExpired(database, now) || !(await timers.due(now).next()).done;
+  const isDue = await hasExpired(database, TABLES, now) || !(await timers.due(now).next()).done;
   const horizon = isDue && !isStopped() ? await advanceHorizon(database, chain) : undefined;
   if (horizon === undefined) return;
   while (!isStopped()) {
     const round = await Promise.all(await startTimers(requests, horizon));
     if (round.length < ROUND) break;
   }
-  await sweep(database, chain, horizon, isStopped);
+  await sweep(database, TABLES, chain, horizon, isStopped);
   for (const queue of [announcements, notices.queue]) {
     await queue.dropOlderThan(horizon - RETENTION_MS);
   }
@@ -27,12 +28,12 @@ export async function maintain(
 /** Does {@linkcode maintain}, and `also`, now and every minute, and gives the way to stop. It keeps no process alive. */
 export function startMaintenance(
   requests: Requests,
-  also?: () => Promise<void>,
+  also: () => Promise<void>,
 ): () => Promise<void> {
   let isStopped = false;
   // Calls report an outage themselves, and the next run makes up for this one.
   const run = (): Promise<unknown> =>
-    Promise.allSettled([maintain(requests, () => isStopped), also?.()]);
+    Promise.allSettled([maintain(requests, () => isStopped), also()]);
   const timer = every(SWEEP_EVERY_MS, "sweeping", run, { keepsAlive: false });
   timer.wake();
   return () => {

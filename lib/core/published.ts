@@ -1,11 +1,14 @@
 // A governor leaves its manifest in the database, so that a dashboard in another process can show it.
-import { type Budget, budgetName, inUse } from "../limits/budget.ts";
-import { type Address, address, rangeUnder, splitAddress } from "../store/address.ts";
+import type { Ledger } from "../audit/ledger.ts";
+import { type Budget, budgetName, budgets as budgetTable, inUse } from "../limits/budget.ts";
+import { splitAddress } from "../store/address.ts";
+import { defineTable, OPERATOR, type Table } from "../store/table.ts";
 import { canonical } from "../values/canonical.ts";
 import { memoize } from "../values/memoize.ts";
+import { coreOf } from "./core.ts";
 import type { Manifest, ManifestEntry } from "./manifest.ts";
 import { patternTest } from "./rules.ts";
-import { Tools } from "./tools.ts";
+import type { Tools } from "./tools.ts";
 
 const DAY_MS = 24 * 3_600_000;
 /** A tool that no process has defined for this long is forgotten. */
@@ -19,8 +22,15 @@ export type PublishedTools = Pick<Manifest, "tools" | "rules">;
 
 type Row = { kind: keyof PublishedTools; entry: Manifest["rules"][number]; seenAt: number };
 
-const publishedAt = ({ core }: Tools): Address<{ rows: Row[] }> =>
-  address("manifest", core.services.ledger.chain);
+/** What each app's processes have defined. */
+export const manifests: Table<{ rows: Row[] }, "app"> = defineTable({
+  name: "manifest",
+  key: ["app"],
+  tenant: OPERATOR,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: "never",
+});
 
 /** This process's own definitions, and then the others' that are still in use. */
 function merge(tools: Tools, stored: Row[] = [], now: number): Row[] {
@@ -38,9 +48,8 @@ function merge(tools: Tools, stored: Row[] = [], now: number): Row[] {
 }
 
 /** Stores the manifest, if it has changed or is a day old. */
-export async function publishTools(tools: Tools): Promise<void> {
-  const { ledger } = tools.core.services;
-  const at = publishedAt(tools);
+export async function publishTools(ledger: Ledger, tools: Tools): Promise<void> {
+  const at = manifests.at({ app: ledger.chain });
   const { value, version, problem } = await ledger.records.snapshot(at);
   const rows = merge(tools, value?.rows, ledger.now());
   const text = (all: Row[] = []): string => all.map((row) => canonical(row)).sort().join();
@@ -53,9 +62,8 @@ export async function publishTools(tools: Tools): Promise<void> {
 
 /** The tools and rules that `gov` defines, and those that other processes have defined of late. */
 export async function publishedTools(gov: object): Promise<PublishedTools> {
-  const tools = Tools.of(gov);
-  const { ledger } = tools.core.services;
-  const { value } = await ledger.records.snapshot(publishedAt(tools));
+  const { tools, chains: { home: ledger } } = coreOf(gov);
+  const { value } = await ledger.records.snapshot(manifests.at({ app: ledger.chain }));
   const rows = merge(tools, value?.rows, ledger.now());
   const of = (kind: Row["kind"]): Row["entry"][] =>
     rows.filter((row) => row.kind === kind).map(({ entry }) => entry);
@@ -100,7 +108,7 @@ export async function budgetsInUse(
   published: PublishedTools,
   tenantId?: string,
 ): Promise<{ budgets: BudgetInUse[]; isComplete: boolean }> {
-  const { ledger } = Tools.of(gov).core.services;
+  const ledger = coreOf(gov).chains.home;
   const limitsOf = memoize((owner: string) =>
     (owner.startsWith("damper.")
       ? [...published.tools, ...published.rules]
@@ -110,10 +118,10 @@ export async function budgetsInUse(
         limits.map((limit, i) => ({ ...limit, id: budgetName(owner, limits, i) }))
       )
   );
-  const prefix = address("limit", ...tenantId === undefined ? [] : [tenantId]);
+  const range = budgetTable.range(...tenantId === undefined ? [] : [tenantId]);
   const budgets: BudgetInUse[] = [];
   let left = MAX_BUDGETS;
-  for await (const [at, { value }] of ledger.records.scan<Budget>(rangeUnder(prefix), 500)) {
+  for await (const [at, { value }] of ledger.records.scan<Budget>(range, 500)) {
     if (left-- === 0) break;
     const [, tenant, owner, place, key] = splitAddress(at);
     const limit = limitsOf(owner).find(({ id }) => id[0] === owner && id[1] === place);

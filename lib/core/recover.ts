@@ -1,15 +1,16 @@
-import { handOver } from "../approvals/migration.ts";
-import { Requests } from "../approvals/requests.ts";
 import type { Ledger } from "../audit/ledger.ts";
-import { findSuccessor, startSuccessor } from "../audit/recover.ts";
 import { GovernanceConfigError } from "../errors.ts";
-import { Operations } from "../identity/operations.ts";
 import { archiveChain } from "../retention/archive.ts";
-import { requireChain } from "../retention/erase.ts";
-import { type Address, address, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
+import { findSuccessor, startSuccessor } from "../retention/successor.ts";
+import type { Address } from "../store/address.ts";
+import { updateEach } from "../store/bulk.ts";
+import { withMaintenanceLock } from "../store/maintenance_lock.ts";
+import type { Snapshot } from "../store/record_cache.ts";
+import type { Table } from "../store/table.ts";
+import type { Plan } from "../store/transaction.ts";
 import * as is from "../values/options.ts";
-import { Core } from "./core.ts";
-import type { Services } from "./pipeline.ts";
+import { coreOf } from "./core.ts";
+import { TABLES } from "./tables.ts";
 
 /** Options of {@linkcode recoverChain}. */
 export interface RecoverOptions {
@@ -35,57 +36,70 @@ const OPTIONS = is.fields({ from: is.text, archive: is.text }, { to: is.text, by
  */
 export async function recoverChain(gov: object, options: RecoverOptions): Promise<number> {
   const { to, by, from, archive } = is.parseOptions("recoverChain", OPTIONS, options);
-  const { services } = Core.of(gov);
-  const { chains } = services;
-  const broken = await requireChain(chains, from);
+  const { chains } = coreOf(gov);
+  const broken = await chains.require(from);
   if (archive && !await findSuccessor(broken.log)) {
     throw new GovernanceConfigError(
       "Nothing was archived: recover the chain first, and move the app to the new one.",
     );
   }
-  const next = await startSuccessor(broken, to, by, broken.member ? chains.chosen(to) : undefined);
-  const moved = await (broken.member ? moveEntriesToCome(broken, next) : moveState(services, next));
-  if (archive) await archiveChain(broken, next, by, archive);
-  return moved;
-}
-
-/** A tenant's chain has no state. Its requests, claims and bindings only name it for later entries. */
-function moveEntriesToCome({ database, chain, member }: Ledger, next: Ledger): Promise<number> {
-  return database.rewrite({
-    chain,
-    select: (_, found) => found.chain === chain && Object(found.value).chain === member,
-    fields: { chain: next.member },
+  return await withMaintenanceLock(broken.database.connection, async (lock) => {
+    const next = await startSuccessor(
+      broken,
+      lock,
+      to,
+      by,
+      broken.tenantChain ? chains.chosen(to) : undefined,
+    );
+    const planFor = broken.tenantChain ? redirectLaterEntries : moveRecord;
+    let moved = 0;
+    for (const table of TABLES.filter((table) => !broken.tenantChain || table.namesTenantChain)) {
+      const count = await updateEach(
+        next.database,
+        next.chain,
+        table.range(),
+        async (at, found) => lock.fenced(await planFor({ table, at, found }, broken, next)),
+      );
+      if (table.recover !== "drop") moved += count;
+    }
+    if (archive) await archiveChain(TABLES, lock, broken, next, by, archive);
+    return moved;
   });
 }
 
-async function moveState({ ledger, approval, redaction }: Services, next: Ledger): Promise<number> {
-  const requests = await handOver(approval.requests, new Requests(new Operations(next, redaction)));
-  await moveDirectory(ledger, next);
-  const isOwn = ledger.ownership();
-  // These name the old chain in their address, and the new one has made its own.
-  const isIndex = ({ id }: Address): boolean =>
-    /^(?:job|slot|quota|waiting|sweep|dashboard)\n/.test(id);
-  return requests +
-    await ledger.database.rewrite({
-      chain: next.chain,
-      select: (at, found) => !isIndex(at) && isOwn(at, found),
-    });
+/** One record, as a recovery finds it. */
+interface Found {
+  table: Table;
+  at: Address;
+  found: Snapshot<{ chain?: string }>;
 }
 
-/** The tenants' chains go with the state. */
-async function moveDirectory(from: Ledger, to: Ledger): Promise<void> {
-  for (const table of ["tenant", "member"]) {
-    for await (const page of from.database.connection.pages(rangeUnder(address(table)))) {
-      const rows = page.map(({ key }) => rawAddress(String(key[1])))
-        .filter((at) => splitAddress(at).at(-1) === from.chain);
-      await to.commit(undefined, {
-        plan(tx) {
-          for (const at of rows) {
-            tx.delete(at);
-            tx.set(rawAddress(...splitAddress(at).with(-1, to.chain)), {});
-          }
-        },
-      });
-    }
-  }
+/** A tenant's chain has no state. Some records only name it as the place for their later entries. */
+async function redirectLaterEntries(
+  { at, found: { chain, value } }: Found,
+  from: Ledger,
+  to: Ledger,
+): Promise<Plan | undefined> {
+  if (chain !== from.chain || value?.chain !== from.tenantChain) return undefined;
+  const write = await to.stage(at, { ...value, chain: to.tenantChain });
+  return (tx) => tx.put(write);
+}
+
+/** Gives a record to the app's new default chain. */
+async function moveRecord(
+  { table, at, found }: Found,
+  from: Ledger,
+  to: Ledger,
+): Promise<Plan | undefined> {
+  const [{ recover }, key] = [table, table.keyOf(at)];
+  if ((key.app ?? found.chain) !== from.chain) return undefined;
+  if (recover === "drop") return (tx) => tx.delete(at);
+  const value = found.value ?? (key.app ? table.repair?.(key) : undefined);
+  if (!value) return undefined;
+  if (recover) return (tx) => recover(tx, at, value);
+  const write = await to.stage(table.at({ ...key, app: to.chain }), value);
+  return (tx) => {
+    if (key.app) tx.delete(at);
+    tx.put(write);
+  };
 }

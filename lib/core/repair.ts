@@ -1,11 +1,12 @@
 // Records that cannot be read. Whatever needs one fails, until an operator clears it.
 import { Buffer } from "node:buffer";
 import { GovernanceConfigError } from "../errors.ts";
-import { UNREADABLE_CLAIM } from "../idempotency/claim.ts";
+import { actEntry, attempt, requireAdmin } from "../identity/acts.ts";
 import { freezeContext, type TrustedContext } from "../identity/context.ts";
-import { requireAdmin } from "../identity/operations.ts";
-import { rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
-import { Core } from "./core.ts";
+import { isPart, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
+import { OPERATOR, tableOf } from "../store/table.ts";
+import { coreOf } from "./core.ts";
+import { TABLES } from "./tables.ts";
 
 const TOOL = "damper.clear";
 
@@ -24,7 +25,7 @@ export interface DamagedRecord {
  * @throws {GovernanceConfigError} If they need another key.
  */
 export async function listDamaged(gov: object): Promise<DamagedRecord[]> {
-  const { ledger } = Core.of(gov).services;
+  const ledger = coreOf(gov).chains.home;
   const found: DamagedRecord[] = [];
   for await (const [at, snapshot] of ledger.records.scan(rangeUnder())) {
     if (await ledger.classify(snapshot) !== "damaged") continue;
@@ -36,9 +37,9 @@ export async function listDamaged(gov: object): Promise<DamagedRecord[]> {
 
 /**
  * Removes a damaged record, on the record. A budget starts afresh, and a binding must be made again.
- * An idempotency key stays spent, so clearing never allows a second effect.
+ * An idempotency key stays spent and a switch stays off, so clearing never allows what was refused.
  *
- * @param act `by` needs the role `admin`.
+ * @param act `by` needs the role `admin`, in the tenant that the record's key names or in all tenants.
  * @throws {GovernanceConfigError} If `id` names no damaged record.
  */
 export async function clearDamaged(
@@ -46,25 +47,30 @@ export async function clearDamaged(
   id: string,
   act: { by: TrustedContext; reason?: string },
 ): Promise<void> {
-  const { operations, services: { ledger } } = Core.of(gov);
+  const { chains, chains: { home: ledger } } = coreOf(gov);
   const by = freezeContext(act.by);
   const at = rawAddress(Buffer.from(id, "base64url").toString().slice(0, 1000));
   const [table, ...parts] = splitAddress(at);
   const gone = (): GovernanceConfigError =>
     new GovernanceConfigError("No damaged record has that id.");
-  await operations.attempt(TOOL, by, {}, async () => {
-    requireAdmin(by);
+  await attempt(chains, TOOL, by, {}, async () => {
+    const declared = tableOf(TABLES, at);
+    const key = declared?.keyOf(at);
+    // A damaged record says nothing, so unless its key names a tenant, it is the operator's.
+    const isOwn = isPart(key?.tenantId, by.tenantId);
+    requireAdmin(by, isOwn ? by.tenantId : OPERATOR);
     const snapshot = await ledger.records.snapshot(at);
     if (await ledger.classify(snapshot) !== "damaged") throw gone();
-    if (table === "open") {
-      throw new GovernanceConfigError("That is a held key. Settle it, with `damper claims`.");
-    }
-    await operations.commit(TOOL, by, { args: { table, parts }, detail: act.reason }, (tx) => {
-      if (tx.snapshot(at).version !== snapshot.version) return gone();
-      tx.delete(at);
-      if (table === "done") {
-        tx.set(rawAddress("done", ...parts), UNREADABLE_CLAIM);
-      }
+    const replacement = declared?.repair?.(key!);
+    if (replacement instanceof Error) throw replacement;
+    const entry = actEntry(chains, TOOL, by, { args: { table, parts }, detail: act.reason });
+    const veto = await (await chains.find(by)).commit(entry, {
+      plan(tx) {
+        if (tx.snapshot(at).version !== snapshot.version) return gone();
+        if (replacement) tx.set(at, replacement);
+        else tx.delete(at);
+      },
     });
+    if (veto) throw veto;
   });
 }

@@ -1,5 +1,7 @@
+import { putJob } from "../approvals/jobs.ts";
 import { finish } from "../approvals/request.ts";
-import { noticeFor, requestAt, type Requests } from "../approvals/requests.ts";
+import { requestTable, saveRequest } from "../approvals/request_records.ts";
+import { noticeFor, type Requests } from "../approvals/requests.ts";
 import { noticeWords, wordsForModel } from "../refusals.ts";
 import type { Plan } from "../store/transaction.ts";
 import type { Call, CallResult } from "./call.ts";
@@ -35,11 +37,11 @@ export function endRequest(
   const reserved = resumes && notices.reserve(notice(failure));
   return {
     plan(tx) {
-      const stored = tx.peek(requestAt(ref));
+      const stored = tx.peek(requestTable.at({ ref }));
       const next = stored && finish(stored, failure ? "failed" : "done", ledger.now());
       if (!next) return;
-      requests.save(tx, stored, next);
-      if (reserved) notices.queue.put(tx, reserved);
+      saveRequest(tx, stored, next);
+      if (reserved) putJob(tx, reserved);
     },
     async report(result) {
       if (!reserved || result.status === "pending") return;

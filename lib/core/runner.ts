@@ -1,20 +1,27 @@
 // Runs and checks stored requests as those who asked, through the one pipeline.
 import { type CheckEdit, keptText } from "../approvals/inbox.ts";
 import { isOpen, type RequestRecord, tooLate } from "../approvals/request.ts";
-import { type Payload, payloadAt } from "../approvals/requests.ts";
+import { type Payload, payloads } from "../approvals/request_records.ts";
 import type { Runner } from "../approvals/watcher.ts";
+import { digest } from "../containment/conversations.ts";
 import { ApprovalDeniedError, GovernanceConfigError, IdempotencyMismatchError } from "../errors.ts";
 import { isActor, restoreContext, type TrustedContext } from "../identity/context.ts";
 import type { Principal } from "../identity/identity.ts";
 import { refusals } from "../refusals.ts";
 import { fromExact } from "../values/exact.ts";
 import { unwrap } from "./answer.ts";
-import type { Core } from "./core.ts";
+import { Call } from "./call.ts";
+import type { Calls } from "./calls.ts";
 import type { Definition, Registry } from "./registry.ts";
+import type { Services } from "./services.ts";
 
 /** The way from the inbox back to a governor's tools. */
-export function createRunner(core: Core, registry: Registry): Runner & { checkEdit: CheckEdit } {
-  const { identity, services: { ledger, switches } } = core;
+export function createRunner(
+  services: Services,
+  calls: Calls,
+  registry: Registry,
+): Runner & { checkEdit: CheckEdit } {
+  const { identity, chains, switches, containment } = services;
   const find = (request: RequestRecord): ReturnType<Registry["find"]> =>
     request.needsTurn ? "model" : registry.find(request);
 
@@ -50,7 +57,7 @@ export function createRunner(core: Core, registry: Registry): Runner & { checkEd
     async run(request) {
       const definition = definitionFor(request, "The approval is not spent.");
       const payload = isOpen(request) &&
-        (await ledger.records.snapshot(payloadAt(request.ref))).value;
+        (await chains.home.records.snapshot(payloads.at(request))).value;
       if (!payload) {
         throw isOpen(request)
           ? new ApprovalDeniedError("The request's arguments are damaged.")
@@ -67,26 +74,36 @@ export function createRunner(core: Core, registry: Registry): Runner & { checkEd
       );
     },
 
+    async rememberNotice({ conversation, message, ...owner }) {
+      if (!conversation) return;
+      await containment?.conversations.vouch(conversation, owner, { notices: [digest(message)] });
+    },
+
     async checkEdit(request, payload, input) {
       const { tool } = definitionFor(request, "Its arguments cannot be edited here.");
       const principal = requester(request, payload);
-      const before = await core.examine({
-        tool,
-        principal,
-        input: fromExact(payload.args),
-        isParsed: true,
-      });
-      const { call, refused, demand } = await core.examine({ tool, principal, input });
-      if (refused) throw refused.error;
-      if (tool.idempotency && await call.idempotencyKey() !== await before.call.idempotencyKey()) {
+      const { call, verdict } = await calls.preview({ tool, principal, input });
+      if (verdict.status === "refused") throw verdict.error;
+      const before = new Call({ tool, principal, input: fromExact(payload.args) }, chains);
+      before.ctx = call.ctx;
+      if (
+        tool.idempotency &&
+        call.key !== await identity.run(principal, () => before.idempotencyKey())
+      ) {
         throw new IdempotencyMismatchError("An edit must keep the call's idempotency key.");
       }
       const { json: args, fingerprint, restorable } = call.exact;
       if (!restorable) {
         throw refusals.invalidArguments("they hold an instance of a class, which cannot be stored");
       }
-      const logged = { before: before.call.loggedArgs, after: call.loggedArgs };
-      return { args, fingerprint, need: demand?.need, reason: keptText(demand?.reason), logged };
+      const logged = { before: before.loggedArgs, after: call.loggedArgs };
+      return {
+        args,
+        fingerprint,
+        need: call.demand?.need,
+        reason: keptText(call.demand?.reason),
+        logged,
+      };
     },
   };
 }

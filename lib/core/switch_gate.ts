@@ -1,5 +1,5 @@
-// The off switch as a gate. A call that takes anything has its intent's commit check the switches, and
-// so needs no read. Any other call, and any other way out of a call, reads them first.
+// The off switch as a gate. It is checked before every other gate, and again in the intent's commit,
+// so that a call whose gates were slow does not start after it was switched off.
 import type { Switches, SwitchList } from "../limits/switches.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
 import type { Transaction } from "../store/transaction.ts";
@@ -11,21 +11,10 @@ function judge({ tool, ctx }: Call, list: SwitchList): Refused | undefined {
   return found ? refuse("switch", refusals.disabled(found)) : undefined;
 }
 
-/** Starts to read the switches, once for a call. */
-export function readSwitches(call: Call, switches: Switches): Promise<SwitchList> {
-  if (!call.switches) (call.switches = switches.read()).catch(() => {});
-  return call.switches;
-}
-
-/** Refuses a call that is switched off now. */
-export async function checkSwitches(call: Call, switches: Switches): Promise<Refused | undefined> {
+/** Refuses a call that is switched off. */
+export async function checkSwitches(call: Call): Promise<Refused | undefined> {
   call.gate = "switch";
-  return judge(call, await readSwitches(call, switches));
-}
-
-/** Whether the switches are to be checked before the other gates: they are being read, or were last off. */
-export function needsEarlyCheck(call: Call, switches: Switches): boolean {
-  return !!call.switches || !!judge(call, switches.last);
+  return judge(call, await call.switches);
 }
 
 /** The same check, in the intent's commit. */

@@ -5,12 +5,14 @@ import { currentTurn } from "../identity/identity.ts";
 import { SharedBudgets } from "../limits/shared_budgets.ts";
 import { onReload, reloadCount } from "../runtime/dev_server.ts";
 import * as is from "../values/options.ts";
-import type { CallRequest, CallResult } from "./call.ts";
-import { Core } from "./core.ts";
+import type { TrustedSources } from "./authorize.ts";
+import type { CallRequest, CallResult, Pending } from "./call.ts";
+import type { Calls } from "./calls.ts";
 import { createManifest, type Manifest } from "./manifest.ts";
 import { type Definition, Registry } from "./registry.ts";
 import type { Rules } from "./rules.ts";
 import type { StandardSchema } from "./schema.ts";
+import type { Services } from "./services.ts";
 import { compileTool, GATES, type Tool } from "./tool.ts";
 
 const SPEC = is.fields({
@@ -52,10 +54,10 @@ export interface DefinedTool extends Definition {
   context?: TrustedContext;
   /** Runs a call for a host that keeps the tool's timeout. By default it is the present turn's. */
   invoke(request: HostRequest): Promise<CallResult>;
+  /** Opens the call's request if the call must wait for people, and does nothing else. */
+  prompt(request: HostRequest): Promise<Pending | undefined>;
 }
 
-/** A registered symbol, so that another copy of Damper finds them too. */
-const TOOLS = Symbol.for("damper.tools");
 const SILENT = Object.freeze({ info() {}, warn() {}, error() {} });
 /** Outside a turn there is nothing to remember a step in, so it simply runs. */
 const STEP = Object.freeze({ do: async (_: string, work: () => unknown) => await work() });
@@ -67,10 +69,12 @@ export class Tools {
   #rules?: Rules;
   readonly #budgets = new SharedBudgets();
   readonly #byHandle = new WeakMap<object, DefinedTool>();
-  readonly core: Core;
+  readonly #services: Services;
+  readonly #calls: Calls;
 
-  constructor(core: Core) {
-    this.core = core;
+  constructor(services: Services, calls: Calls) {
+    this.#services = services;
+    this.#calls = calls;
   }
 
   /**
@@ -82,29 +86,31 @@ export class Tools {
     context: TrustedContext | undefined,
     shape: (defined: DefinedTool) => T,
   ): T {
-    const { identity, services } = this.core;
+    const { identity, sources, containment } = this.#services;
     const known = this.#byHandle.get((source as T)?.run);
-    const tool = known?.tool ?? compile(source, services.sources);
+    const tool = known?.tool ?? compile(source, sources);
     this.#rules?.refuseOverlap(tool.name);
     const facilities = { log: SILENT, ...tool.durable && { step: STEP } };
+    const complete = (request: HostRequest): CallRequest => (
+      { tool, facilities, ...request, principal: request.principal ?? identity.inTurn(context) }
+    );
+    const noteAsker = <T extends CallResult | undefined>(result: Promise<T>): Promise<T> => {
+      if (tool.approval || containment) {
+        result.then((end) => end?.status === "pending" && this.registry.asked(end.ref, defined));
+      }
+      return result;
+    };
     const defined: DefinedTool = {
       tool,
       context,
       owner: { context: context ?? identity.surrounding(), conversation: currentTurn.getStore() },
-      invoke: (request) => {
-        const { principal = identity.inTurn(context) } = request;
-        const result = this.core.run({
-          tool,
-          execute: tool.execute!,
-          facilities,
-          ...request,
-          principal,
-        });
-        if (tool.approval || services.containment) {
-          result.then((end) => end.status === "pending" && this.registry.asked(end.ref, defined));
-        }
-        return result;
-      },
+      invoke: (request) => noteAsker(this.#calls.run(complete(request))),
+      prompt: (request) =>
+        noteAsker(
+          this.#calls.prompt(
+            complete({ ...request, signal: withTimeout(request.signal, tool.timeoutMs) }),
+          ),
+        ),
       run: (request) =>
         defined.invoke({ ...request, signal: withTimeout(request.signal, tool.timeoutMs) }),
     };
@@ -131,7 +137,7 @@ export class Tools {
   /** The policy of all that is defined so far. */
   manifest(): Manifest {
     const tools = [...this.registry.latest.values()].map(({ tool }) => tool);
-    return createManifest(tools, this.#rules, this.core.services.containment?.mode);
+    return createManifest(tools, this.#rules, this.#services.containment?.mode);
   }
 
   /** What stands behind a tool that runs outside Flue. */
@@ -144,19 +150,9 @@ export class Tools {
     }
     return defined;
   }
-
-  /** Lets an integration find these tools from the governor that users hold. */
-  attachTo(governor: object): void {
-    this.core.attachTo(governor);
-    Object.defineProperty(governor, TOOLS, { value: this });
-  }
-
-  static of(governor: object): Tools {
-    return Core.of(governor) && Object(governor)[TOOLS];
-  }
 }
 
-function compile(source: object, sources: Core["services"]["sources"]): Tool {
+function compile(source: object, sources: TrustedSources): Tool {
   const what = `Tool ${JSON.stringify((source as Tool)?.name) ?? "spec"}`;
   const spec = is.parseOptions(what, SPEC, source as Tool);
   return compileTool(what, { ...spec, needsTurn: spec.durable || spec.harness }, sources);

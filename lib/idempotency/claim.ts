@@ -1,4 +1,4 @@
-// A claim is a call's hold on its idempotency key. Every state and transition is in this file.
+// A claim is a call's hold on its idempotency key. These are its states and transitions.
 //
 //   (none)  --take-->      running   with the intent
 //   running --complete-->  done      with the outcome. A retry is replayed
@@ -11,27 +11,28 @@
 //   (none)  --adopt-->     done, or held, from an imported log
 import type { AuditEntry } from "../audit/entry.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
-import { type Address, address, isHashed } from "../store/address.ts";
+import { type Address, isHashed } from "../store/address.ts";
 import { type Records, valueOrThrow } from "../store/records.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { clip } from "../values/json.ts";
 import {
+  ANY_CALL,
   type Claimant,
-  doneAt,
   type DoneClaim,
-  hasSpentAt,
+  doneClaims,
+  isHeld,
   type OpenClaim,
+  openClaims,
   spentAt,
   type SpentClaim,
   type Subject,
+  toolsWithSpentKeys,
+  UNREADABLE_CLAIM,
 } from "./claim_records.ts";
 
 const STALE_MS = 5 * 60_000;
 /** How long a result is kept when the key has no `ttlMs`. */
 const RESULT_MS = 7 * 24 * 3_600_000;
-
-/** The fingerprint of a claim whose call is not known. */
-const ANY_CALL = "";
 
 /** The verdict on a call whose key is done. */
 export interface Replay {
@@ -39,36 +40,23 @@ export interface Replay {
   claim: DoneClaim;
 }
 
-/** Erases the claim of the call `callId`, and keeps its key spent. */
-export function forget(tx: Transaction, at: Address<OpenClaim | DoneClaim>, callId: string): void {
-  const claim = tx.peek(at);
-  if (claim?.callId !== callId) return;
-  tx.delete(at);
-  tx.set(hasSpentAt(at), {});
-  tx.set(spentAt(at), { wasHeld: "state" in claim || undefined, expiresAt: claim.expiresAt });
-}
-
 /** Takes the key of an imported intent, unless it is taken. Its arguments are not known, so it never replays. */
 export function adopt(tx: Transaction, intent: AuditEntry, isDone: boolean): void {
   const { tenantId, tool, actorId, callId = `imported-${intent.seq}` } = intent;
-  const open = address<OpenClaim>("open", tenantId, tool, intent.idempotencyKey!);
-  if (tx.snapshot(open).version || tx.snapshot(doneAt(open)).version) return;
+  const key = { tenantId, tool, key: intent.idempotencyKey! };
+  const [open, done] = [openClaims.at(key), doneClaims.at(key)];
+  if (tx.snapshot(open).version || tx.snapshot(done).version) return;
+  const claim = { fingerprint: ANY_CALL, callId };
+  if (isDone) return tx.set(done, claim);
   const startedAt = Date.parse(intent.ts) || 0;
-  if (isDone) tx.set(doneAt(open), { fingerprint: ANY_CALL, callId });
-  else {tx.set(open, {
-      fingerprint: ANY_CALL,
-      callId,
-      actorId,
-      role: "approver",
-      state: "held",
-      startedAt,
-      staleAt: startedAt,
-    });}
-}
-
-/** Whether only a person can say what became of a side effect. */
-export function isHeld(claim: OpenClaim, now: number): boolean {
-  return claim.expiresAt === undefined && (claim.state === "held" || now >= claim.staleAt);
+  tx.set(open, {
+    ...claim,
+    actorId,
+    role: "approver",
+    state: "held",
+    startedAt,
+    staleAt: startedAt,
+  });
 }
 
 function doneClaim(
@@ -86,9 +74,6 @@ function doneClaim(
   };
 }
 
-/** Stands in for a claim that could not be read: the key is spent for every call. */
-export const UNREADABLE_CLAIM: DoneClaim = { fingerprint: ANY_CALL, callId: "unknown" };
-
 /** How long a call may run before it is taken for lost. */
 export function staleAfterMs({ timeoutMs = STALE_MS }: { timeoutMs?: number }): number {
   return timeoutMs;
@@ -103,7 +88,12 @@ export function settle(
 ): void {
   const claim = tx.peek(at);
   tx.delete(at);
-  if (isDone) tx.set(doneAt(at), claim ? doneClaim(claim, now, false) : UNREADABLE_CLAIM);
+  if (isDone) {
+    tx.set(
+      doneClaims.at(openClaims.keyOf(at)),
+      claim ? doneClaim(claim, now, false) : UNREADABLE_CLAIM,
+    );
+  }
 }
 
 function refuseSpent(spent: SpentClaim | undefined, now: number): Refused | undefined {
@@ -125,8 +115,8 @@ export class Claim {
   readonly #tool: { sideEffect?: boolean; timeoutMs?: number };
 
   constructor(subject: Subject, own: Claimant, tool: { sideEffect?: boolean; timeoutMs?: number }) {
-    this.#open = address("open", subject.tenantId, subject.tool, subject.key);
-    this.#done = doneAt(this.#open);
+    this.#open = openClaims.at(subject);
+    this.#done = doneClaims.at(subject);
     this.#subject = subject;
     this.#own = own;
     this.#tool = tool;
@@ -135,9 +125,9 @@ export class Claim {
   /** Finds out ahead of the intent what {@linkcode take} would say, and notices a recovery. */
   async lookAhead(
     records: Records,
-    running: ReadonlySet<string>,
+    running: ReadonlyMap<string, unknown>,
   ): Promise<Refused | Replay | undefined> {
-    const found = await records.snapshots([this.#open, this.#done, spentAt(this.#open)]);
+    const found = await records.snapshots([this.#open, this.#done, spentAt(this.#subject)]);
     const [open, done, spent] = found.map(valueOrThrow) as [OpenClaim?, DoneClaim?, SpentClaim?];
     const now = records.connection.clock();
     const { attempt, fingerprint } = this.#own;
@@ -153,8 +143,8 @@ export class Claim {
     now: number,
     { approver, spends, chain }: Pick<OpenClaim, "approver" | "spends" | "chain">,
   ): Refused | Replay | undefined {
-    const spent = tx.snapshot(hasSpentAt(this.#open)).version
-      ? tx.get(spentAt(this.#open))
+    const spent = tx.snapshot(toolsWithSpentKeys.at(this.#subject)).version
+      ? tx.get(spentAt(this.#subject))
       : undefined;
     const verdict = refuseSpent(spent, now) ??
       this.#judge(tx.get(this.#open), tx.get(this.#done), now);

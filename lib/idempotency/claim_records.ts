@@ -1,7 +1,10 @@
 // What is stored of a claim, and where. `claim.ts` has the transitions.
 import { hash } from "node:crypto";
+import { GovernanceConfigError } from "../errors.ts";
 import type { Conversation } from "../identity/context.ts";
-import { type Address, rawAddress, splitAddress } from "../store/address.ts";
+import { type Address, splitAddress } from "../store/address.ts";
+import { defineTable, ERASED, OPERATOR, type Table, type TableKey } from "../store/table.ts";
+import type { Transaction } from "../store/transaction.ts";
 import type { Json } from "../values/json.ts";
 
 /** What a claim is on. */
@@ -57,18 +60,6 @@ export interface DoneClaim {
   expiresAt?: number;
 }
 
-/** A handler's whole result, unredacted. Results are in order of expiry, so they are appended. */
-export function resultAt(
-  { resultUntil, callId }: DoneClaim,
-): Address<{ json?: Json; expiresAt: number }> {
-  return rawAddress("result", String(resultUntil), callId);
-}
-
-/** Open and done claims have a table each, so the open ones are listed without reading the rest. */
-export function doneAt(open: Address<OpenClaim>): Address<DoneClaim> {
-  return rawAddress("done", ...splitAddress(open).slice(1));
-}
-
 /** What is left of an erased claim. */
 export interface SpentClaim {
   /** It was held, so nobody knows whether its effect happened. */
@@ -76,17 +67,105 @@ export interface SpentClaim {
   expiresAt?: number;
 }
 
-export function spentAt(claim: Address): Address<SpentClaim> {
-  return rawAddress("spent", hash("sha256", splitAddress(claim).slice(1).join("\n")));
+/** The fingerprint of a claim whose call is not known. */
+export const ANY_CALL = "";
+/** Stands in for a claim that could not be read: the idempotency key is spent for every call. */
+export const UNREADABLE_CLAIM: DoneClaim = { fingerprint: ANY_CALL, callId: "unknown" };
+
+/** Whether only a person can say what became of a side effect. */
+export function isHeld(claim: OpenClaim, now: number): boolean {
+  return claim.expiresAt === undefined && (claim.state === "held" || now >= claim.staleAt);
 }
 
-/** Is there once any key of a tool has been erased. Until then, no call need look for a spent one. */
-export function hasSpentAt(claim: Address): Address {
-  return rawAddress("erasures", ...splitAddress(claim).slice(1, 3));
+/** The key of a claim, as it is given or as it is read back. */
+export type ClaimKey = TableKey<keyof Subject>;
+
+/** Erases a claim, and keeps its idempotency key spent. */
+function forget(tx: Transaction, at: Address, claim: OpenClaim | DoneClaim): void {
+  const key = openClaims.keyOf(at);
+  tx.delete(at);
+  tx.set(toolsWithSpentKeys.at(key), {});
+  tx.set(spentAt(key), { wasHeld: "state" in claim || undefined, expiresAt: claim.expiresAt });
 }
 
-/** What the claim at `at` is on. */
-export function claimSubject(at: Address<OpenClaim>, claim?: OpenClaim): Subject {
-  const [, tenantId, tool, key] = splitAddress(at);
-  return claim?.label ?? { tenantId, tool, key };
+/** The claims that are running or held. They are apart from the rest, so that they are quick to list. */
+export const openClaims: Table<OpenClaim, keyof Subject> = defineTable({
+  name: "open",
+  key: ["tenantId", "tool", "key"],
+  tenant: (key) => key.tenantId,
+  people: (_, claim) => [claim.actorId],
+  contents: ({ key }, claim, now) => ({
+    ids: [claim.callId],
+    conversation: claim.conversation,
+    data: [claim.label?.key ?? key, claim.actorId, claim.conversation?.id, claim.error],
+    participants: claim.approver?.split(", "),
+    isRunning: !isHeld(claim, now),
+  }),
+  erase: forget,
+  eraseParticipant: (tx, at, claim) => tx.set(at, { ...claim, approver: ERASED }),
+  expiresAt: (claim) => claim.expiresAt,
+  repair: () => new GovernanceConfigError("That is a held key. Settle it, with `damper claims`."),
+  namesTenantChain: true,
+  backUpFirst: true,
+});
+
+/** The idempotency keys whose effect has happened. */
+export const doneClaims: Table<DoneClaim, keyof Subject> = defineTable({
+  name: "done",
+  key: ["tenantId", "tool", "key"],
+  tenant: (key) => key.tenantId,
+  people: (_, claim) => [claim.actorId],
+  contents: ({ key }, { callId, actorId, conversation }) => (
+    { ids: [callId], conversation, data: [key, actorId, conversation?.id] }
+  ),
+  erase: forget,
+  expiresAt: (claim) => claim.expiresAt,
+  repair: () => UNREADABLE_CLAIM,
+});
+
+/** A handler's whole result, unredacted, for replays. */
+export interface StoredResult {
+  json?: Json;
+  expiresAt: number;
+}
+
+/** Results are in order of expiry, so each new one is appended. */
+export const storedResults: Table<StoredResult, "expiresAt" | "callId"> = defineTable({
+  name: "result",
+  key: ["expiresAt", "callId"],
+  partOf: (key) => key.callId,
+  contents: (_, result) => ({ data: result.json }),
+  erase: "delete",
+  expiresAt: "key",
+});
+
+/** The idempotency keys that were erased. Only a hash of each is left, which shows no tenant. */
+export const spentKeys: Table<SpentClaim, "digest"> = defineTable({
+  name: "spent",
+  key: ["digest"],
+  tenant: OPERATOR,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: (spent) => spent.expiresAt,
+  repair: () => ({ wasHeld: true }),
+});
+
+/** Has a record once any key of a tool has been erased. Until then, no call need look for a spent key. */
+export const toolsWithSpentKeys: Table<object, "tenantId" | "tool"> = defineTable({
+  name: "erasures",
+  key: ["tenantId", "tool"],
+  tenant: (key) => key.tenantId,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: "never",
+  repair: () => ({}),
+});
+
+export function resultAt({ resultUntil, callId }: DoneClaim): Address<StoredResult> {
+  return storedResults.at({ expiresAt: String(resultUntil), callId });
+}
+
+export function spentAt(key: ClaimKey): Address<SpentClaim> {
+  const [, ...parts] = splitAddress(openClaims.at(key));
+  return spentKeys.at({ digest: hash("sha256", parts.join("\n")) });
 }

@@ -1,19 +1,22 @@
 // The claims that wait for a person, and settling one.
 import { Buffer } from "node:buffer";
 import { AccessDeniedError, GovernanceConfigError, IdempotencyConflictError } from "../errors.ts";
+import { actEntry, attempt } from "../identity/acts.ts";
+import type { Chains } from "../identity/chains.ts";
 import {
   type Conversation,
   conversationLabel,
   freezeContext,
   type TrustedContext,
 } from "../identity/context.ts";
-import type { Operations } from "../identity/operations.ts";
-import { type Address, address, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
+import { logText } from "../redaction/log_view.ts";
+import { type Address, type address, isPart, rawAddress, splitAddress } from "../store/address.ts";
 import type { Snapshot } from "../store/record_cache.ts";
+import { defineTable, ERASED, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import * as is from "../values/options.ts";
-import { isHeld, settle as settleClaim } from "./claim.ts";
-import { claimSubject, type OpenClaim } from "./claim_records.ts";
+import { settle as settleClaim } from "./claim.ts";
+import { isHeld, type OpenClaim, openClaims } from "./claim_records.ts";
 
 /** An idempotency key whose side effect may or may not have happened. */
 export interface HeldClaim {
@@ -87,25 +90,43 @@ const KEPT_MS = 30 * 24 * 3_600_000;
 const FILTER = is.fields({ tenantId: is.tenantFilter, limit: is.amount });
 const SETTLEMENT = is.fields({ reason: is.string }, { by: is.object, done: is.flag });
 
-const settledAt = (callId: string): Address<{ claim: HeldClaim; expiresAt: number }> =>
-  address("settled", callId);
+/** How each held key was settled. */
+export const settlements: Table<{ claim: HeldClaim; expiresAt: number }, "callId"> = defineTable({
+  name: "settled",
+  key: ["callId"],
+  tenant: (_, { claim }) => claim.tenantId,
+  people: (_, { claim }) => [claim.actorId],
+  contents: (_, { claim: { id, callId, key, error, actorId, conversation, settled } }) => ({
+    ids: [callId, id],
+    conversation,
+    data: [key, error, actorId, conversation?.id, settled?.by, settled?.reason],
+    participants: [settled?.by],
+  }),
+  erase: "delete",
+  eraseParticipant(tx, at, { claim, expiresAt }) {
+    const settled = { ...claim.settled!, by: ERASED, reason: undefined };
+    tx.set(at, { claim: { ...claim, settled }, expiresAt });
+  },
+  expiresAt: (record) => record.expiresAt,
+});
 
 /** Builds `gov.claims`. `notify` adds the conversation's notice to a settlement's commit. */
 export function createClaims(
-  operations: Operations,
+  chains: Chains,
   defaultRole: string,
   notify: (tx: Transaction, claim: HeldClaim) => void,
 ): Claims {
-  const { ledger } = operations;
-  const isOwn = ledger.ownership();
+  const ledger = chains.home;
 
   async function describe(
     at: Address<OpenClaim>,
     snapshot: Snapshot<OpenClaim>,
   ): Promise<HeldClaim | undefined> {
     const { value: claim, version } = snapshot;
-    const isDamaged = await ledger.classify(snapshot) === "damaged";
-    if (!isDamaged && !(claim && isHeld(claim, ledger.now()) && await isOwn(at, snapshot))) return;
+    if (await ledger.classify(snapshot) === "other" || (claim && !isHeld(claim, ledger.now()))) {
+      return;
+    }
+    const [, tenantId, tool, key] = splitAddress(at);
     // A damaged claim is told from a later one by its version.
     const {
       callId = `damaged-${version}`,
@@ -117,8 +138,8 @@ export function createClaims(
       chain,
     } = claim ?? {};
     return {
-      id: Buffer.from(JSON.stringify([callId, ...splitAddress(at).slice(1)])).toString("base64url"),
-      ...claimSubject(at, claim),
+      id: Buffer.from(JSON.stringify([callId, tenantId, tool, key])).toString("base64url"),
+      ...claim?.label ?? { tenantId, tool, key },
       actorId,
       callId,
       role,
@@ -136,7 +157,7 @@ export function createClaims(
     const held: HeldClaim[] = [];
     for await (
       const [at, snapshot] of ledger.records.scan<OpenClaim>(
-        rangeUnder(address("open", ...tenantId ? [tenantId] : [])),
+        openClaims.range(...tenantId ? [tenantId] : []),
       )
     ) {
       const claim = await describe(at, snapshot);
@@ -149,7 +170,7 @@ export function createClaims(
     const [callId, at] = parseId(id);
     const claim = await describe(at, await ledger.records.snapshot(at));
     if (claim?.callId === callId) return claim;
-    const { chain, value } = await ledger.records.snapshot(settledAt(callId));
+    const { chain, value } = await ledger.records.snapshot(settlements.at({ callId }));
     return chain === ledger.chain && value?.claim.id === id ? value.claim : undefined;
   }
 
@@ -157,8 +178,8 @@ export function createClaims(
     const { done, reason } = is.parseOptions("claims.settle", SETTLEMENT, settlement);
     const by = freezeContext(settlement.by);
     const [callId, at] = parseId(id);
-    await operations.attempt(TOOL, by, {}, async () => {
-      if (splitAddress(at)[1] !== splitAddress(address("open", by.tenantId))[1]) {
+    await attempt(chains, TOOL, by, {}, async () => {
+      if (!isPart(openClaims.keyOf(at).tenantId, by.tenantId)) {
         throw new AccessDeniedError("The claim is another tenant's.");
       }
       while (true) {
@@ -188,25 +209,27 @@ export function createClaims(
           settled: {
             by: by.actor.id,
             done,
-            reason: reason && operations.logged(reason),
+            reason: reason && logText(reason, chains.redactor),
             at: ledger.timestamp(),
           },
         };
         const args = { action: done ? "done" : "not-done", tool, done, requester: actorId };
-        const entry = operations.entry(TOOL, by, {
+        const entry = actEntry(chains, TOOL, by, {
           idempotencyKey: key,
           origin: callId,
           conversation: conversationLabel(conversation),
           args,
           detail: reason,
         });
-        const { chains } = operations;
         const own = claim.cause === "damaged" ? await chains.find(by) : chains.named(claim.chain);
         const veto = await own.commit(entry, {
           plan(tx) {
             if (tx.snapshot(at).version !== version) return "changed";
             settleClaim(tx, at, done, ledger.now());
-            tx.set(settledAt(callId), { claim: settled, expiresAt: ledger.now() + KEPT_MS });
+            tx.set(settlements.at({ callId }), {
+              claim: settled,
+              expiresAt: ledger.now() + KEPT_MS,
+            });
             if (conversation) notify(tx, settled);
           },
         });
@@ -221,9 +244,9 @@ export function createClaims(
 function parseId(id: string): [callId: string, address: Address<OpenClaim>] {
   try {
     const parts = JSON.parse(Buffer.from(id, "base64url").toString());
-    const isPart = (part: unknown): boolean => typeof part === "string" && part.length <= 128;
-    if (parts.length === 4 && parts.every(isPart)) {
-      return [parts[0], rawAddress("open", ...parts.slice(1))];
+    const isText = (part: unknown): boolean => typeof part === "string" && part.length <= 128;
+    if (parts.length === 4 && parts.every(isText)) {
+      return [parts[0], rawAddress(openClaims.name, ...parts.slice(1))];
     }
   } catch {
     // The error below says more than a parser's would.

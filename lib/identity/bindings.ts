@@ -1,20 +1,20 @@
 import { AccessDeniedError } from "../errors.ts";
-import { type Address, address } from "../store/address.ts";
-import type { RecordReader } from "../store/assumptions.ts";
-import type { Snapshot } from "../store/record_cache.ts";
-import { valueOrThrow } from "../store/records.ts";
+import { defineTable, type Table } from "../store/table.ts";
 import type { Plan } from "../store/transaction.ts";
 import { canonical } from "../values/canonical.ts";
 import type { Json, JsonObject } from "../values/json.ts";
+import { actEntry, attempt } from "./acts.ts";
+import type { Chains } from "./chains.ts";
 import {
   type Conversation,
   conversationLabel,
   isActor,
+  type Owner,
+  requireTenant,
   restoreContext,
   storeContext,
   type TrustedContext,
 } from "./context.ts";
-import type { Operations } from "./operations.ts";
 
 const TOOL = "damper.binding";
 
@@ -26,7 +26,17 @@ interface Binding {
   chain?: string;
 }
 
-const bindingAt = ({ agent, id }: Conversation): Address<Binding> => address("binding", agent, id);
+/** Whose each conversation is. */
+export const bindingTable: Table<Binding, "agent" | "id"> = defineTable({
+  name: "binding",
+  key: ["agent", "id"],
+  tenant: (_, binding) => binding.tenantId,
+  people: (_, binding) => [binding.actorId],
+  contents: (key, { context }) => ({ conversation: key, data: [key.agent, key.id, context] }),
+  erase: "delete",
+  expiresAt: "never",
+  namesTenantChain: true,
+});
 
 /** What a context permits. A request id only labels entries. */
 const grants = (binding?: Binding): string | undefined =>
@@ -34,34 +44,36 @@ const grants = (binding?: Binding): string | undefined =>
 
 /** Whose each conversation is. Every change is an entry, and takes effect on the next call. */
 export class Bindings {
-  readonly #operations: Operations;
+  readonly #chains: Chains;
 
-  constructor(operations: Operations) {
-    this.#operations = operations;
+  constructor(chains: Chains) {
+    this.#chains = chains;
   }
 
-  /** That a conversation has no binding is never taken from `reader`, which may be a cache. */
-  async read(
-    conversation: Conversation,
-    reader?: RecordReader,
-  ): Promise<TrustedContext | undefined> {
-    const at = bindingAt(conversation);
-    const { records } = this.#operations.ledger;
-    const [found] = await (reader && records.cache.get(at).value ? reader : records).snapshots([
-      at,
-    ]);
-    const binding = valueOrThrow(found as Snapshot<Binding>);
+  async read(conversation: Conversation): Promise<TrustedContext | undefined> {
+    const binding = await this.#chains.home.records.read(bindingTable.at(conversation));
     return binding && restoreContext(binding.context);
+  }
+
+  /** Whose a conversation was when this process last looked. It is only a guess at what to read ahead. */
+  lastOwner(conversation: Conversation): Owner | undefined {
+    return this.#chains.home.records.cache.get(bindingTable.at(conversation)).value as Binding;
   }
 
   /** Binds, or renews for the same actor. With `renewOnly`, it does not outrun an `unbind`. */
   bind(conversation: Conversation, context: TrustedContext, renewOnly = false): Promise<void> {
-    const ledger = this.#operations.chains.of(context);
-    const at = bindingAt(conversation);
+    requireTenant(context);
+    const ledger = this.#chains.of(context);
+    const at = bindingTable.at(conversation);
     const about = { conversation: conversationLabel(conversation) };
     const { actor: { id: actorId, roles }, tenantId, scopes = [] } = context;
-    const binding = { actorId, tenantId, context: storeContext(context), chain: ledger.member };
-    return this.#operations.attempt(TOOL, context, about, async () => {
+    const binding = {
+      actorId,
+      tenantId,
+      context: storeContext(context),
+      chain: ledger.tenantChain,
+    };
+    return attempt(this.#chains, TOOL, context, about, async () => {
       while (true) {
         const before = await ledger.records.read(at);
         if (before ? !isActor(before, context) : renewOnly) {
@@ -71,7 +83,7 @@ export class Bindings {
         const args = { action: before ? "renew" : "bind", roles, scopes };
         const isChange = grants(before) !== grants(binding);
         const entry = isChange
-          ? this.#operations.entry(TOOL, context, { ...about, args })
+          ? actEntry(this.#chains, TOOL, context, { ...about, args })
           : undefined;
         const write = await ledger.stage(at, binding);
         const plan: Plan<"changed"> = (tx) =>
@@ -83,17 +95,17 @@ export class Bindings {
 
   /** Also removes a binding that cannot be read. */
   async unbind(conversation: Conversation): Promise<void> {
-    const { ledger } = this.#operations;
-    const at = bindingAt(conversation);
+    const ledger = this.#chains.home;
+    const at = bindingTable.at(conversation);
     while (true) {
       const [{ version, value }] = await ledger.records.snapshots([at]);
       if (version === null) return;
       const { actorId: id = "unknown", tenantId = "unknown", chain } = value as Binding ?? {};
       const fields = { conversation: conversationLabel(conversation), args: { action: "unbind" } };
-      const entry = this.#operations.entry(TOOL, { actor: { id, roles: [] }, tenantId }, fields);
+      const entry = actEntry(this.#chains, TOOL, { actor: { id, roles: [] }, tenantId }, fields);
       const plan: Plan<"changed"> = (tx) =>
         tx.snapshot(at).version === version ? tx.delete(at) : "changed";
-      if (!await this.#operations.chains.named(chain).commit(entry, { plan })) return;
+      if (!await this.#chains.named(chain).commit(entry, { plan })) return;
     }
   }
 }

@@ -1,4 +1,5 @@
 import { GovernanceConfigError } from "../errors.ts";
+import { OPERATOR } from "../store/table.ts";
 import { fromExact, toExact } from "../values/exact.ts";
 import { isPlainObject, type Json } from "../values/json.ts";
 import * as is from "../values/options.ts";
@@ -26,9 +27,6 @@ export interface Conversation {
   /** The conversation's id, as in `dispatch(Agent, { id })`. */
   readonly id: string;
 }
-
-/** The `tenantId` of an admin who acts for every tenant. */
-export const EVERY_TENANT = "*";
 
 const CONTEXT = is.fields({ scopes: is.texts, requestId: is.id, attributes: is.object }, {
   actor: is.fields({}, { id: is.id, roles: is.texts }),
@@ -77,6 +75,14 @@ function frozenCopy<T>(attributes: T): T {
   }
 }
 
+/** Throws for the context of an admin of all tenants, since whatever a tool does belongs to one tenant. */
+export function requireTenant({ tenantId }: TrustedContext): void {
+  if (tenantId !== OPERATOR) return;
+  throw new GovernanceConfigError(
+    `The tenantId "${OPERATOR}" is reserved for admins of all tenants, and cannot call a tool or own a conversation.`,
+  );
+}
+
 /** A context in the form that is stored, or a `config_error` if it would not come back the same. */
 export function storeContext(context: TrustedContext): Json {
   let problem = "it holds an instance of a class";
@@ -99,9 +105,27 @@ export function isSameActor(a: TrustedContext, b: TrustedContext): boolean {
   return a.actor.id === b.actor.id && a.tenantId === b.tenantId;
 }
 
+/** The actor that a record belongs to. */
+export interface Owner {
+  tenantId: string;
+  actorId: string;
+}
+
+/** The owner of what is done in a context. */
+export function ownerOf({ tenantId, actor }: TrustedContext): Owner {
+  return { tenantId, actorId: actor.id };
+}
+
+/** The id that ties one actor's entries in a conversation to the records of what they said in it. */
+export function participationId(
+  { tenantId, actorId, conversation }: Owner & { conversation?: string },
+): string {
+  return JSON.stringify([tenantId, actorId, conversation]);
+}
+
 /** Whether a context is of the actor that a record names. */
 export function isActor(
-  record: { actorId: string; tenantId: string },
+  record: Owner,
   context: TrustedContext,
 ): boolean {
   return record.actorId === context.actor.id && record.tenantId === context.tenantId;
@@ -121,9 +145,4 @@ export function conversationLabel(conversation: Conversation | undefined): strin
 export function parseConversationLabel(label: string): Conversation | undefined {
   const [, agent, id] = /^([^/]+)\/(.+)$/s.exec(label) ?? [];
   return id ? { agent, id } : undefined;
-}
-
-/** Whether an entry's `tenantId` is no tenant's: an operator's act, or Damper's own upkeep. */
-export function isNobodys(tenantId: unknown): boolean {
-  return tenantId === EVERY_TENANT || tenantId === "damper";
 }

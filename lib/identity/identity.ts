@@ -1,16 +1,16 @@
-import { AsyncLocalStorage } from "node:async_hooks";
+import type { AsyncLocalStorage } from "node:async_hooks";
 import { GovernanceConfigError } from "../errors.ts";
 import { refusals } from "../refusals.ts";
+import { callerStore } from "../runtime/caller_context.ts";
 import { processWide } from "../runtime/process_wide.ts";
-import type { RecordReader } from "../store/assumptions.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { Bindings } from "./bindings.ts";
 import { type Conversation, freezeContext, type TrustedContext } from "./context.ts";
 
 /** Who calls are made for. */
 export interface Principal {
-  /** The present context. Throws `missing_context` if there is none. A binding is read through `reader`. */
-  identify(reader?: RecordReader): TrustedContext | Promise<TrustedContext>;
+  /** The present context. Throws `missing_context` if there is none. */
+  identify(): TrustedContext | Promise<TrustedContext>;
   /** The context, where it is fixed. */
   context?: TrustedContext;
   conversation?: Conversation;
@@ -23,7 +23,7 @@ export interface Principal {
 /** The conversation whose turn this is. Only an integration sets it, for every governor at once. */
 export const currentTurn: AsyncLocalStorage<Conversation | undefined> = processWide(
   "turn",
-  () => new AsyncLocalStorage(),
+  callerStore<Conversation>,
 );
 
 /** Finds a conversation's context in the application's own store of logins. */
@@ -35,7 +35,7 @@ export type ContextResolver = (
 type Ambient = Principal & { isInherited?: boolean };
 
 /** One store for all governors, since on Node each store slows every promise for as long as the process lives. */
-const principals = new AsyncLocalStorage<[Identity, Principal][]>();
+const principals = callerStore<[Identity, Principal][]>();
 
 const NOBODY: Principal = {
   identify() {
@@ -128,18 +128,17 @@ export class Identity {
 
   /** The principal of a call that an agent makes. It never reads what `gov.run` set. */
   ofConversation(conversation: Conversation | undefined): Principal {
-    const identify = async (reader?: RecordReader): Promise<TrustedContext> =>
-      await this.lookUp(conversation, reader) ?? this.#refuse(conversation);
+    const identify = async (): Promise<TrustedContext> =>
+      await this.lookUp(conversation) ?? this.#refuse(conversation);
     return { identify, conversation, isLookedUp: true };
   }
 
   /** A conversation's present context, if it has one. */
   async lookUp(
     conversation: Conversation | undefined,
-    reader?: RecordReader,
   ): Promise<TrustedContext | undefined> {
     if (this.#fixed || !conversation) return this.#fixed;
-    if (this.bindings) return await this.bindings.read(conversation, reader);
+    if (this.bindings) return await this.bindings.read(conversation);
     let context;
     try {
       context = await this.#resolver!({ ...conversation });

@@ -1,7 +1,8 @@
 // Budgets, as sliding windows.
 import type { TrustedContext } from "../identity/context.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
-import { type Address, address } from "../store/address.ts";
+import type { Address } from "../store/address.ts";
+import { defineTable, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 
 /** A ceiling on calls, or on their summed cost, in any stretch of `windowMs`. */
@@ -36,6 +37,17 @@ export interface Budget {
   expiresAt: number;
 }
 
+/** What each actor, or each value of a limit's `key`, has spent. */
+export const budgets: Table<Budget, "tenantId" | "budget" | "window" | "subject"> = defineTable({
+  name: "limit",
+  key: ["tenantId", "budget", "window", "subject"],
+  tenant: (key) => key.tenantId,
+  people: (key) => [key.subject],
+  contents: (key) => ({ data: key.subject }),
+  erase: "delete",
+  expiresAt: (budget) => budget.expiresAt,
+});
+
 /** What one call costs under one limit. */
 export interface Charge {
   at: Address<Budget>;
@@ -64,9 +76,10 @@ export function budgetAt(
   tool: string,
   limits: readonly Limit<unknown>[],
   index: number,
-  key: string,
+  subject: string,
 ): Address<Budget> {
-  return address("limit", tenantId, ...budgetName(tool, limits, index), key);
+  const [budget, window] = budgetName(tool, limits, index);
+  return budgets.at({ tenantId, budget, window, subject });
 }
 
 const sliceNumber = (time: number, windowMs: number): number =>

@@ -1,17 +1,14 @@
 // The off switch. Each switch is a record that counts by being there, so it needs no key to be obeyed.
 // One more record changes with any of them. A call checks only that, and reads the list anew if it moved.
-import { AccessDeniedError, GovernanceConfigError } from "../errors.ts";
-import { EVERY_TENANT, freezeContext, isActor, type TrustedContext } from "../identity/context.ts";
-import { type Operations, requireAdmin } from "../identity/operations.ts";
-import { type Address, address, rangeUnder, splitAddress } from "../store/address.ts";
+import type { TrustedContext } from "../identity/context.ts";
+import { type Address, addressOf } from "../store/address.ts";
 import type { Records } from "../store/records.ts";
+import type { KeyRange } from "../store/store.ts";
+import { defineTable, ERASED, OPERATOR, type Table, type TableKey } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
-import { clip } from "../values/json.ts";
 import * as is from "../values/options.ts";
 
-const TOOL = "damper.switch";
 const ANY = "*";
-const CHANGED = address("switches");
 
 /** What to switch off. A call is off if it matches every field that is given. */
 export interface SwitchSelector {
@@ -35,7 +32,7 @@ export interface SwitchAct {
 export interface Switch extends SwitchSelector {
   /** Its tenant, or `"*"` for all. */
   tenantId: string;
-  /** Who switched it off. Like the next two, it is absent if the record cannot be read. */
+  /** Who switched it off. Like the reason, it is absent if the record cannot be read, and in a tenant's view of an operator's switch. */
   by?: string;
   /** Why, redacted. */
   reason?: string;
@@ -52,15 +49,47 @@ export interface Caller {
   actorId: string;
 }
 
-const NAME = is.when<string>(
-  'a whole name of up to 512 characters, with no "*". For all, leave it out',
-  (name) => typeof name === "string" && /^[^*]{1,512}$/.test(name) && /\S/.test(name),
-);
-const SELECTOR = is.fields({ tool: NAME, tenantId: is.tenantFilter, actorId: NAME });
-const ACT = is.fields({ reason: is.string }, { by: is.object });
+/** All that is known of a switch whose record cannot be read. */
+function fromKey({ tenantId, actorId, tool }: TableKey<"tenantId" | "actorId" | "tool">): Switch {
+  return {
+    ...tool !== ANY && { tool: String(tool) },
+    ...actorId !== ANY && { actorId: String(actorId) },
+    tenantId: String(tenantId),
+    locked: true,
+  };
+}
 
-const switchAt = ({ tenantId = ANY, actorId = ANY, tool = ANY }: SwitchSelector): Address<Switch> =>
-  address("off", tenantId, actorId, tool);
+/** What is switched off. Neither an erasure nor a repair switches anything on. */
+export const switchTable: Table<Switch, "tenantId" | "actorId" | "tool"> = defineTable({
+  name: "off",
+  key: ["tenantId", "actorId", "tool"],
+  tenant: (key, { locked }) => locked ? OPERATOR : key.tenantId,
+  // Only the reason can be erased, so a switch without one has nothing left to select.
+  people: (key, { reason }) => reason ? [key.actorId] : [],
+  contents: (key, { by, reason }) => ({ about: key.tenantId, participants: [by], data: reason }),
+  erase: (tx, at, record) => tx.set(at, { ...record, reason: undefined }),
+  eraseParticipant: (tx, at, record) => tx.set(at, { ...record, by: ERASED, reason: undefined }),
+  expiresAt: "never",
+  repair: fromKey,
+});
+
+/** One record, which is written whenever a switch moves. */
+export const switchChanges: Table<object, never> = defineTable({
+  name: "switches",
+  key: [],
+  tenant: OPERATOR,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: "never",
+  repair: () => ({}),
+});
+
+/** The record that a call checks, in place of all switches. */
+export const CHANGED: Address = switchChanges.at({});
+
+export const switchAt = (
+  { tenantId = ANY, actorId = ANY, tool = ANY }: SwitchSelector,
+): Address<Switch> => switchTable.at({ tenantId, actorId, tool });
 
 /** What was switched off at one moment. */
 export class SwitchList {
@@ -115,32 +144,37 @@ export class Switches {
     return list instanceof Promise ? this.last = await list : list;
   }
 
-  /** Every switch, or those that bear on one tenant. */
+  /** Every switch, or what one tenant may know of those that bear on it. */
   async list(filter: { tenantId?: string } = {}): Promise<Switch[]> {
     const { tenantId } = is.parseOptions(
       "disabled",
       is.fields({ tenantId: is.tenantFilter }),
       filter,
     );
-    const prefixes = tenantId === undefined || tenantId === EVERY_TENANT
-      ? [address("off")]
-      : [address("off", ANY), address("off", tenantId)];
-    const found: Switch[] = [];
-    for (const prefix of prefixes) {
-      for await (const [at, { value }] of this.#records.scan<Switch>(rangeUnder(prefix))) {
-        const [, tenantId, actorId, tool] = splitAddress(at);
-        const named = { ...tool !== ANY && { tool }, ...actorId !== ANY && { actorId } };
-        found.push(value ?? { ...named, tenantId, locked: true });
-      }
+    if (tenantId === undefined || tenantId === OPERATOR) {
+      return await this.#scan(switchTable.range());
     }
-    return found;
+    // An actor who is switched off in every tenant may be another tenant's, so that switch is left out.
+    const found = await Promise.all(
+      [switchTable.range(ANY, ANY), switchTable.range(tenantId)].map((range) => this.#scan(range)),
+    );
+    return found.flat().map(({ by, reason, ...rest }) =>
+      rest.locked ? rest : { ...rest, by, ...reason && { reason } }
+    );
+  }
+
+  async #scan(range: KeyRange): Promise<Switch[]> {
+    return await Array.fromAsync(
+      this.#records.scan<Switch>(range),
+      ([at, { value }]) => value ?? fromKey(switchTable.keyOf(at)),
+    );
   }
 
   async #load(version: string | null): Promise<SwitchList> {
     const ids = new Set<string>();
     try {
-      for await (const page of this.#records.connection.pages(rangeUnder(address("off")), 500)) {
-        for (const { key } of page) ids.add(String(key[1]));
+      for await (const page of this.#records.connection.pages(switchTable.range(), 500)) {
+        for (const item of page) ids.add(addressOf(item).id);
       }
     } catch (error) {
       this.#loaded = { version: "unread", list: this.last };
@@ -148,70 +182,4 @@ export class Switches {
     }
     return new SwitchList(version, ids);
   }
-}
-
-/** The selector with its tenant filled in. Throws if it could be wider than was meant. */
-function checkSelector(action: string, selector: SwitchSelector, by: TrustedContext): Switch {
-  const given = is.parseOptions(action, SELECTOR, selector);
-  const unset = Object.keys(selector).find((key) => Object(selector)[key] === undefined);
-  if (unset || !Object.keys(given).length) {
-    const problem = unset ? `"${unset}" is undefined` : "nothing is selected";
-    throw new GovernanceConfigError(`${action}: ${problem}. Give tool, tenantId or actorId.`);
-  }
-  return { tenantId: by.tenantId, ...given, locked: by.tenantId === EVERY_TENANT };
-}
-
-/** Why `by` may not switch something on again, if they may not. */
-function mayNotLift(present: Switch | undefined, by: TrustedContext): Error | undefined {
-  if (by.tenantId === EVERY_TENANT) return undefined;
-  if (!present || present.locked) {
-    return new AccessDeniedError("Only an admin of all tenants can switch this on again.");
-  }
-  const { actorId = "", tenantId } = present;
-  if (isActor({ actorId, tenantId }, by) && present.by !== actorId) {
-    return new AccessDeniedError("Nobody may undo a switch that someone else set against them.");
-  }
-}
-
-/** Moves a switch, on the record. Answers `false`, and records nothing, if it stood so already. */
-export async function moveSwitch(
-  operations: Operations,
-  action: "disable" | "enable",
-  selector: SwitchSelector,
-  act: SwitchAct,
-): Promise<boolean> {
-  const { reason } = is.parseOptions(action, ACT, act);
-  const by = freezeContext(act.by);
-  const { locked, ...named } = checkSelector(action, selector, by);
-  const at = switchAt(named);
-  const args = { action, ...named };
-  return await operations.attempt(TOOL, by, { args }, async () => {
-    requireAdmin(by, named.tenantId);
-    const inTenant = { ...by, tenantId: named.tenantId };
-    const ledger = await operations.chains.find(inTenant);
-    const entry = operations.entry(TOOL, inTenant, { args, detail: reason });
-    const record = {
-      ...named,
-      by: by.actor.id,
-      reason: entry.detail && clip(entry.detail, 500),
-      at: entry.ts,
-      locked,
-    };
-    const veto = await ledger.commit<Error | "unchanged">(entry, {
-      plan(tx) {
-        const { version, value } = tx.snapshot(at);
-        if (action === "disable") {
-          if (version !== null && !(locked && value && !value.locked)) return "unchanged";
-          tx.set(at, record);
-        } else {
-          const veto = version === null ? "unchanged" : mayNotLift(value, by);
-          if (veto) return veto;
-          tx.delete(at);
-        }
-        tx.set(CHANGED, {});
-      },
-    });
-    if (veto instanceof Error) throw veto;
-    return !veto;
-  });
 }

@@ -1,8 +1,14 @@
 // Checkpoints (c2sp.org/tlog-checkpoint): a signed size and root of the tree over a log's lines.
-import type { BlobCache } from "../audit/driver.ts";
 import { type Parsed, parseLine } from "../audit/line.ts";
-import { type AuditLog, internals } from "../audit/log.ts";
-import { changed, misplaced, toVerdict, unvouched, type Verdict } from "../audit/verifier.ts";
+import { type AuditLog, driverOf } from "../audit/log.ts";
+import type { BlobCache } from "../audit/rows.ts";
+import {
+  changed,
+  misplaced,
+  toVerdict,
+  unrecordedErasure,
+  type Verdict,
+} from "../audit/verifier.ts";
 import { GovernanceConfigError, ProofError } from "../errors.ts";
 import { fromBase64 } from "../values/bytes.ts";
 import { LogTree } from "./log_tree.ts";
@@ -51,7 +57,7 @@ export async function openCheckpoint(
 
 /** The checkpoint that was last made of this log. It is kept beside the log, so it proves nothing. */
 export async function latestCheckpoint(log: AuditLog): Promise<string | undefined> {
-  const bytes = await internals(log).driver.cache.get(LATEST);
+  const bytes = await driverOf(log).cache.get(LATEST);
   return bytes && new TextDecoder().decode(bytes);
 }
 
@@ -81,7 +87,7 @@ export async function compareWithCheckpoint(
       const isLeftOut = parsed.body === "withheld" && log.path !== undefined;
       if (parsed.body !== "erased") bodies.add(parsed.body);
       if (bodies.size > 1 || !(isLeftOut || await log.hasItsBody(parsed))) {
-        return toVerdict(unvouched(at));
+        return toVerdict(unrecordedErasure(at));
       }
       passed.push(parsed);
     }
@@ -111,7 +117,7 @@ export async function isPrunedPart(
   checkpoint: Head,
   pruned: Head,
 ): Promise<boolean> {
-  const answer = await extendsByTiles(internals(log).driver.cache, checkpoint, pruned);
+  const answer = await extendsByTiles(driverOf(log).cache, checkpoint, pruned);
   if (answer !== undefined) return answer;
   throw new GovernanceConfigError(
     `The checkpoint covers only entries that were pruned. Check it against their archive.`,

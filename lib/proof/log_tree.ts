@@ -1,7 +1,7 @@
 import type { Buffer } from "node:buffer";
-import type { BlobCache } from "../audit/driver.ts";
 import type { Parsed } from "../audit/line.ts";
-import { type AuditLog, internals } from "../audit/log.ts";
+import { type AuditLog, driverOf } from "../audit/log.ts";
+import type { BlobCache } from "../audit/rows.ts";
 import { leafHash } from "./merkle.ts";
 import { GrowingTree } from "./tiles.ts";
 
@@ -30,7 +30,7 @@ export class LogTree {
 
   /** Moves past a prune that covers the entries before `seq`, and says whether there is one. */
   async skipTo(seq: number): Promise<boolean> {
-    const prunes = (await internals(this.#log).vouchers.lastPrune(seq))?.header.prunes;
+    const prunes = (await driverOf(this.#log).removals.lastPrune(seq))?.header.prunes;
     if (!prunes) return false;
     this.tree = GrowingTree.fromEdge(prunes.count, prunes.edge, this.#cache);
     this.resumed = { size: prunes.count, root: this.tree.root() };

@@ -2,7 +2,7 @@
 import { Buffer } from "node:buffer";
 import type { AuditEntry } from "../audit/entry.ts";
 import { type Parsed, parseLine } from "../audit/line.ts";
-import { type AuditLog, internals } from "../audit/log.ts";
+import { type AuditLog, driverOf } from "../audit/log.ts";
 import { GovernanceConfigError, ProofError } from "../errors.ts";
 import { fromBase64 } from "../values/bytes.ts";
 import {
@@ -36,7 +36,7 @@ export async function includedEntry(
   const [row] = (await Array.fromAsync(log.rows(seq, seq + 1))).flat();
   const parsed = parseLine(row?.text);
   if (!parsed.header || parsed.body === "changed") return;
-  const path = await new TileReader(internals(log).driver.cache).roots(
+  const path = await new TileReader(driverOf(log).cache).roots(
     inclusionPath(seq, checkpoint.size),
   );
   return provesInclusion(checkpoint, seq, entryLeaf(parsed), path) ? { parsed, path } : undefined;
@@ -51,7 +51,7 @@ async function withTiles<T>(
   const first = await prove();
   if (first) return first;
   const { reason } = await compareWithCheckpoint(log, checkpoint, {
-    cache: internals(log).driver.cache,
+    cache: driverOf(log).cache,
   });
   const second = reason ? undefined : await prove();
   if (second) return second;
@@ -156,7 +156,7 @@ export async function proveConsistency(
     throw new ProofError("There is no proof: the older checkpoint is longer.");
   }
   const path = await withTiles(log, to, async () => {
-    const path = await new TileReader(internals(log).driver.cache).roots(
+    const path = await new TileReader(driverOf(log).cache).roots(
       consistencyPath(from.size, to.size),
     );
     return isExtension(from, to, path) ? path : undefined;

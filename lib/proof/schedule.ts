@@ -1,5 +1,5 @@
-import type { Chains } from "../audit/chains.ts";
 import type { AuditLog } from "../audit/log.ts";
+import { withoutCaller } from "../runtime/caller_context.ts";
 import { deadline, every, printFailure } from "../runtime/time.ts";
 import * as is from "../values/options.ts";
 import { createSigner } from "./note.ts";
@@ -30,28 +30,32 @@ const SCHEDULE = is.fields(
 /** How many chains are signed at once. */
 const AT_ONCE = 8;
 
-/** Makes checkpoints of each chain that grows, while `isUsed()`. Stopping makes a last one. */
-export function scheduleCheckpoints(
-  chains: Pick<Chains<never>, "home" | "named" | "written">,
-  schedule: CheckpointSchedule,
-  isUsed: () => boolean,
-): () => Promise<void> {
+/** The chains to sign. */
+interface Logs {
+  home: AuditLog;
+  named(chain: string): AuditLog;
+  /** The names of the chains that this process has used since the last round. */
+  due(): string[];
+  deadlineMs: number;
+}
+
+/** Makes checkpoints of each chain that grows. Stopping makes a last one. */
+export function scheduleCheckpoints(logs: Logs, schedule: CheckpointSchedule): () => Promise<void> {
   is.parseOptions("checkpoints", SCHEDULE, schedule);
   const { signingKey, onCheckpoint, previous: given, everyMs = 5 * 60_000 } = schedule;
   createSigner(signingKey);
-  const { home } = chains;
-  const written = chains.written = new Set<string>();
+  const failed = new Set<string>();
   const last = new WeakMap<AuditLog, { note: string; isHandedOver?: boolean }>();
   const inTime = <T>(answer: T | Promise<T>): Promise<T> =>
-    deadline(Promise.resolve(answer), home.database.connection.deadlineMs);
+    deadline(Promise.resolve(answer), logs.deadlineMs);
 
   async function sign(chain: string): Promise<void> {
-    const { log } = chains.named(chain);
+    const log = logs.named(chain);
     const before = last.get(log);
     const previous = before?.note ??
       (typeof given === "function"
         ? await inTime(given(chain))
-        : log === home.log
+        : log === logs.home
         ? given
         : undefined);
     if (!previous && !(await log.status()).count) return;
@@ -64,17 +68,17 @@ export function scheduleCheckpoints(
 
   /** A chain that fails is tried again in the next round, and stops no other. */
   async function round(): Promise<void> {
-    const due = [...isUsed() ? [home.chain] : [], ...written];
-    written.clear();
+    const due = [...new Set([...logs.due(), ...failed])];
+    failed.clear();
     await Promise.all(Array.from({ length: AT_ONCE }, async () => {
       for (let chain; (chain = due.pop());) {
         await sign(chain).catch((error) => {
-          if (chain !== home.chain) written.add(chain!);
+          failed.add(chain!);
           printFailure(`making a checkpoint of "${chain}"`)(error);
         });
       }
     }));
   }
   const timer = every(everyMs, "making a checkpoint", round, { keepsAlive: false });
-  return () => timer.stop().then(round);
+  return () => timer.stop().then(() => withoutCaller(round));
 }

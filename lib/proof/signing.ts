@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import { matchingKey } from "../audit/chain.ts";
 import { UNKEYED } from "../audit/keyring.ts";
-import { type AuditLog, internals } from "../audit/log.ts";
+import { type AuditLog, driverOf } from "../audit/log.ts";
 import { type Cursor, START } from "../audit/verifier.ts";
 import { GovernanceConfigError, ProofError } from "../errors.ts";
 import * as is from "../values/options.ts";
@@ -59,7 +59,7 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   );
   const earlier = notes.map(parseCheckpoint);
   const resumed = options.incremental ? await resume(log, notes, signer) : undefined;
-  const grown = new LogTree(log, internals(log).driver.cache, resumed?.tree);
+  const grown = new LogTree(log, driverOf(log).cache, resumed?.tree);
   const cursor = resumed?.cursor ?? { ...START };
 
   const contradiction = (size: number): ProofError =>
@@ -98,7 +98,7 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   // Another signer may have got further in the meantime.
   const latest = await latestCheckpoint(log);
   if (!latest || parseCheckpoint(latest).size <= tree.size) {
-    await internals(log).driver.cache.set(LATEST, Buffer.from(note));
+    await driverOf(log).cache.set(LATEST, Buffer.from(note));
   }
   return note;
 }
@@ -114,9 +114,9 @@ async function resume(
     ? await openCheckpoint(note, verifierKey).catch(() => undefined)
     : undefined;
   if (!last?.size) return;
-  const tree = await GrowingTree.resume(internals(log).driver.cache, last.size);
+  const tree = await GrowingTree.resume(driverOf(log).cache, last.size);
   const parsed = (await includedEntry(log, last, last.size - 1))?.parsed;
-  const key = parsed && matchingKey(parsed, internals(log).appender.keyring, UNKEYED);
+  const key = parsed && matchingKey(parsed, driverOf(log).keyring, UNKEYED);
   if (!key || !sameNode(tree.root(), last.root)) return;
   return { tree, cursor: { count: last.size, hash: parsed.header.hash, keyId: key.id } };
 }

@@ -2,7 +2,7 @@
 // the next level is the root of one full tile. Tiles are a cache. Whatever is made from them is
 // checked against a signed root before it is used.
 import { Buffer } from "node:buffer";
-import type { BlobCache } from "../audit/driver.ts";
+import type { BlobCache } from "../audit/rows.ts";
 import {
   consistencyPath,
   EMPTY_ROOT,

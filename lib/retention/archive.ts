@@ -2,32 +2,32 @@
 // so this is the only way to be rid of what it holds. The file is durable first, then the record.
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
-import { directoryKeys } from "../audit/directory.ts";
+import { appendUnderLock, databaseLog } from "../audit/database_log.ts";
 import { upkeep } from "../audit/entry.ts";
-import type { KvDriver } from "../audit/kv_driver.ts";
 import { ARCHIVED_HEAD } from "../audit/kv_layout.ts";
 import type { Ledger } from "../audit/ledger.ts";
-import { internals } from "../audit/log.ts";
-import { RECOVER_TOOL } from "../audit/recover.ts";
 import { AuditUnavailableError } from "../errors.ts";
 import { writeNewFile } from "../runtime/files.ts";
-import type { Item } from "../store/store.ts";
-import { dropDerived } from "./erase.ts";
+import { addressOf } from "../store/address.ts";
+import { deleteItems } from "../store/bulk.ts";
+import type { MaintenanceLock } from "../store/maintenance_lock.ts";
+import type { Table } from "../store/table.ts";
+import { RECOVER_TOOL } from "./successor.ts";
 
 /** Moves every entry of `old` to a new file, and records that on `next`. If it dies, it can be run again. */
 export async function archiveChain(
+  tables: readonly Table[],
+  lock: MaintenanceLock,
   old: Ledger,
   next: Ledger,
   by: string,
   path: string,
 ): Promise<void> {
-  const { layout, database, name } = internals(old.log).driver as KvDriver;
+  const { layout, database, chain: name } = databaseLog(old.log);
   const { connection } = database;
   const key = layout.key("head");
-  const readHead = async (): Promise<Item> =>
-    (await connection.retry((store) => store.get([key])))[0];
 
-  const { version } = await readHead();
+  const { version } = await connection.get(key);
   const digest = createHash("sha256");
   let count = 0;
   await writeNewFile(path, async (write) => {
@@ -39,23 +39,22 @@ export async function archiveChain(
     }
   });
   const args = { archived: name, count, sha256: digest.digest("hex") };
-  await next.log.append({ ...upkeep(RECOVER_TOOL, args), actorId: by });
+  await appendUnderLock(next.log, lock, { ...upkeep(RECOVER_TOOL, args), actorId: by });
 
   // With this head the chain takes no entry, so none is deleted that the file lacks.
   const value = Buffer.from(ARCHIVED_HEAD);
-  await connection.retry((store) =>
-    store.commit({ checks: [{ key, version }], writes: [{ key, value }] })
-  );
-  if (!value.equals((await readHead()).value ?? new Uint8Array())) {
+  await lock.write([{ key, value }], [{ key, version }]);
+  if (!value.equals((await connection.get(key)).value ?? new Uint8Array())) {
     throw new AuditUnavailableError(
       `The chain "${name}" is still being written to, and stays. Move every process off it first.`,
     );
   }
   for await (const page of connection.pages(layout.range(0, Infinity))) {
-    await database.deleteItems(page);
+    await deleteItems(lock, page);
   }
-  await dropDerived(old);
-  for await (const keys of old.member ? directoryKeys(connection, name) : []) {
-    await connection.write(keys.map((key) => ({ key })));
+  for (const table of tables.filter(({ key }) => key.includes("chain"))) {
+    for await (const page of connection.pages(table.range())) {
+      await deleteItems(lock, page.filter((item) => table.keyOf(addressOf(item)).chain === name));
+    }
   }
 }

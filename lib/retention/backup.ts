@@ -2,22 +2,24 @@
 // encrypted stays so, and no key is needed.
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
-import { listedChain } from "../audit/directory.ts";
 import { KvLayout, listChains } from "../audit/kv_layout.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import { writeNewFile } from "../runtime/files.ts";
 import type { KvSource } from "../runtime/kv.ts";
-import { address, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
+import { addressOf, rangeUnder } from "../store/address.ts";
 import { chunkKeys, fromPointer } from "../store/chunks.ts";
 import type { Connection } from "../store/connection.ts";
 import { Database } from "../store/database.ts";
+import { FORMAT } from "../store/format.ts";
 import type { Item, KeyRange } from "../store/store.ts";
+import { type Table, tableOf } from "../store/table.ts";
 
-/** The first line. */
-export const BACKUP_HEADER = '{"backup":"damper","format":2}';
-/** A claim moves on from `open`, and a request before its arguments go. Read first, neither is missed. */
-const FIRST_TABLES = ["open", "request"];
-const VOUCHER = /"(?:erases|prunes)":/;
+/** The first line of a backup. Its state is of that format, or of an older one. */
+export function backupHeader(format: number): string {
+  return JSON.stringify({ backup: "damper", format });
+}
+
+const REMOVAL_RECORD = /"(?:erases|prunes)":/;
 
 /** What a backup holds. */
 export interface BackupSummary {
@@ -35,7 +37,7 @@ class Reader {
     this.#connection = connection;
   }
 
-  /** A chain up to a head. It goes on while there are new vouchers, which what it has read may need. */
+  /** A chain up to a head. It goes on while there are new removal records, which what it has read may need. */
   async *chain(name: string, counts: Record<string, number>): AsyncGenerator<Item[]> {
     const layout = new KvLayout(this.#connection, name);
     const checkpoint = await Array.fromAsync(
@@ -44,13 +46,13 @@ class Reader {
         end: layout.key("proof", "checkpoint\0"),
       }),
     );
-    for (let from = 0, round = 1, hasVoucher = true; round <= 2 || hasVoucher; round++) {
+    for (let from = 0, round = 1, hasRemoval = true; round <= 2 || hasRemoval; round++) {
       const { head, last } = await this.#connection.retry((store) => layout.readEnd(store));
       const to = counts[name] = typeof last?.key[3] === "number" ? last.key[3] + 1 : 0;
-      hasVoucher = false;
+      hasRemoval = false;
       for await (const page of from < to ? this.range(layout.range(from, to)) : []) {
-        hasVoucher ||= round > 1 &&
-          page.some(({ value }) => VOUCHER.test(Buffer.from(value!).toString()));
+        hasRemoval ||= round > 1 &&
+          page.some(({ value }) => REMOVAL_RECORD.test(Buffer.from(value!).toString()));
         yield page;
       }
       if (head) yield [head];
@@ -64,13 +66,13 @@ class Reader {
     yield checkpoint.flat();
   }
 
-  /** The directory lists only `chains`. One that has begun since they were read is not in the backup. */
-  async *state(chains: Record<string, number>): AsyncGenerator<Item[]> {
-    for (const table of FIRST_TABLES) yield* this.range(rangeUnder(address(table)));
-    yield* this.range(rangeUnder(), ({ key }) => {
-      const at = rawAddress(String(key[1]));
-      const listed = listedChain(at);
-      return listed ? chains[listed] > 0 : !FIRST_TABLES.includes(splitAddress(at)[0]);
+  /** All records, but for those that describe a chain which has begun since `chains` were read. */
+  async *state(tables: readonly Table[], chains: Record<string, number>): AsyncGenerator<Item[]> {
+    for (const table of tables) if (table.backUpFirst) yield* this.range(table.range());
+    yield* this.range(rangeUnder(), (item) => {
+      const table = tableOf(tables, addressOf(item));
+      if (!table?.key.includes("chain")) return !table?.backUpFirst;
+      return chains[String(table.keyOf(addressOf(item)).chain)] > 0;
     });
   }
 
@@ -93,16 +95,14 @@ class Reader {
     const [first] = chunkKeys(pointer);
     const range = { start: first.slice(0, -1), end: [...first.slice(0, -2), `${pointer.id}\0`] };
     const chunks = (await Array.fromAsync(this.#connection.pages(range, 32))).flat();
-    const [present] = await this.#connection.retry((store) => store.get([item.key]));
+    const present = await this.#connection.get(item.key);
     return present.version === item.version ? [...chunks, item] : await this.#withChunks(present);
   }
 }
 
-/**
- * Writes all chains and all state of a database, which may be in use, to a new file.
- * @throws {GovernanceConfigError} If the file exists, or the database holds nothing.
- */
-export async function backUp(
+/** Writes all chains and all state of a database, which may be in use, to a new file. */
+export async function writeBackup(
+  tables: readonly Table[],
   kv: KvSource | undefined,
   path: string,
   onProgress?: (keys: number) => void,
@@ -118,11 +118,11 @@ export async function backUp(
     }
     await writeNewFile(path, async (write) => {
       const digest = createHash("sha256");
-      write(`${BACKUP_HEADER}\n`);
+      write(`${backupHeader(FORMAT)}\n`);
       for (
         const pages of [
           ...names.map((name) => reader.chain(name, summary.chains)),
-          reader.state(summary.chains),
+          reader.state(tables, summary.chains),
         ]
       ) {
         for await (const page of pages) {

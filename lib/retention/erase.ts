@@ -1,202 +1,234 @@
 // An erasure, from the scan to its record. State goes before entries, since entries lead to it.
-import { migrate } from "../approvals/migration.ts";
-import { isOpen } from "../approvals/request.ts";
 import type { Requests } from "../approvals/requests.ts";
-import { isChainName } from "../audit/chain_name.ts";
-import { findHomes } from "../audit/directory.ts";
-import type { AuditInput } from "../audit/entry.ts";
+import { accessLog, appendUnderLock } from "../audit/database_log.ts";
+import { dropDerived } from "../audit/derived.ts";
+import type { AuditEntry, AuditInput } from "../audit/entry.ts";
 import type { Ledger } from "../audit/ledger.ts";
-import { accessLog } from "../audit/logs.ts";
-import { ERASE_TOOL } from "../audit/vouchers.ts";
-import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
-import { freezeContext, type TrustedContext } from "../identity/context.ts";
-import { type Operations, requireAdmin } from "../identity/operations.ts";
-import { address, rangeUnder } from "../store/address.ts";
+import { copyForTenant } from "../audit/ownership.ts";
+import { ERASE_TOOL } from "../audit/removal_records.ts";
+import { AuditUnavailableError } from "../errors.ts";
+import { actEntry, attempt, requireAdmin } from "../identity/acts.ts";
+import type { Chains } from "../identity/chains.ts";
+import { freezeContext } from "../identity/context.ts";
+import type { Switches } from "../limits/switches.ts";
+import { logText } from "../redaction/log_view.ts";
+import type { Redactor } from "../redaction/redactors.ts";
+import {
+  LockLostError,
+  type MaintenanceLock,
+  withMaintenanceLock,
+} from "../store/maintenance_lock.ts";
+import { ERASED, OPERATOR, type Table } from "../store/table.ts";
 import * as is from "../values/options.ts";
 import { errorMessage } from "../values/thrown.ts";
-import { eraseEntries, Findings } from "./erase_entries.ts";
+import { eraseEntries } from "./erase_entries.ts";
+import type { EraseReport } from "./erase_report.ts";
 import { StateErasure } from "./erase_state.ts";
+import { Findings } from "./findings.ts";
+import { REMOVAL, type RemovalOptions, requireKvLog } from "./removal.ts";
 import { type EraseSelector, Selection } from "./selection.ts";
 
-/** Who removes something from the log, and why. */
-export interface RemovalOptions {
-  /** Someone with the role `admin`. */
-  by: TrustedContext;
-  /** Why, for the record. */
-  reason?: string;
-  /** Only report what would go. */
-  dryRun?: boolean;
-  /** Is told how far each stage has come. */
-  onProgress?: (stage: "read" | "removed", count: number, total: number) => void;
+/** What an erasure works on. */
+export interface Erasable {
+  chains: Chains;
+  tables: readonly Table[];
+  requests: Pick<Requests, "cancelForErasure">;
+  switches: Pick<Switches, "list">;
+  /** The calls that are under way in this process. A read has no entry until it ends. */
+  running(): AuditInput[];
 }
 
-/** What an erasure found in a tenant's chain. */
-export interface ChainErasure {
-  /** The entries whose bodies are gone. */
-  seqs: number[];
-  /** The entries that fail their hash, and are kept. */
-  broken: number[];
-}
-
-/** What an erasure removed, or would. */
-export interface EraseReport {
-  /** The entries whose bodies are gone. */
-  seqs: number[];
-  /** The same, of the access chain. */
-  accessSeqs: number[];
-  /** How many results, claims, requests, bindings and budgets are gone. */
-  records: number;
-  /** How many of those requests were open, and so are cancelled. */
-  cancelled: number;
-  /** The entries that record it. */
-  recordedAt: number[];
-  /** The same for each other chain in which anything matched. */
-  chains?: Record<string, ChainErasure>;
-  /** What matches and is still there. */
-  kept: {
-    /** Entries of format 1, which can only be pruned. */
-    format1: number[];
-    /** Entries that fail their hash, and are evidence. */
-    broken: number[];
-    /** How many calls are under way. Erase again when they have ended. */
-    running: number;
-  };
-}
-
-/** The fields of {@linkcode RemovalOptions}, but for `by`. */
-export const REMOVAL = { reason: is.string, dryRun: is.flag, onProgress: is.callback };
-
-/** Throws unless the log is in the governor's own database. */
-export function requireKvLog({ isAtomic }: Ledger, verb: string): void {
-  if (!isAtomic) throw new GovernanceConfigError(`Only the KV log can be ${verb}.`);
-}
-
-/** The chain that has `name` in the database, or else the default. Throws if there is none. */
-export async function requireChain(chains: Operations["chains"], name?: string): Promise<Ledger> {
-  const { home } = chains;
-  if (name === undefined || name === home.chain) return home;
-  const homes = isChainName(name) ? await findHomes(home.database.connection, name) : undefined;
-  if (homes?.get(name) === home.chain) return chains.named(name);
-  throw new GovernanceConfigError(`This governor has no chain "${name}".`);
-}
-
-/** Deletes what the dashboard has saved of a chain. It is built again by reading. */
-export async function dropDerived({ database, chain, member = chain }: Ledger): Promise<void> {
-  for await (const page of database.connection.pages(rangeUnder(address("dashboard", member)))) {
-    await database.deleteItems(page.filter(({ key }) => !String(key[1]).endsWith("\nprogress")));
-  }
-}
-
-/** Cancels a request, and gives the name of its chain. */
-async function cancel(
-  requests: Requests,
-  ref: string,
-  by: TrustedContext,
-): Promise<string | undefined> {
-  while (true) {
-    const request = await requests.read(ref);
-    if (!request || !isOpen(request)) return;
-    const ended = { at: requests.ledger.now(), by: by.actor.id };
-    const next = { ...request, state: "cancelled" as const, message: undefined, ended };
-    if (
-      await requests.apply({ next, by: { ...by, tenantId: request.tenantId }, action: "cancel" })
-    ) return request.chain;
-  }
+/** All that one selector finds. */
+interface Found {
+  ledger: Ledger;
+  /** In the default chain, or in the chain that `seqs` are in. */
+  main: Findings;
+  access: Findings;
+  tenants: Map<string, Findings>;
+  state: StateErasure;
 }
 
 /** Erases what a selector finds, in every chain, the access chain and the state. */
 export async function erase(
-  requests: Requests,
+  app: Erasable,
   selector: EraseSelector,
   options: RemovalOptions,
 ): Promise<EraseReport> {
-  const { operations, operations: { chains } } = requests;
-  const { reason, dryRun, onProgress } = is.parseOptions(
+  const { chains } = app;
+  const { dryRun, onProgress } = is.parseOptions(
     "erase",
     is.fields(REMOVAL, { by: is.object }),
     options,
   );
   const by = freezeContext(options.by);
   requireKvLog(chains.home, "erased");
-  const selection = await operations.attempt(ERASE_TOOL, by, {}, () => {
+  const selection = await attempt(chains, ERASE_TOOL, by, {}, () => {
     requireAdmin(by);
-    return Promise.resolve(new Selection(selector, by));
+    return new Selection(selector, by);
   });
-  await migrate(requests);
-  const ledger = await requireChain(chains, selector.chain);
-  const { log } = ledger;
-
-  const [found, foundInAccess, access] = [
-    new Findings(),
-    new Findings(),
-    accessLog(chains.home.log),
-  ];
-  const { count } = await log.status();
-  await found.scan(log, selection, undefined, (read) => onProgress?.("read", read, count));
-  if (!selector.seqs) await foundInAccess.scan(access, selection);
-  const members = new Map<string, Findings>();
-  for await (const name of selector.seqs ? [] : chains.names(selection.tenantId)) {
-    const own = new Findings(found.ids);
-    await own.scan(chains.named(name).log, selection);
-    members.set(name, own);
+  // A tenant's admin is not told whether another tenant's chain exists. Nothing in it is selected.
+  const ledger = by.tenantId === OPERATOR
+    ? await chains.require(selector.chain)
+    : chains.named(selector.chain);
+  if (dryRun) {
+    return await report(app, selection, await find(app, ledger, selection, onProgress), []);
   }
-  const state = new StateErasure(requests, selection, found.ids);
+  return await withMaintenanceLock(ledger.database.connection, async (lock) => {
+    const found = await find(app, ledger, selection, onProgress);
+    return await report(
+      app,
+      selection,
+      found,
+      await remove(app, lock, selection, found, { ...options, by }),
+    );
+  });
+}
+
+/** Reads the logs and the state, and changes nothing. */
+async function find(
+  { chains, tables, running }: Erasable,
+  ledger: Ledger,
+  selection: Selection,
+  onProgress: RemovalOptions["onProgress"],
+): Promise<Found> {
+  const [ids, now, { seqs }] = [new Set<string>(), ledger.now(), selection.selector];
+  // Noted before the scan, since such a call may end at a place that the scan does not reach.
+  const underWay = seqs
+    ? []
+    : running().filter((entry) => selection.matchEntry(entry as AuditEntry));
+  const state = new StateErasure(chains.home, tables, selection, ids);
+  await state.findText();
+
+  const main = new Findings(ledger.log, selection, ids);
+  const { count } = await ledger.log.status();
+  await main.scan(now, (read) => onProgress?.("read", read, count));
+  for (const { callId } of underWay) main.running.add(callId!);
+  const access = new Findings(accessLog(chains.home.log), selection, new Set());
+  if (!seqs) await access.scan(now);
+  const tenants = new Map<string, Findings>();
+  for await (const name of seqs ? [] : chains.names(selection.tenantId)) {
+    tenants.set(name, new Findings(chains.named(name).log, selection, ids));
+    await tenants.get(name)!.scan(now);
+  }
   await state.find();
-  const matched = (): [string, ChainErasure][] =>
-    [...members].filter(([, { seqs, broken }]) => seqs.length || broken.length)
-      .map(([name, { seqs, broken }]) => [name, { seqs, broken }]);
-  const report = (recordedAt: number[]): EraseReport => ({
-    ...members.size > 0 && { chains: Object.fromEntries(matched()) },
-    seqs: found.seqs,
-    accessSeqs: foundInAccess.seqs,
-    records: state.count,
-    cancelled: state.open.size,
-    recordedAt,
-    kept: { format1: found.format1, broken: found.broken, running: state.running },
-  });
-  if (dryRun) return report([]);
+  return { ledger, main, access, tenants, state };
+}
 
-  // Its record says what kind of thing was selected, and never which.
-  const detail = selection.names.reduce((text, name) => text?.replaceAll(name, "[erased]"), reason);
-  const record = (counts: object = { records: state.count }): AuditInput =>
-    operations.entry(ERASE_TOOL, { ...by, tenantId: selection.tenantId ?? by.tenantId }, {
-      args: { selectedBy: Object.keys(selector), ...counts },
-      detail,
-    });
-  for (const ref of state.open) {
-    const name = await cancel(requests, ref, by);
-    if (name) await members.get(name)?.scan(chains.named(name).log, selection, state.open);
+/** Erases what was found, and gives the seqs of its records in the main chain. */
+async function remove(
+  { chains, requests }: Erasable,
+  lock: MaintenanceLock,
+  selection: Selection,
+  { ledger, main, access, tenants, state }: Found,
+  { by, reason, onProgress }: RemovalOptions,
+): Promise<number[]> {
+  for (const ref of state.open) await requests.cancelForErasure(ref, by, lock.fence);
+  if (state.open.size) {
+    for (const findings of [main, ...tenants.values()]) await findings.addEndings(state.open);
+    await state.find();
   }
-  if (state.open.size) await found.scan(log, selection, state.open);
-  await state.findNotices();
-  const recordedAt = state.count ? [(await log.append(record())).seq] : [];
-  await state.apply();
-  await eraseEntries(access, foundInAccess.seqs, record);
+
+  // The record says what kind of thing was selected, and never which.
+  const detail = selection.names.reduce((text, name) => text?.replaceAll(name, ERASED), reason);
+  const selectedBy = Object.keys(selection.selector);
+  const record = (): AuditInput =>
+    actEntry(chains, ERASE_TOOL, by, { args: { selectedBy, records: state.count }, detail });
+  // A tenant's chain learns nothing of the operator, nor of what was erased elsewhere.
+  const recordIn = ({ tenantChain }: Ledger): AuditInput => {
+    if (!tenantChain) return record();
+    const entry = { ...record(), args: { selectedBy } };
+    return by.tenantId === OPERATOR ? copyForTenant(entry, selection.tenantId ?? OPERATOR) : entry;
+  };
+
+  const changed = [...tenants].filter(([, { seqs }]) => seqs.length);
+  const recordedAt: number[] = [];
+  const hasOnlyCopies = by.tenantId === OPERATOR &&
+    (ledger.tenantChain ? main.seqs.length : changed.length);
+  if (state.count || hasOnlyCopies) {
+    const own = await chains.find(by);
+    const seq = await appendUnderLock(own.log, lock, record());
+    if (own === ledger) recordedAt.push(seq);
+  }
+  await state.apply(lock);
+  await eraseEntries(access.log, lock, access.seqs, record);
+  const onErased = (done: number): void => onProgress?.("removed", done, main.seqs.length);
   recordedAt.push(
-    ...await eraseEntries(
-      log,
-      found.seqs,
-      record,
-      (done) => onProgress?.("removed", done, found.seqs.length),
-    ),
+    ...await eraseEntries(main.log, lock, main.seqs, () => recordIn(ledger), onErased),
   );
-  await dropDerived(ledger);
+  if (main.seqs.length || !ledger.tenantChain) await dropDerived(ledger, lock);
 
   // A chain that takes no record must not keep the others from being erased.
   const failures: string[] = [];
-  for (const [name, { seqs }] of matched()) {
-    const member = chains.named(name);
-    await eraseEntries(member.log, seqs, () => record({}))
-      .then(
-        () => dropDerived(member),
-        (error) => failures.push(`"${name}": ${errorMessage(error)}`),
-      );
+  for (const [name, { log, seqs }] of changed) {
+    try {
+      await eraseEntries(log, lock, seqs, () => recordIn(chains.named(name)));
+      await dropDerived(chains.named(name), lock);
+    } catch (error) {
+      if (error instanceof LockLostError) throw error;
+      failures.push(`"${name}": ${errorMessage(error)}`);
+    }
   }
-  if (failures.length) {
-    throw new AuditUnavailableError(
-      `All is erased but in ${failures.slice(0, 5).join(" ")} ` +
-        "`damper recover --archive` takes a broken chain out of the database.",
-    );
+  if (!failures.length) return recordedAt;
+  throw new AuditUnavailableError(
+    `All is erased but in ${failures.slice(0, 5).join(" ")} ` +
+      "`damper recover --archive` takes a broken chain out of the database.",
+  );
+}
+
+async function report(
+  { chains, switches }: Erasable,
+  { selector, tenantId, by }: Selection,
+  { main, access, tenants, state }: Found,
+  recordedAt: number[],
+): Promise<EraseReport> {
+  const all = [main, ...tenants.values()];
+  const byChain = [...tenants].filter(([, one]) =>
+    one.seqs.length || one.broken.length || one.mentions.length
+  )
+    .map((
+      [name, { seqs, broken, mentions }],
+    ) => [name, { seqs, broken, ...mentions.length > 0 && { mentions } }]);
+  const off = selector.actorId === undefined ? [] : await switches.list({ tenantId: by.tenantId });
+  const running = new Set(all.flatMap((findings) => [...findings.running]));
+  const warning = maskingWarning(selector, chains.redactor);
+  return {
+    ...tenants.size > 0 && { chains: Object.fromEntries(byChain) },
+    seqs: main.seqs,
+    accessSeqs: access.seqs,
+    approvedForOthers: all.reduce((sum, findings) => sum + findings.approvedForOthers, 0),
+    records: state.count,
+    cancelled: state.open.size,
+    recordedAt,
+    ...warning && { warning },
+    kept: {
+      format1: main.format1,
+      broken: main.broken,
+      mentions: main.mentions,
+      records: state.mentions,
+      switches: off.filter((one) =>
+        one.actorId === selector.actorId &&
+        [OPERATOR, tenantId ?? one.tenantId].includes(one.tenantId)
+      )
+        .map(({ tenantId, actorId, tool }) => ({ tenantId, actorId, ...tool && { tool } })),
+      running: running.union(state.running).size,
+    },
+  };
+}
+
+/** Says so if the redactor hides what is selected, since the log then cannot show where it was. */
+function maskingWarning(
+  { contains, actorId }: EraseSelector,
+  redactor: Redactor,
+): string | undefined {
+  const isMasked = (text?: string): boolean =>
+    text !== undefined && logText(text, redactor) !== text;
+  if (isMasked(contains)) {
+    return "The log masks this text, so it cannot be searched for it. Only calls whose stored result or " +
+      "request still holds the text were found. To find the rest, select by the actor, the conversation, " +
+      "or an id that the log keeps, such as a customer's or an order's.";
   }
-  return report(recordedAt);
+  if (isMasked(actorId)) {
+    return "The log masks this id in arguments and results, so other people's entries about this person " +
+      "may not be listed. To find them, select by an id that the log keeps, such as a customer's or an order's.";
+  }
 }

@@ -1,262 +1,158 @@
-// Finds and removes the state that an erasure covers: values, and the key names that hold data too.
-import type { Job } from "../approvals/notices.ts";
-import { isOpen, type RequestRecord } from "../approvals/request.ts";
-import { payloadAt, type Requests } from "../approvals/requests.ts";
-import type { VouchedRecord } from "../containment/conversations.ts";
-import { forget, isHeld } from "../idempotency/claim.ts";
-import { claimSubject, type DoneClaim, type OpenClaim } from "../idempotency/claim_records.ts";
-import type { HeldClaim } from "../idempotency/claims.ts";
-import { Bindings } from "../identity/bindings.ts";
-import { conversationLabel } from "../identity/context.ts";
-import {
-  type Address,
-  address,
-  rangeUnder,
-  rawAddress,
-  splitAddress,
-  type Stored,
-} from "../store/address.ts";
-import type { Plan } from "../store/transaction.ts";
-import type { Selection } from "./selection.ts";
+// Finds and removes the state that an erasure covers. It knows the tables only by their declarations.
+import type { Ledger } from "../audit/ledger.ts";
+import { type Address, isPart, type Part, rawAddress, type Stored } from "../store/address.ts";
+import { inBatches, updateEach } from "../store/bulk.ts";
+import type { MaintenanceLock } from "../store/maintenance_lock.ts";
+import { expiryIndex } from "../store/sweeper.ts";
+import { type Contents, OPERATOR, type Table } from "../store/table.ts";
+import type { Transaction } from "../store/transaction.ts";
+import type { Match, Selection, Subject } from "./selection.ts";
 
-const AT_ONCE = 200;
+/** One record, with its table. */
+interface Row {
+  table: Table;
+  at: Address;
+  record: Stored;
+}
 
-/** The records that an erasure removes. */
+/** The records that an erasure removes or changes. */
 export class StateErasure {
   /** The requests that must be cancelled first. */
   readonly open: Set<string> = new Set();
-  /** How many selected calls are under way. They write their data again when they end. */
-  running = 0;
-  readonly #requests: Requests;
+  /** The ids of the selected calls that are under way. They store their data when they end. */
+  readonly running: Set<string> = new Set();
+  /** How many records are selected, apart from the rows of indexes. */
+  count = 0;
+  /** How many other records name the selected actor. */
+  mentions = 0;
+  readonly #ledger: Ledger;
+  readonly #tables: readonly Table[];
   readonly #selection: Selection;
   readonly #ids: Set<string>;
   /** By the id of a record's address. */
-  readonly #plans = new Map<string, Plan>();
+  readonly #selected = new Map<string, Pick<Row, "table" | "at">>();
 
-  /** `ids` are those of the calls and requests whose entries are selected. */
-  constructor(requests: Requests, selection: Selection, ids: Set<string>) {
-    this.#requests = requests;
+  /** `ids` gets those of the calls and requests whose entries are selected, before {@linkcode find} is called. */
+  constructor(ledger: Ledger, tables: readonly Table[], selection: Selection, ids: Set<string>) {
+    this.#ledger = ledger;
+    this.#tables = tables.filter((table) => table.erase !== "keep" && table !== expiryIndex);
     this.#selection = selection;
     this.#ids = ids;
   }
 
-  get count(): number {
-    return this.#plans.size;
+  /** Notes which calls and requests hold the selected text in their state, where the log may have masked it. */
+  async findText(): Promise<void> {
+    const selection = this.#selection;
+    if (selection.selector.contains === undefined) return;
+    for await (const row of this.#scan(this.#tables.filter(({ contents }) => contents))) {
+      const { ids, data } = this.#contents(row);
+      if (selection.holdsText(data)) { for (const id of ids) selection.idsWithText.add(id); }
+    }
   }
 
-  /** Reads the state, and changes nothing. */
+  /** Reads the state, and changes nothing. It can be called again, to find what has been added since. */
   async find(): Promise<void> {
-    await this.#findClaims();
-    await this.#findRequests();
-    const selection = this.#selection;
+    this.running.clear();
+    this.mentions = 0;
+    /** The calls and requests that the admin may know of. */
+    const reached = new Set<string>();
+    // A record that is part of another comes after it.
     for await (
-      const [at, value] of this.#scan<{ tenantId: string; actorId: string; context: unknown }>(
-        "binding",
-      )
+      const row of this.#scan(this.#tables.toSorted((a, b) => +!!a.partOf - +!!b.partOf))
     ) {
-      const [, agent, id] = splitAddress(at);
-      const subject = {
-        tenantId: value.tenantId,
-        people: [value.actorId],
-        conversation: { agent, id },
-        data: [agent, id, value.context],
-      };
-      if (!selection.matchesRecord(subject)) continue;
-      this.#delete(at);
-      this.#ids.add(conversationLabel(subject.conversation)!);
-    }
-    await this.#findVouched();
-    for (const [table, tenantPart] of [["limit", 1], ["quota", 2]] as const) {
-      for await (const [at] of this.#scan(table)) {
-        const parts = splitAddress(at);
-        const [tenantId, key] = [parts[tenantPart], parts.at(-1)!];
-        const people = selection.isNamedIn(key) ? [selection.selector.actorId] : [];
-        if (selection.matchesRecord({ tenantId, people, data: key })) this.#delete(at);
+      const { table, at, record } = row;
+      const { ids, data, about, isRunning, openRequest } = this.#contents(row);
+      const match = this.#match(row);
+      if (!match) {
+        const isReached = table.partOf
+          ? reached.has(ids[0])
+          : this.#selection.reaches({ owner: tenantOf(table, at, record), about });
+        if (!isReached || this.#selection.selector.actorId === undefined) continue;
+        for (const id of ids) reached.add(id);
+        if (this.#selection.mentionsActor(data)) this.mentions++;
+      } else if (isRunning) this.running.add(ids[0]);
+      else if (!this.#selected.has(at.id)) {
+        this.#selected.set(at.id, { table, at });
+        if (table.contents) this.count++;
+        if (match === "participant") continue;
+        for (const id of ids) this.#ids.add(id);
+        if (openRequest) this.open.add(openRequest);
       }
     }
   }
 
-  /** Removes what was found. It can be cut off anywhere: what is left is found again. */
-  async apply(): Promise<void> {
-    const { ledger } = this.#requests;
-    // The rows of the expiry index repeat key names, so they go first, while those still lead to them.
-    const plans: Plan[] = [];
-    for await (const [row, { id }] of this.#scan<{ id: string }>("expiry")) {
-      if (this.#plans.has(id)) plans.push((tx) => tx.delete(row));
-      else if (this.#selection.isNamedIn(id)) {
-        plans.push((tx) => tx.snapshot(rawAddress(id)).version ? undefined : tx.delete(row));
-      }
-    }
-    for (const all of [plans, [...this.#plans.values()]]) {
-      for (let i = 0; i < all.length; i += AT_ONCE) {
-        await Promise.all(
-          all.slice(i, i + AT_ONCE).map((plan) => ledger.commit(undefined, { plan })),
-        );
-      }
-    }
-  }
+  /** Erases what was found. It can be cut off anywhere: each record goes before whatever leads to it. */
+  async apply(lock: MaintenanceLock): Promise<void> {
+    const { database, chain } = this.#ledger;
+    const rows = [...this.#selected.values()];
+    const erase = (row: Pick<Row, "table" | "at">): Promise<unknown> =>
+      this.#ledger.commit(undefined, { plan: lock.fenced((tx) => this.#erase(tx, row)) });
+    await inBatches(rows.filter(({ table }) => table.partOf), erase);
+    await inBatches(rows.filter(({ table }) => !table.partOf), erase);
 
-  /** Without its record a conversation only asks more, and its exposure stays. */
-  async #findVouched(): Promise<void> {
-    const { tenantId } = this.#selection;
-    const bindings = new Bindings(this.#requests.operations);
-    for await (
-      const [at, { conversation, texts, values }] of this.#scan<VouchedRecord>("vouched")
-    ) {
-      const subject = {
-        tenantId,
-        people: [],
-        conversation,
-        data: [conversation.id, texts, values],
-      };
+    // A row of the expiry index repeats its record's key, which can hold data, and outlives the record.
+    const { names } = this.#selection;
+    await updateEach<{ id: string }>(database, chain, expiryIndex.range(), (row, { value }) => {
       if (
-        !this.#ids.has(conversationLabel(conversation)!) && !this.#selection.matchesRecord(subject)
-      ) continue;
-      // The record names no tenant, so the binding must, if there is one.
-      const owner = tenantId && await bindings.read(conversation);
-      if (!owner || owner.tenantId === tenantId) this.#delete(at);
-    }
+        !value || !(this.#selected.has(value.id) || names.some((name) => value.id.includes(name)))
+      ) return undefined;
+      return lock.fenced((tx) =>
+        tx.snapshot(rawAddress(value.id)).version ? undefined : tx.delete(row)
+      );
+    });
   }
 
-  async #findClaims(): Promise<void> {
-    const { ledger } = this.#requests;
-    const selection = this.#selection;
-    const { contains } = selection.selector;
-    // A result is stored whole, so it can hold a text that its entry has masked.
-    const results = new Map<string, Address>();
-    for await (const page of ledger.database.connection.pages(rangeUnder(address("result")), 500)) {
-      for (const item of page) {
-        const at = rawAddress<{ json?: unknown }>(String(item.key[1]));
-        const callId = splitAddress(at)[2];
-        if (this.#ids.has(callId)) this.#delete(at);
-        else if (contains) {
-          const data = Object((await ledger.records.load(at, item)).value).json;
-          if (selection.holdsText(data)) results.set(callId, at);
-        }
-      }
+  /** Judges a record again as its commit finds it, since it may be someone else's by now. */
+  #erase(tx: Transaction, { table, at }: Pick<Row, "table" | "at">): void {
+    const record = tx.peek(at);
+    const match = record && this.#match({ table, at, record });
+    if (!match || this.#contents({ table, at, record }).isRunning) return;
+    if (match === "participant") {
+      table.eraseParticipant!(tx, at, record, this.#selection.selector.actorId!);
+    } else if (typeof table.erase === "function") table.erase(tx, at, record);
+    else tx.delete(at);
+  }
+
+  #match(row: Row): Match | undefined {
+    const { table, at, record } = row;
+    const { ids, conversation, ...contents } = this.#contents(row);
+    if (table.partOf) {
+      return this.#ids.has(ids[0]) && !this.running.has(ids[0]) ? "whole" : undefined;
     }
-    const spent = (at: Address, { callId }: DoneClaim | OpenClaim): void => {
-      this.#ids.add(callId);
-      this.#plans.set(at.id, (tx) => forget(tx, at as Address<DoneClaim>, callId));
+    const selection = this.#selection;
+    // A conversation that is not itself erased is still told that its request was cancelled.
+    const links = this.#selected.has(at.id) ? ids : ids.filter((id) => !this.open.has(id));
+    const subject: Subject = {
+      ...contents,
+      owner: tenantOf(table, at, record),
+      people: table.people === "nobody" ? [] : table.people(table.keyOf(at), record),
+      isIn: ({ agent, id }) => isPart(conversation?.agent, agent) && isPart(conversation?.id, id),
+      isLinkedToText: links.some((id) => selection.idsWithText.has(id)),
     };
-    for await (const [at, claim] of this.#scan<OpenClaim>("open")) {
-      const { tenantId, key } = claimSubject(at, claim);
-      const subject = {
-        tenantId,
-        people: [claim.actorId, claim.approver],
-        conversation: claim.conversation,
-        data: [key, claim.actorId, claim.conversation?.id, claim.error],
-      };
-      if (!this.#ids.has(claim.callId) && !selection.matchesRecord(subject)) continue;
-      if (isHeld(claim, ledger.now())) spent(at, claim);
-      else this.running++;
-    }
-    for await (const [at, claim] of this.#scan<DoneClaim>("done")) {
-      const [, tenantId, , key] = splitAddress(at);
-      const result = results.get(claim.callId);
-      const { actorId, conversation } = claim;
-      const subject = {
-        tenantId,
-        people: [actorId],
-        conversation,
-        data: [key, actorId, conversation?.id, result && contains],
-      };
-      if (this.#ids.has(claim.callId) || selection.matchesRecord(subject)) {
-        spent(at, claim);
-        this.#delete(rawAddress("result", String(claim.resultUntil), claim.callId));
-      }
-    }
-    for await (const [at, { claim }] of this.#scan<{ claim: HeldClaim }>("settled")) {
-      const { tenantId, actorId, conversation, settled, key, error } = claim;
-      const subject = {
-        tenantId,
-        people: [actorId, settled?.by],
-        conversation,
-        data: [key, error, actorId, conversation?.id, settled?.by, settled?.reason],
-      };
-      if (this.#ids.has(claim.callId) || selection.matchesRecord(subject)) this.#delete(at);
-      if (this.#plans.has(at.id)) this.#ids.add(claim.id);
-    }
+    if (selection.reaches(subject) && links.some((id) => this.#ids.has(id))) return "whole";
+    return selection.matchRecord(subject);
   }
 
-  async #findRequests(): Promise<void> {
-    const requests = this.#requests;
-    const { ledger } = requests;
-    const selection = this.#selection;
-    for await (const [at, request] of this.#scan<RequestRecord>("request")) {
-      const { ref, tenantId, actorId, conversation, votes, ended, reason, message } = request;
-      const beside = [payloadAt(ref), address("notice", ref)];
-      const stored = selection.selector.contains ? await ledger.records.snapshots(beside) : [];
-      const people = [
-        actorId,
-        ended?.by,
-        request.editedBy,
-        ...request.revealedTo,
-        ...votes.map(({ by }) => by),
-      ];
-      const words = [
-        reason,
-        message,
-        ended?.reason,
-        conversation?.id,
-        ...votes.map((vote) => vote.reason),
-      ];
-      const data = [people, words, stored.map(({ value }) => Object.values(value ?? {}))];
-      if (
-        !this.#ids.has(ref) && !selection.matchesRecord({ tenantId, people, conversation, data })
-      ) continue;
-      if (request.running && !ended) {
-        this.running++;
-        continue;
-      }
-      this.#ids.add(ref);
-      if (isOpen(request)) this.open.add(ref);
-      this.#plans.set(at.id, (tx) => {
-        const present = tx.peek(at);
-        if (!present || (present.running && !present.ended)) return;
-        requests.unindex(tx, present);
-        for (const slot of present.slots.map((slot) => requests.slotAt(slot))) {
-          if (tx.peek(slot)?.ref === ref) tx.delete(slot);
-        }
-        for (const one of [at, ...beside]) if (tx.snapshot(one).version) tx.delete(one);
-      });
-    }
+  #contents({ table, at, record }: Row): Omit<Contents, "ids"> & { ids: string[] } {
+    const key = table.keyOf(at);
+    const contents = table.contents?.(key, record, this.#ledger.now()) ?? {};
+    const ids = table.partOf ? [String(table.partOf(key, record))] : contents.ids ?? [];
+    return { ...contents, ids: ids.filter((id) => id !== undefined) };
   }
 
-  /** Finds the notices too. It comes after the cancellations, which add some. */
-  async findNotices(): Promise<void> {
-    for await (
-      const [at, { job }] of this.#scan<{ job: Job }>("job", this.#requests.ledger.chain, "notice")
-    ) {
-      const { ref, tenantId, actorId, conversation, message } = job;
-      const subject = {
-        tenantId,
-        people: [actorId],
-        conversation,
-        data: [actorId, conversation?.id, message],
-      };
-      // A conversation that is not itself erased is still told that its request was cancelled.
-      if ((this.#ids.has(ref) && !this.open.has(ref)) || this.#selection.matchesRecord(subject)) {
-        this.#delete(at);
+  /** This app's records in some tables. One that needs another HMAC key is an error. */
+  async *#scan(tables: readonly Table[]): AsyncGenerator<Row> {
+    const { records, chain } = this.#ledger;
+    for (const table of tables) {
+      for await (const [at, found] of records.scan(table.range(), 500)) {
+        if ((found.chain ?? chain) !== chain) continue;
+        if (found.value) yield { table, at: table.at(table.keyOf(at)), record: found.value };
+        else if (found.problem === "needs_key") throw found.error;
       }
     }
   }
+}
 
-  #delete(at: Address): void {
-    // It is read first, so that its chunks go with it.
-    this.#plans.set(at.id, (tx) => tx.snapshot(at).version ? tx.delete(at) : undefined);
-  }
-
-  /** This chain's records in a table. One of format 1 names no chain, and is taken for this one's. */
-  async *#scan<T extends Stored>(
-    table: string,
-    ...parts: string[]
-  ): AsyncGenerator<[Address<T>, T]> {
-    const { records, chain } = this.#requests.ledger;
-    for await (const [at, found] of records.scan<T>(rangeUnder(address(table, ...parts)), 500)) {
-      if ((found.chain ?? chain) !== chain) continue;
-      if (found.value) yield [at, found.value];
-      else if (found.problem === "needs_key") throw found.error;
-    }
-  }
+function tenantOf({ tenant = OPERATOR, keyOf }: Table, at: Address, record: Stored): Part {
+  return typeof tenant === "function" ? tenant(keyOf(at), record) : tenant;
 }

@@ -1,8 +1,8 @@
 // A log has no claims in it, but it shows which keys were used. They must not run again.
+import { databaseLog } from "../audit/database_log.ts";
 import type { AuditEntry } from "../audit/entry.ts";
 import { copyLog } from "../audit/import.ts";
-import type { KvDriver } from "../audit/kv_driver.ts";
-import { type AuditLog, internals } from "../audit/log.ts";
+import type { AuditLog } from "../audit/log.ts";
 import type { Fault } from "../audit/verifier.ts";
 import { adopt } from "../idempotency/claim.ts";
 
@@ -10,7 +10,7 @@ const AT_ONCE = 200;
 
 /** Marks each side effect's key as done, or as held if the log does not show how it ended. */
 async function markKeys(source: AuditLog, target: AuditLog): Promise<void> {
-  const { database: { writer }, name: chain } = internals(target).driver as KvDriver;
+  const { database: { writer }, chain } = databaseLog(target);
   const unfinished = new Map<string, AuditEntry>();
   const pending: Promise<unknown>[] = [];
   const mark = (intent: AuditEntry, isDone: boolean): unknown =>

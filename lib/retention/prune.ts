@@ -1,19 +1,31 @@
 // Drops the start of a KV log. The archive is durable first, then the record, and only then is anything deleted.
 import { Buffer } from "node:buffer";
+import { rmSync } from "node:fs";
+import { appendUnderLock, databaseLog } from "../audit/database_log.ts";
+import { dropDerived } from "../audit/derived.ts";
 import type { AuditInput, Pruned } from "../audit/entry.ts";
-import { voucherLine } from "../audit/file_lines.ts";
-import type { KvDriver } from "../audit/kv_driver.ts";
+import { copiedRecordLine } from "../audit/file_lines.ts";
+import type { Ledger } from "../audit/ledger.ts";
 import type { Parsed } from "../audit/line.ts";
-import { type AuditLog, internals } from "../audit/log.ts";
+import type { AuditLog } from "../audit/log.ts";
+import { copyForTenant, isOperatorEntry, isUpkeep } from "../audit/ownership.ts";
+import { PRUNE_HINT, PRUNE_TOOL } from "../audit/removal_records.ts";
 import { START } from "../audit/verifier.ts";
-import { PRUNE_HINT, PRUNE_TOOL } from "../audit/vouchers.ts";
-import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
-import { freezeContext, isNobodys, type TrustedContext } from "../identity/context.ts";
-import { type Operations, requireAdmin } from "../identity/operations.ts";
+import { AccessDeniedError, AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
+import { actEntry, attempt, requireAdmin } from "../identity/acts.ts";
+import type { Chains } from "../identity/chains.ts";
+import { freezeContext, type TrustedContext } from "../identity/context.ts";
 import { LogTree } from "../proof/log_tree.ts";
 import { writeNewFile } from "../runtime/files.ts";
+import { deleteItems } from "../store/bulk.ts";
+import {
+  LockLostError,
+  type MaintenanceLock,
+  withMaintenanceLock,
+} from "../store/maintenance_lock.ts";
+import { OPERATOR } from "../store/table.ts";
 import * as is from "../values/options.ts";
-import { dropDerived, REMOVAL, type RemovalOptions, requireChain, requireKvLog } from "./erase.ts";
+import { REMOVAL, type RemovalOptions, requireKvLog } from "./removal.ts";
 import { DATE } from "./selection.ts";
 
 /** Options of `gov.prune`. */
@@ -38,15 +50,23 @@ const SELECTOR = is.fields({ chain: is.text }, { before: DATE });
 
 /** The position of the first entry from `from` on that is not older than `before`. */
 async function findCut(
-  log: AuditLog,
+  { log, tenantChain }: Ledger,
   from: number,
   before: Date,
   by: TrustedContext,
 ): Promise<number> {
-  for await (const { seq, ts, tenantId } of log.stream({ from })) {
-    if (!(Date.parse(ts) < +before)) break;
-    if (!isNobodys(tenantId)) requireAdmin(by, tenantId);
-    from = seq + 1;
+  for await (const entry of log.stream({ from })) {
+    if (!(Date.parse(entry.ts) < +before)) break;
+    // A change of HMAC key in a tenant's chain is part of that chain, and says nothing of anyone else.
+    const isOwn = isOperatorEntry(entry)
+      ? tenantChain && isUpkeep(entry)
+      : entry.tenantId === by.tenantId;
+    if (!isOwn && by.tenantId !== OPERATOR) {
+      throw new AccessDeniedError(
+        `Some of these entries are not this tenant's. Only an admin whose tenantId is "${OPERATOR}" can prune them.`,
+      );
+    }
+    from = entry.seq + 1;
   }
   return from;
 }
@@ -65,60 +85,67 @@ async function readVerified(
   );
 }
 
-/** Deletes the entries before the prune that is recorded at `seq`, in order. */
+/** Deletes the entries before `count`, in order. */
 async function dropEntries(
   log: AuditLog,
-  seq: number,
+  lock: MaintenanceLock,
   count: number,
   onProgress?: (count: number) => void,
 ): Promise<void> {
-  const { driver, vouchers } = internals(log);
-  const { layout, database } = driver as KvDriver;
-  // Of two prunes at once, the hint must end up naming the one that goes further.
-  const key = layout.key("proof", PRUNE_HINT);
-  for (let isSet = false; !isSet;) {
-    const [{ version }] = await layout.connection.retry((store) => store.get([key]));
-    const hint = { checks: [{ key, version }], writes: [{ key, value: Buffer.from(`${seq}`) }] };
-    isSet = !!await vouchers.lastPrune(count) ||
-      !!await layout.connection.retry((store) => store.commit(hint));
-  }
+  const { layout } = databaseLog(log);
   for await (const page of layout.connection.pages(layout.range(0, count), 500)) {
-    await database.deleteItems(page);
+    await deleteItems(lock, page);
     if (page.length) onProgress?.(Number(page.at(-1)!.key[3]) + 1);
   }
 }
 
 /** Drops the entries from before a time, on the record. */
 export async function prune(
-  operations: Operations,
+  chains: Chains,
   selector: { before: Date; chain?: string },
   options: PruneOptions,
 ): Promise<PruneReport> {
   const { before, chain } = is.parseOptions("prune", SELECTOR, selector);
-  const { reason, dryRun, archive, onProgress } = is.parseOptions(
-    "prune",
-    is.fields({ ...REMOVAL, archive: is.text }, { by: is.object }),
-    options,
-  );
+  is.parseOptions("prune", is.fields({ ...REMOVAL, archive: is.text }, { by: is.object }), options);
   const by = freezeContext(options.by);
-  requireKvLog(operations.ledger, "pruned");
-  await operations.attempt(PRUNE_TOOL, by, {}, () => Promise.resolve(requireAdmin(by)));
-  const ledger = await requireChain(operations.chains, chain);
-  const { log } = ledger;
+  requireKvLog(chains.home, "pruned");
+  const ledger = await attempt(chains, PRUNE_TOOL, by, {}, async () => {
+    requireAdmin(by);
+    if (by.tenantId === OPERATOR || chain === undefined || chain === chains.home.chain) {
+      return await chains.require(chain);
+    }
+    for await (const name of chains.names(by.tenantId)) {
+      if (name === chain) return chains.named(name);
+    }
+    throw new AccessDeniedError(`The tenant has no entries in a chain "${chain}".`);
+  });
+  const run = (lock?: MaintenanceLock): Promise<PruneReport> =>
+    pruneChain(chains, ledger, before, { ...options, by }, lock);
+  return await (options.dryRun ? run() : withMaintenanceLock(ledger.database.connection, run));
+}
 
-  const { vouchers, driver } = internals(log);
-  const earlier = await vouchers.lastPrune();
+/** Without the lock, it only reports what would go. */
+async function pruneChain(
+  chains: Chains,
+  ledger: Ledger,
+  before: Date,
+  { by, reason, archive, onProgress }: PruneOptions,
+  lock?: MaintenanceLock,
+): Promise<PruneReport> {
+  const { log, tenantChain } = ledger;
+  const { removals, cache } = databaseLog(log);
+  const earlier = await removals.lastPrune();
   const from = earlier?.header.prunes?.count ?? 0;
   // One that was cut off has its archive and its record, and only the deleting is left.
   for await (const { seq } of log.stream({ to: from })) {
-    if (!dryRun) await dropEntries(log, earlier!.header.seq, from);
+    if (lock) await dropEntries(log, lock, from);
     return { count: from - seq, first: from, isResumed: true, recordedAt: earlier!.header.seq };
   }
-  const count = await operations.attempt(PRUNE_TOOL, by, {}, () => findCut(log, from, before, by));
-  if (dryRun || count === from) return { count: count - from, first: count };
+  const count = await attempt(chains, PRUNE_TOOL, by, {}, () => findCut(ledger, from, before, by));
+  if (!lock || count === from) return { count: count - from, first: count };
 
   // The tiles stay, so that later checkpoints can be proved to extend earlier ones.
-  const tree = new LogTree(log, driver.cache);
+  const tree = new LogTree(log, cache);
   const needed = new Set(earlier && [earlier.header.seq]);
   const hash = await readVerified(log, count, async (page) => {
     await tree.add(page);
@@ -126,22 +153,51 @@ export async function prune(
     if (page.length) onProgress?.("read", tree.size - from, count - from);
   });
   await tree.tree.save({ edge: true });
-  if (archive) {
-    await writeNewFile(archive, async (write) => {
-      for (const seq of needed) {
-        if (seq >= count) write(voucherLine((await vouchers.find(seq))!.withheldLine));
-      }
-      await readVerified(log, count, (page) => write(page.map(({ line }) => `${line}\n`).join("")));
-    });
-  }
+  if (archive) await writeArchive(log, archive, count, needed);
 
   const prunes: Pruned = { count, hash, edge: tree.tree.edge() };
-  const record = operations.entry(PRUNE_TOOL, by, {
-    args: { from, before: before.toISOString(), archived: !!archive },
-    detail: reason,
-  });
-  const { seq } = await log.append({ ...record, prunes } as AuditInput);
-  await dropEntries(log, seq, count, (done) => onProgress?.("removed", done - from, count - from));
-  await dropDerived(ledger);
+  const args = { from, before: before.toISOString(), archived: !!archive };
+  const record = actEntry(chains, PRUNE_TOOL, by, { args, detail: reason });
+  const isCopy = tenantChain && by.tenantId === OPERATOR;
+  let seq;
+  try {
+    if (isCopy) {
+      await appendUnderLock(chains.home.log, lock, {
+        ...record,
+        args: { ...args, chain: tenantChain },
+      });
+    }
+    seq = await appendUnderLock(
+      log,
+      lock,
+      { ...isCopy ? copyForTenant(record, OPERATOR) : record, prunes } as AuditInput,
+    );
+    // From here on the next prune finishes this one, and writes no archive of its own.
+    const hint = databaseLog(log).layout.key("proof", PRUNE_HINT);
+    await lock.write([{ key: hint, value: Buffer.from(`${seq}`) }]);
+  } catch (error) {
+    // Whoever took over archives these entries again, and two archives of them would not join.
+    if (archive && error instanceof LockLostError) rmSync(archive);
+    throw error;
+  }
+  await dropEntries(log, lock, count, (done) => onProgress?.("removed", done - from, count - from));
+  await dropDerived(ledger, lock);
   return { count: count - from, first: count, recordedAt: seq };
+}
+
+/** Writes the entries before `count`, after a copy of each later removal record that they need. */
+function writeArchive(
+  log: AuditLog,
+  path: string,
+  count: number,
+  needed: Set<number>,
+): Promise<void> {
+  return writeNewFile(path, async (write) => {
+    for (const seq of needed) {
+      if (seq >= count) {
+        write(copiedRecordLine((await databaseLog(log).removals.find(seq))!.withheldLine));
+      }
+    }
+    await readVerified(log, count, (page) => write(page.map(({ line }) => `${line}\n`).join("")));
+  });
 }

@@ -8,12 +8,15 @@ import { withFile } from "../runtime/files.ts";
 import type { KvSource } from "../runtime/kv.ts";
 import { DEFAULT_DEADLINE_MS } from "../runtime/time.ts";
 import { rangeUnder } from "../store/address.ts";
-import { Connection, FORMAT_WRITE, RESTORING } from "../store/connection.ts";
+import { Connection } from "../store/connection.ts";
+import { FORMAT, formatWrite, RESTORING } from "../store/format.ts";
 import { openStore } from "../store/open.ts";
 import type { Commit, Key } from "../store/store.ts";
-import { BACKUP_HEADER, type BackupSummary } from "./backup.ts";
+import { backupHeader, type BackupSummary } from "./backup.ts";
 
 const COMMIT = { writes: 500, bytes: 700_000, keyBytes: 70_000 };
+
+const HEADERS = Array.from({ length: FORMAT }, (_, i) => backupHeader(i + 1));
 
 const refuse = (problem: string): Error =>
   new GovernanceConfigError(`Nothing was restored: ${problem}.`);
@@ -28,7 +31,7 @@ function readBackup(
     let last: string | undefined;
     for await (const [, rows] of readLines(fd, TOP, fstatSync(fd).size)) {
       for (const { lineNumber, text = "" } of rows) {
-        if (lineNumber === 1 && text !== BACKUP_HEADER) {
+        if (lineNumber === 1 && !HEADERS.includes(text)) {
           throw refuse(`${path} is not a backup that this Damper knows`);
         }
         if (text[0] !== "[") last = text;
@@ -55,14 +58,16 @@ export async function restore(
   const { sha256, ...summary } = await readBackup(path);
   const connection = new Connection(() => openStore(kv), DEFAULT_DEADLINE_MS);
   connection.isRestoring = true;
-  const { key } = FORMAT_WRITE;
+  // A backup holds its state as it was stored, so the first process to use it looks for older forms.
+  const lastWrite = formatWrite("outdated");
+  const { key } = lastWrite;
   const mark = Buffer.concat([Buffer.of(RESTORING), Buffer.from(sha256)]);
 
   /** Commits only while the database is marked as this backup's, or with `isFirst` as nobody's. */
   const commit = (writes: Commit["writes"], isFirst = false): Promise<void> =>
     connection.retry(async (store) => {
       const [{ value, version }] = await store.get([key]);
-      if (writes[0] === FORMAT_WRITE && value?.[0] === FORMAT_WRITE.value![0]) return;
+      if (writes[0] === lastWrite && value?.[0] === FORMAT) return;
       if (value ? !mark.equals(value) : !isFirst) {
         throw refuse("the database is in use. Name a new one");
       }
@@ -99,7 +104,7 @@ export async function restore(
       [done, bytes, keyBytes] = [done + 1, bytes + line.length, keyBytes + size];
     });
     await commit(writes);
-    await commit([FORMAT_WRITE]);
+    await commit([lastWrite]);
     return summary;
   } finally {
     await connection.close();

@@ -1,15 +1,17 @@
 // What an erasure selects, among entries and among records.
 import * as v from "valibot";
 import type { AuditEntry } from "../audit/entry.ts";
+import { isDampersOwn, isOperatorEntry } from "../audit/ownership.ts";
 import { GovernanceConfigError } from "../errors.ts";
+import { requireAdmin } from "../identity/acts.ts";
 import {
   checkConversation,
   type Conversation,
   conversationLabel,
-  EVERY_TENANT,
   type TrustedContext,
 } from "../identity/context.ts";
-import { requireAdmin } from "../identity/operations.ts";
+import { isPart, type Part } from "../store/address.ts";
+import { type Contents, OPERATOR } from "../store/table.ts";
 import * as is from "../values/options.ts";
 
 /** What to erase. An entry must match every field that is given. */
@@ -52,23 +54,34 @@ const SELECTOR = is.fields({
   ),
 });
 
-/** Who and where a record is about. */
-export interface Subject {
-  tenantId?: string;
-  /** Everyone that it names. */
-  people: unknown[];
-  conversation?: Conversation;
-  /** All of its data. */
-  data: unknown;
+/** Whose an entry or a record is, and what it holds. */
+export interface Subject extends Pick<Contents, "about" | "participants" | "data"> {
+  owner: Part;
+  people: (Part | undefined)[];
+  isIn(conversation: Conversation): boolean;
+  /** Its call or its request has the selected text somewhere else, such as in a stored result. */
+  isLinkedToText?: boolean;
 }
 
-/** Whether `text` is in any key or value inside `data`. */
-function holds(data: unknown, text: string): boolean {
+/** Why something is selected: it is the selected person's own, or they only acted on it. */
+export type Match = "whole" | "participant";
+
+/** Whether any key or value inside `data` passes `test`. */
+function someText(data: unknown, test: (text: string) => boolean): boolean {
   if (typeof data !== "object" || !data) {
-    return data !== undefined && data !== null && String(data).includes(text);
+    return data !== undefined && data !== null && test(String(data));
   }
-  if (Array.isArray(data)) return data.some((item) => holds(item, text));
-  return Object.entries(data).some(([key, value]) => key.includes(text) || holds(value, text));
+  if (Array.isArray(data)) return data.some((item) => someText(item, test));
+  return Object.entries(data).some(([key, value]) => test(key) || someText(value, test));
+}
+
+/** Whether `id` is all of `text`, or a whole segment of it, as in the scope `customer:<id>:orders`. */
+function hasSegment(text: string, id: string): boolean {
+  const isEdge = (at: number): boolean => at < 0 || at >= text.length || ":/".includes(text[at]);
+  for (let at = text.indexOf(id); at >= 0; at = text.indexOf(id, at + 1)) {
+    if (isEdge(at - 1) && isEdge(at + id.length)) return true;
+  }
+  return false;
 }
 
 const escaped = (text: string): string => JSON.stringify(text).slice(1, -1);
@@ -80,7 +93,10 @@ export class Selection {
   readonly tenantId?: string;
   /** The texts that name what is erased, and that must not be in its record. */
   readonly names: string[];
-  readonly #label?: string;
+  /** The ids of the calls and requests whose stored state holds the selected text. */
+  readonly idsWithText: Set<string> = new Set();
+  /** The admin who erases. */
+  readonly by: TrustedContext;
   readonly #seqs?: Set<number>;
   readonly #needles: string[];
 
@@ -100,27 +116,67 @@ export class Selection {
     }
     requireAdmin(by, tenantId);
     const { actorId, conversation, contains, seqs } = this.selector = selector;
-    this.tenantId = tenantId === EVERY_TENANT ? undefined : tenantId;
-    this.#label = conversation && conversationLabel(checkConversation(conversation));
+    this.tenantId = tenantId === OPERATOR ? undefined : tenantId;
+    this.by = by;
     this.#seqs = seqs && new Set(seqs);
     this.names = [actorId, conversation?.id, contains].filter((name) => name !== undefined);
-    this.#needles = [actorId, this.#label, contains].filter((text) => text !== undefined).map(
-      escaped,
-    );
+    this.#needles = [actorId, conversation && conversationLabel(checkConversation(conversation))]
+      .filter((text) => text !== undefined).map(escaped);
   }
 
   /** A quick test that spares most lines their parsing. */
   mayMatch(seq: number, line: string): boolean {
-    return (this.#seqs?.has(seq) ?? true) && this.#needles.every((needle) => line.includes(needle));
+    const { contains } = this.selector;
+    return (this.#seqs?.has(seq) ?? true) &&
+      this.#needles.every((needle) => line.includes(needle)) &&
+      (contains === undefined || this.idsWithText.size > 0 || line.includes(escaped(contains)));
   }
 
-  matchesEntry(entry: AuditEntry): boolean {
+  /** Whether an entry is selected. */
+  matchEntry(entry: AuditEntry): Match | undefined {
     const { before } = this.selector;
-    const { tool, tenantId, actorId, approver, conversation, args } = entry;
-    const requester = String(tool).startsWith("damper.") ? Object(args).requester : undefined;
-    const { requestedScopes, requestId, idempotencyKey, approvalRef, result, error, detail } =
-      entry;
-    const data = [
+    return before && !(Date.parse(entry.ts) < +before)
+      ? undefined
+      : this.#match(this.#subjectOf(entry));
+  }
+
+  /** A record has no seq and no one time, so those select it only through its call's entries. */
+  matchRecord(subject: Subject): Match | undefined {
+    const { before, seqs } = this.selector;
+    return before || seqs ? undefined : this.#match(subject);
+  }
+
+  /** Whether the erasure may touch something at all: it is of the selected tenant, and the admin owns it. */
+  reaches({ owner, about }: Pick<Subject, "owner" | "about">): boolean {
+    const { tenantId } = this;
+    if (tenantId === undefined || isPart(owner, tenantId)) return true;
+    return this.by.tenantId === OPERATOR && (about === OPERATOR || isPart(about, tenantId));
+  }
+
+  /** Whether `data` holds the text that is selected. */
+  holdsText(data: unknown): boolean {
+    return someText(data, (text) => text.includes(this.selector.contains!));
+  }
+
+  /** Whether `data` holds the selected actor's id, as a whole value or a whole segment of one. */
+  mentionsActor(data: unknown): boolean {
+    const { actorId } = this.selector;
+    return actorId !== undefined && someText(data, (text) => hasSegment(text, actorId));
+  }
+
+  /** Whether an entry is someone else's, and names the selected actor. */
+  isMention(entry: AuditEntry): boolean {
+    const subject = this.#subjectOf(entry);
+    return entry.actorId !== this.selector.actorId && this.reaches(subject) &&
+      this.mentionsActor(subject.data);
+  }
+
+  #subjectOf(entry: AuditEntry): Subject {
+    const { actorId, approver, conversation, callId, approvalRef, origin, args } = entry;
+    const { requestedScopes, requestId, idempotencyKey, result, error, detail } = entry;
+    // A decision is part of its requester's call, and a switch is about the actor that it names.
+    const act = isDampersOwn(entry) ? Object(args) : {};
+    const ids = [
       actorId,
       approver,
       conversation,
@@ -128,44 +184,25 @@ export class Selection {
       requestId,
       idempotencyKey,
       approvalRef,
-      args,
-      result,
-      error,
-      detail,
     ];
-    const people = [actorId, approver, ...String(approver ?? "").split(", "), requester];
-    return (!before || Date.parse(entry.ts) < +before) &&
-      this.#matches({ tenantId, people, data }, conversation);
+    return {
+      owner: isOperatorEntry(entry) ? OPERATOR : entry.tenantId,
+      about: act.tenantId ?? (act.byOperator && entry.tenantId),
+      people: [act.requester ?? actorId, act.actorId],
+      participants: [actorId, approver, ...String(approver ?? "").split(", ")],
+      isIn: (selected) => conversationLabel(selected) === conversation,
+      data: [ids, args, result, error, detail],
+      isLinkedToText: [callId, approvalRef, origin].some((id) => this.idsWithText.has(id!)),
+    };
   }
 
-  /** A record has no seq and no one time, so those select it only through its call's entries. */
-  matchesRecord(subject: Subject): boolean {
-    const { before, seqs } = this.selector;
-    return !before && !seqs && this.#matches(subject, conversationLabel(subject.conversation));
-  }
-
-  /** Whether `data` holds the text that is selected. */
-  holdsText(data: unknown): boolean {
-    return holds(data, this.selector.contains!);
-  }
-
-  /** Whether a name is in the text of a key, where an id counts only as a whole word. */
-  isNamedIn(key: string): boolean {
-    const { contains } = this.selector;
-    const isWord = (name: string): boolean =>
-      new RegExp(
-        `(?<![\\p{L}\\p{N}])${
-          name.replace(/[^\p{L}\p{N}]/gu, (sign) => `\\u{${sign.codePointAt(0)!.toString(16)}}`)
-        }(?![\\p{L}\\p{N}])`,
-        "u",
-      ).test(key);
-    return this.names.some((name) => key.includes(name) && (name === contains || isWord(name)));
-  }
-
-  #matches({ tenantId, people, data }: Subject, label: string | undefined): boolean {
-    const { actorId, contains } = this.selector;
-    return (this.tenantId ?? tenantId) === tenantId &&
-      (actorId === undefined || people.includes(actorId)) &&
-      (this.#label ?? label) === label && (contains === undefined || holds(data, contains));
+  #match(subject: Subject): Match | undefined {
+    const { actorId, conversation, contains } = this.selector;
+    if (!this.reaches(subject) || (conversation && !subject.isIn(conversation))) return undefined;
+    if (contains !== undefined && !subject.isLinkedToText && !this.holdsText(subject.data)) {
+      return undefined;
+    }
+    if (actorId === undefined || subject.people.some((id) => isPart(id, actorId))) return "whole";
+    return subject.participants?.includes(actorId) ? "participant" : undefined;
   }
 }

@@ -3,6 +3,7 @@ import { clearInterval, setInterval } from "node:timers";
 import { AuditUnavailableError, GovernanceError } from "../errors.ts";
 import { errorMessage } from "../values/thrown.ts";
 import { visible } from "../values/visible.ts";
+import { bindWithoutCaller } from "./caller_context.ts";
 
 /** How long a call waits for the store, unless `deadlineMs` says otherwise. */
 export const DEFAULT_DEADLINE_MS = 10_000;
@@ -74,13 +75,14 @@ export interface Repeating {
   stop(): Promise<void>;
 }
 
-/** Runs `work` every `ms`, never two at once. A failure is printed, and the next run goes ahead. */
+/** Runs `work` every `ms`, never two at once, and as no caller. A failure is printed, and the next run goes ahead. */
 export function every(
   ms: number,
   what: string,
   work: () => Promise<unknown>,
   { keepsAlive = true } = {},
 ): Repeating {
+  work = bindWithoutCaller(work);
   let running: Promise<unknown> | undefined;
   let isWanted = false, isStopped = false;
   function run(): void {

@@ -5,26 +5,53 @@ const ROOT = "damper.state";
 /** A part that looks hashed, holds the separator of parts, or is ill-formed. */
 const UNFIT = /^#|[\p{Cc}\p{Cs}]/u;
 
-/** Any record. One that has `expiresAt` is deleted some time after it. */
-export type Stored = object & { expiresAt?: number };
+/** Any record. */
+export type Stored = object;
 
 /** Where a record of type `T` lives. */
 export interface Address<T extends Stored = Stored> {
   key: Key;
   /** The table and the parts, a line each. Encryption is bound to it, so a record cannot be moved. */
   id: string;
-  /** Only carries the type. */
-  type?: T;
+  /** When a record may be deleted. Storing one with such a time adds it to the expiry index. */
+  expiresAt?(record: T): number | undefined;
 }
 
+/** A part of a key that was read back, and of which only the hash is stored. */
+export class HashedPart {
+  readonly #stored: string;
+
+  constructor(stored: string) {
+    this.#stored = stored;
+  }
+
+  toString(): string {
+    return this.#stored;
+  }
+}
+
+/** One part of a record's key. */
+export type Part = string | HashedPart;
+
 /**
- * The address of a record. A part stays as it is where it can, because a B-tree is fastest with keys
- * in their natural order. A long or ill-formed one, which KV would refuse or confuse, is hashed.
+ * A part stays as it is where it can, because a B-tree is fastest with keys in their natural order. A
+ * long or ill-formed part, which KV would refuse or confuse with another, is hashed.
  */
-export function address<T extends Stored>(table: string, ...parts: string[]): Address<T> {
-  const fits = (part: string): boolean => part.length <= 128 && !UNFIT.test(part);
-  const safe = parts.map((part) => fits(part) ? part : `#${hash("sha256", JSON.stringify(part))}`);
-  return rawAddress(table, ...safe);
+function storedForm(part: Part): string {
+  if (typeof part !== "string") return String(part);
+  return part.length <= 128 && !UNFIT.test(part)
+    ? part
+    : `#${hash("sha256", JSON.stringify(part))}`;
+}
+
+/** Whether a part is exactly `text`. */
+export function isPart(part: Part | undefined, text: Part): boolean {
+  return part === text || (part !== undefined && storedForm(part) === storedForm(text));
+}
+
+/** The address of a record. Features get theirs from a declared table. */
+export function address<T extends Stored>(table: string, ...parts: Part[]): Address<T> {
+  return rawAddress(table, ...parts.map(storedForm));
 }
 
 /** The address whose parts are already in their stored form. */
@@ -32,6 +59,11 @@ export function rawAddress<T extends Stored>(...path: string[]): Address<T> {
   const id = path.join("\n");
   // One key part, as Deno converts each part separately while the store waits.
   return { key: [ROOT, id], id };
+}
+
+/** The address of a record that a list has returned. */
+export function addressOf<T extends Stored>({ key }: { key: Key }): Address<T> {
+  return rawAddress(String(key[1]));
 }
 
 /** An address's table, and then its parts in their stored form. */
@@ -60,12 +92,9 @@ export function sortable(time: number): string {
   return String(Math.min(Math.max(0, Math.ceil(time)), 1e15 - 1)).padStart(15, "0");
 }
 
-/** The keys under `prefix` whose next part is a time before `time`, written by `sortable` or plainly. */
-export function rangeBefore(prefix: Address, time: number, isSortable = true): KeyRange {
-  return {
-    start: [ROOT, `${prefix.id}\n`],
-    end: [ROOT, `${prefix.id}\n${isSortable ? sortable(time) : Math.ceil(time)}`],
-  };
+/** The start of a table's `range`, up to the keys whose next part is `part`. */
+export function rangeBefore({ start }: KeyRange, part: string): KeyRange {
+  return { start, end: [ROOT, `${start[1]}${part}`] };
 }
 
 let count = 0;
@@ -77,7 +106,10 @@ export function timeOrderedId(): string {
   }`;
 }
 
-/** A new row of the index by which the sweep finds a record that expires at `time`. */
+/** The name of the index by which the sweeper finds the records that have expired. */
+export const EXPIRY_INDEX = "expiry";
+
+/** A new row of the expiry index, for a record that expires at `time`. */
 export function expiryAt(time: number): Address<{ id: string }> {
-  return rawAddress("expiry", sortable(time), timeOrderedId());
+  return rawAddress(EXPIRY_INDEX, sortable(time), timeOrderedId());
 }

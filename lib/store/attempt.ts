@@ -19,11 +19,6 @@ export class Limits {
   sequences = Infinity;
   checks: number = MAX_CHECKS;
 
-  /** Whether a commit takes enough checks for a call's binding and conversation too. */
-  get hasChecksToSpare(): boolean {
-    return this.checks === MAX_CHECKS;
-  }
-
   /** Halves the commits, until a job that the store will never take is alone. */
   afterThrow({ jobs }: Attempt, error: unknown): void {
     // Node's KV and self-hosted denokv 0.12 take only ten.
@@ -75,10 +70,10 @@ export class Attempt {
     if (this.jobs.length >= this.#maxJobs || isSuspect || first.isSuspect) return true;
     const isNew = !!item && !this.items.has(sequence!);
     // Two logs of one name would both write the next seq.
-    if (isNew && (this.items.size >= this.#maxSequences || this.#names.has(sequence!.name))) {
+    if (isNew && (this.items.size >= this.#maxSequences || this.#names.has(sequence!.chain))) {
       return true;
     }
-    // A retry takes no new assumptions, or a stream of wrong ones could starve it.
+    // A retry shares its commit with no new plan, or a stream of outdated caches could starve it.
     return !!first.isRetry && !isRetry && (!!plan || (isNew && this.items.size > 0));
   }
 
@@ -92,7 +87,7 @@ export class Attempt {
     if (!this.batch.add(tx, cost ?? FREE)) return false;
     if (extra) {
       this.items.set(sequence, []);
-      this.#names.add(sequence.name);
+      this.#names.add(sequence.chain);
     }
     if (item) this.items.get(sequence)!.push(item);
     this.jobs.push([job, tx]);

@@ -1,28 +1,18 @@
-import { AuditUnavailableError, GovernanceConfigError, GovernanceError } from "../errors.ts";
+import { AuditUnavailableError, GovernanceError } from "../errors.ts";
 import { backOff, deadline, PERSIST_MS, unavailable } from "../runtime/time.ts";
 import { errorMessage } from "../values/thrown.ts";
+import { FORMAT_KEY, type FormatStatus, readFormat } from "./format.ts";
 import { after, type Commit, type Item, type Key, type KeyRange, type Store } from "./store.ts";
 
-/** The version of everything that Damper stores. */
-const FORMAT = 2;
-const FORMAT_KEY: Key = ["damper.db", "format"];
-/** The format of a database that is being restored. */
-export const RESTORING = 255;
 const PAGE = 200;
 /** With this many requests given up on and still unanswered, no more are added to them. */
 const MAX_ABANDONED = 8;
 
-/** The write that records the database's format. */
-export const FORMAT_WRITE: Commit["writes"][number] = {
-  key: FORMAT_KEY,
-  value: Uint8Array.of(FORMAT),
-};
-
 /** A store that opens on first use, retries, and never keeps a caller past the deadline. */
 export class Connection {
   readonly deadlineMs: number;
-  /** Whether the present format is on record. If not, the next commit adds it. */
-  hasFormat = false;
+  /** Known once the store is open. The first commit to an empty database records its format. */
+  format?: FormatStatus;
   /** Since when, by `performance.now()`, no request has succeeded, if the last one failed. */
   failingSince?: number;
   /** Whether this is the restore that a half-restored database waits for. */
@@ -34,7 +24,7 @@ export class Connection {
   readonly #open: () => Promise<Store>;
   #opening?: Promise<Store>;
   #store?: Store;
-  #format?: Promise<Item[]>;
+  #formatRead?: Promise<Item[]>;
   #isClosed = false;
   #abandoned = 0;
 
@@ -90,6 +80,11 @@ export class Connection {
     if (writes.length) await this.retry((store) => store.commit({ checks: [], writes }), persist);
   }
 
+  /** Reads one key. */
+  async get(key: Key): Promise<Item> {
+    return (await this.retry((store) => store.get([key])))[0];
+  }
+
   /** Reads a range, a page at a time. */
   async *pages(range: KeyRange, size: number = PAGE): AsyncGenerator<Item[]> {
     while (true) {
@@ -115,22 +110,12 @@ export class Connection {
     });
     if (this.#isClosed) throw new AuditUnavailableError("The database is closed.");
     // One read for all who wait, however long the store takes to answer it.
-    const reading = this.#format ??= store.get([FORMAT_KEY]).finally(() =>
-      this.#format = undefined
+    const reading = this.#formatRead ??= store.get([FORMAT_KEY]).finally(() =>
+      this.#formatRead = undefined
     );
-    const [{ value: [format] = [] }] = await reading;
-    if (format === RESTORING && !this.isRestoring) {
-      throw new GovernanceConfigError(
-        "The database is only half restored. Run `damper restore` again.",
-      );
-    }
-    if (format > FORMAT && format !== RESTORING) {
-      throw new GovernanceConfigError(
-        `The database has format ${format}, and this Damper knows format ${FORMAT}. Upgrade Damper.`,
-      );
-    }
+    const [item] = await reading;
+    if (!this.isRestoring) this.format ??= readFormat(item);
     this.maxChecks = store.maxChecks;
-    this.hasFormat ||= format === FORMAT;
     if (!this.#isClosed) this.#store = store;
     return store;
   }

@@ -19,16 +19,9 @@ export async function openDenoKv(location: Kv | string | undefined): Promise<Sto
 /** It is also run as text in a thread, so it uses nothing from outside itself. */
 function toStore(kv: Deno.Kv): Store {
   // Damper stores only bytes: KV keeps other values in V8's format, which older runtimes cannot read.
-  const toItem = ({ key, value, versionstamp: version }: Deno.KvEntryMaybe<unknown>): Item => {
-    if (value instanceof Uint8Array) return { key: key as Key, value, version };
-    // Format 1 recorded its number as a `KvU64`.
-    const number = (value as Deno.KvU64 | null)?.value;
-    return {
-      key: key as Key,
-      value: typeof number === "bigint" ? Uint8Array.of(Number(number)) : undefined,
-      version,
-    };
-  };
+  const toItem = ({ key, value, versionstamp: version }: Deno.KvEntryMaybe<unknown>): Item => (
+    { key: key as Key, value: value instanceof Uint8Array ? value : undefined, version }
+  );
   return {
     get: async (keys) => (await kv.getMany(keys)).map(toItem),
     async list(range, limit, reverse) {

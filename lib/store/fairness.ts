@@ -5,7 +5,7 @@ import type { Commit, Item, Key, Store } from "./store.ts";
 /** How long a writer loses races before it asks the others to yield. */
 const PATIENCE_MS = 200;
 
-type Contended = Set<{ name: string; isStale: boolean }>;
+type Contended = Set<{ chain: string; isStale: boolean }>;
 
 /**
  * Keeps a busy writer from starving the rest. The last winner knows the head and needs one round
@@ -34,7 +34,7 @@ export class Fairness {
     const patience = Math.max(PATIENCE_MS, 8 * this.#roundTripMs);
     if (performance.now() - (this.#losingSince ?? Infinity) < patience) return;
     this.#losingSince = performance.now() - patience * Math.random();
-    const value = Buffer.from([...chains].map(({ name }) => name).join(" "));
+    const value = Buffer.from([...chains].map(({ chain }) => chain).join(" "));
     this.#version = await store.commit({ checks: [], writes: [{ key: this.key, value }] });
   }
 
@@ -43,7 +43,7 @@ export class Fairness {
     const isNew = this.#version !== undefined && version !== this.#version;
     this.#version = version;
     const names = isNew ? Buffer.from(value ?? []).toString().split(" ") : [];
-    const asked = [...chains].filter(({ name }) => names.includes(name));
+    const asked = [...chains].filter(({ chain }) => names.includes(chain));
     for (const chain of asked) chain.isStale = true;
     if (asked.length) await delay(Math.min(3 * this.#roundTripMs, PATIENCE_MS));
   }

@@ -2,7 +2,7 @@
 //
 // Group commit: waiting calls share one transaction, and none is answered before it is stored.
 // Optimistic concurrency: plans run on cached records, and the commit checks each version. After a
-// conflict, the writer reads what it had assumed, and plans again.
+// conflict, the writer reads those records again, and plans again.
 // Commit marker: a remote commit can be stored though it reports failure, or be stored late. So each
 // commit checks and sets a key of the writer's own. At most one unanswered attempt can then succeed,
 // and reading the key says which.
@@ -11,8 +11,9 @@ import { isLocked } from "../runtime/kv.ts";
 import { backOff, unavailable } from "../runtime/time.ts";
 import { Attempt, Limits } from "./attempt.ts";
 import { BatchSize } from "./batch_size.ts";
-import { FORMAT_WRITE, isPermanent } from "./connection.ts";
+import { isPermanent } from "./connection.ts";
 import { Fairness } from "./fairness.ts";
+import { formatWrite } from "./format.ts";
 import { type Job, type LateOptions, Queue } from "./queue.ts";
 import type { Records } from "./records.ts";
 import { StateVersion } from "./state_version.ts";
@@ -41,7 +42,7 @@ export function markerTime({ value = new Uint8Array() }: Item): number {
 
 /** A writer of a database. Its commits go out one after another. */
 export class GroupCommit {
-  readonly limits: Limits = new Limits();
+  readonly #limits = new Limits();
   readonly #records: Records;
   readonly #queue: Queue<Work>;
   readonly #fairness = new Fairness();
@@ -79,7 +80,7 @@ export class GroupCommit {
   /** Nothing while `sequence` is known to take items; else a wait until it does. */
   ready(sequence: Sequence): Promise<unknown> | undefined {
     if (this.#isDown || sequence.isStale) {
-      return this.#queue.push({ chain: sequence.name, sequence });
+      return this.#queue.push({ chain: sequence.chain, sequence });
     }
   }
 
@@ -107,6 +108,8 @@ export class GroupCommit {
 
   async #step(): Promise<void> {
     try {
+      const upgrade = this.#records.upgraded();
+      if (upgrade) await upgrade;
       const size = await this.#size.next(() => this.#queue.jobs.length);
       const refreshing = this.#refresh();
       if (refreshing) await refreshing;
@@ -180,7 +183,7 @@ export class GroupCommit {
   /** Runs the plans of as many jobs as fit in one commit, and answers those that need none. */
   #plan(size: number): Attempt {
     const id = `${Date.now()} ${++this.#attempts}`;
-    const attempt = new Attempt(id, this.#records, this.limits, size, this.#failures > 0);
+    const attempt = new Attempt(id, this.#records, this.#limits, size, this.#failures > 0);
     for (const job of this.#queue.jobs) {
       const { chain, sequence, plan } = job.work;
       if (job.isDone || sequence?.isStale) continue;
@@ -220,7 +223,7 @@ export class GroupCommit {
       checks: [{ key: this.#marker, version: this.#markerVersion }],
       writes: [{ key: this.#marker, value: Buffer.from(id) }],
     };
-    if (!connection.hasFormat) commit.writes.push(FORMAT_WRITE);
+    if (connection.format === "empty") commit.writes.push(formatWrite("current"));
     if (items.size) commit.checks.push(this.#fairness.check());
     for (const [sequence, list] of items) attempt.onStored.push(sequence.extend(commit, list));
     this.#stateVersion.addTo(commit, batch);
@@ -235,7 +238,7 @@ export class GroupCommit {
       if (isLocked(error)) attempt.isAnswered = true;
       else {
         this.#hasBeenInDoubt = true;
-        this.limits.afterThrow(attempt, error);
+        this.#limits.afterThrow(attempt, error);
         this.#isolate(attempt);
       }
       throw error;
@@ -249,18 +252,19 @@ export class GroupCommit {
     attempt.isAnswered = true;
     // The first conflict is usually a stale cache, which needs no pause.
     if (!this.#failures++) return;
-    this.limits.afterLostRace(attempt);
+    this.#limits.afterLostRace(attempt);
     await backOff(this.#failures, 20);
   }
 
   #complete({ batch, jobs, onStored }: Attempt, version: string): void {
-    this.#records.connection.hasFormat = true;
+    const { connection } = this.#records;
+    if (connection.format === "empty") connection.format = "current";
     this.#markerVersion = version;
     this.#inDoubt = [];
     this.#failed = this.#queue.fault = undefined;
     this.#failures = 0;
     this.#isDown = false;
-    this.limits.afterSuccess();
+    this.#limits.afterSuccess();
     batch.committed(version);
     for (const stored of onStored) stored(version);
     for (const [job, tx] of jobs) this.#answer(job, tx);

@@ -1,5 +1,6 @@
 import { nextTick } from "node:process";
 import { AuditUnavailableError } from "../errors.ts";
+import { withoutCaller } from "../runtime/caller_context.ts";
 import { PERSIST_MS, unavailable } from "../runtime/time.ts";
 
 /** More waiting jobs than this are refused at once. */
@@ -70,7 +71,7 @@ export class Queue<Work> {
         outlasts,
         onLate,
       });
-      this.#running ??= this.#run();
+      this.#running ??= withoutCaller(() => this.#run());
     });
   }
 

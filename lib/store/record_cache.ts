@@ -5,13 +5,13 @@ import type { Chunks } from "./chunks.ts";
 export interface Snapshot<T extends Stored = Stored> {
   version: string | null;
   value?: T;
-  /** The chain of whoever wrote it. A record of format 1 names none. */
+  /** The default chain of the app that wrote it. A record that cannot be read may name none. */
   chain?: string;
   chunks?: Chunks;
   /** Why the record cannot be read. Whatever needs it fails with this. */
   error?: unknown;
   problem?: "damaged" | "needs_key" | "unencrypted";
-  /** What an `unencrypted` record says. Only an operator can vouch for it. */
+  /** What an `unencrypted` record says. It is believed only when an operator adopts an HMAC key. */
   unencrypted?: Stored;
   /** When the read that found this was sent, by `performance.now()`. Unset if it was not read. */
   readAt?: number;
@@ -33,12 +33,7 @@ export class RecordCache {
   readonly #pinned = new WeakMap<Address, Snapshot>();
 
   get(at: Address): Snapshot {
-    return this.find(at) ?? ABSENT;
-  }
-
-  /** `undefined` if the record is unknown. */
-  find(at: Address): Snapshot | undefined {
-    return this.#young.get(at.id) ?? this.#old.get(at.id) ?? this.#pinned.get(at);
+    return this.#young.get(at.id) ?? this.#old.get(at.id) ?? this.#pinned.get(at) ?? ABSENT;
   }
 
   set(at: Address, snapshot: Snapshot, bytes: number): void {

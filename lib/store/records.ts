@@ -1,6 +1,7 @@
 import { Buffer } from "node:buffer";
 import { GovernanceConfigError, GovernanceError } from "../errors.ts";
-import { type Address, describeRecord, rawAddress, type Stored } from "./address.ts";
+import { deadline, unavailable } from "../runtime/time.ts";
+import { type Address, addressOf, describeRecord, type Stored } from "./address.ts";
 import {
   type Chunks,
   dropIfUnused,
@@ -15,7 +16,7 @@ import { ReadBatcher } from "./read_batcher.ts";
 import { RecordCache, type Snapshot } from "./record_cache.ts";
 import { type Item, type KeyRange, MAX_VALUE_BYTES } from "./store.ts";
 
-/** A value starts with this byte, its chain, its key's id and a line break. One of format 1 does not. */
+/** A value starts with this byte, its chain, its key's id and a line break. */
 const HEADER = "\x02";
 const decoder = new TextDecoder();
 
@@ -38,10 +39,25 @@ export class Records {
   readonly reads: ReadBatcher;
   readonly #cipher?: Cipher;
 
-  constructor(connection: Connection, secrets: readonly string[]) {
+  /** Unset once the state is known to have the present format. */
+  #upgrade?: () => Promise<void>;
+  #upgrading?: Promise<void>;
+
+  /** `upgrade` converts the state of an older format. It runs before any record is used. */
+  constructor(connection: Connection, secrets: readonly string[], upgrade?: () => Promise<void>) {
+    this.#upgrade = upgrade;
     this.connection = connection;
     this.reads = new ReadBatcher(connection);
     if (secrets.length) this.#cipher = new Cipher(secrets);
+  }
+
+  /** Nothing once the state has the present format. Until then, a wait that ends at the deadline. */
+  upgraded(): Promise<void> | undefined {
+    if (!this.#upgrade || this.connection.format === "current") return undefined;
+    this.#upgrading ??= this.#upgrade().then(() => this.#upgrade = undefined)
+      .finally(() => this.#upgrading = undefined);
+    return deadline(this.#upgrading, 1.05 * this.connection.deadlineMs)
+      .catch((error) => Promise.reject(unavailable(error)));
   }
 
   /** Encodes a record that fits in one value. */
@@ -87,6 +103,7 @@ export class Records {
 
   /** Reads up to ten records from one snapshot of the store, and caches them. */
   async snapshots(addresses: Address[]): Promise<Snapshot[]> {
+    if (this.#upgrade) await this.upgraded();
     const readAt = performance.now();
     const items = await this.reads.get(addresses.map(({ key }) => key));
     const found = [];
@@ -118,9 +135,10 @@ export class Records {
     range: KeyRange,
     pageSize?: number,
   ): AsyncGenerator<[Address<T>, Snapshot<T>]> {
+    await this.upgraded();
     for await (const page of this.connection.pages(range, pageSize)) {
       for (const item of page) {
-        const address = rawAddress<T>(String(item.key[1]));
+        const address = addressOf<T>(item);
         yield [address, await this.load(address, item) as Snapshot<T>];
       }
     }
@@ -134,7 +152,7 @@ export class Records {
     const text = isEncrypted(body)
       ? this.#cipher?.decrypt(body, header + address.id)
       : decoder.decode(body);
-    const value = parseRecord(text);
+    const value = header ? parseRecord(text) : undefined;
     const fail = (problem: Snapshot["problem"], words: string): void => {
       const type = problem === "damaged" ? GovernanceError : GovernanceConfigError;
       Object.assign(snapshot, { problem, error: new type(`${describeRecord(address)} ${words}.`) });
@@ -153,7 +171,8 @@ export class Records {
   }
 }
 
-function parseRecord(text = ""): Stored | undefined {
+/** The record that a text holds, if it holds one. */
+export function parseRecord(text = ""): Stored | undefined {
   try {
     return text[0] === "{" ? JSON.parse(text) : undefined;
   } catch {

@@ -1,29 +1,61 @@
 // Deletes what has expired. KV's own `expireIn` is not used: on a full disk it makes Deno panic, and
 // it would follow a wrong clock at once.
 import {
-  type Address,
-  address,
+  addressOf,
+  EXPIRY_INDEX,
   expiryAt,
   rangeBefore,
   rawAddress,
+  sortable,
   splitAddress,
 } from "./address.ts";
+import { deleteItems, updateEach } from "./bulk.ts";
 import { dropIfUnused, stagedBefore } from "./chunks.ts";
 import type { Database } from "./database.ts";
 import { MARKERS, markerTime } from "./group_commit.ts";
-import type { Plan } from "./transaction.ts";
+import type { Item, KeyRange } from "./store.ts";
+import { defineTable, OPERATOR, type Table, tableOf } from "./table.ts";
 
 /** How often a process sweeps, and how far apart the two readings of the clock must be. */
 export const SWEEP_EVERY_MS = 60_000;
 /** How long the commit marker of a writer that never closed is kept. */
 const MARKER_MS = 24 * 3_600_000;
-const PAGE = 200;
+
+/** One row for each record that expires, in order of time. A row holds that record's address. */
+export const expiryIndex: Table<{ id: string }, "time" | "order"> = defineTable({
+  name: EXPIRY_INDEX,
+  key: ["time", "order"],
+  partOf: (_, row) => row.id,
+  erase: "delete",
+  expiresAt: "never",
+});
+
+/** The time at which an app last swept. */
+export const lastSweeps: Table<{ time: number }, "app"> = defineTable({
+  name: "sweep",
+  key: ["app"],
+  tenant: OPERATOR,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: "never",
+  recover: "drop",
+});
+
+/** The ranges of the tables whose keys start with their expiry, up to `time`. */
+function expiredByKey(tables: readonly Table[], time: number): KeyRange[] {
+  return tables.filter(({ expiresAt }) => expiresAt === "key")
+    .map((table) => rangeBefore(table.range(), String(Math.ceil(time))));
+}
 
 /** Whether a sweep would find anything. It only reads. */
-export async function hasExpired({ connection }: Database, now: number): Promise<boolean> {
+export async function hasExpired(
+  { connection }: Database,
+  tables: readonly Table[],
+  now: number,
+): Promise<boolean> {
   const ranges = [
-    rangeBefore(address("expiry"), now),
-    rangeBefore(address("result"), now, false),
+    rangeBefore(expiryIndex.range(), sortable(now)),
+    ...expiredByKey(tables, now),
     stagedBefore(now),
   ];
   const found = await connection.retry((store) =>
@@ -41,7 +73,7 @@ export async function advanceHorizon(
   chain: string,
 ): Promise<number | undefined> {
   const now = connection.clock();
-  const at = address<{ time: number }>("sweep", chain);
+  const at = lastSweeps.at({ app: chain });
   const last = (await records.snapshot(at)).value?.time;
   if (last !== undefined && last <= now && now < last + SWEEP_EVERY_MS) return undefined;
   await writer.write({ chain, plan: (tx) => tx.set(at, { time: now }) });
@@ -51,50 +83,48 @@ export async function advanceHorizon(
 /** Deletes the records, chunks and markers that were over by `horizon`, until `isStopped()`. */
 export async function sweep(
   database: Database,
+  tables: readonly Table[],
   chain: string,
   horizon: number,
   isStopped: () => boolean,
 ): Promise<void> {
-  const { connection, records, writer } = database;
-  const commit = (plan: Plan): Promise<unknown> => writer.write({ chain, plan });
-  const pending: Promise<unknown>[] = [];
-
-  for await (
-    const [row, { value, problem }] of records.scan<{ id: string }>(
-      rangeBefore(address("expiry"), horizon),
-    )
-  ) {
-    // Another chain's key may be needed.
-    if (problem && problem !== "damaged") continue;
-    pending.push(commit((tx) => {
+  const { connection, records } = database;
+  const due = rangeBefore(expiryIndex.range(), sortable(horizon));
+  await updateEach<{ id: string }>(database, chain, due, (row, { value, problem }) => {
+    // A row that needs another app's HMAC key is left for that app.
+    if (problem && problem !== "damaged") return undefined;
+    return (tx) => {
       tx.delete(row);
-      const at: Address | undefined = value && rawAddress(value.id);
-      const found = at && tx.snapshot(at);
-      const expiresAt = found?.value?.expiresAt;
+      if (!value) return;
+      const at = rawAddress(value.id);
+      const [found, expiry] = [tx.snapshot(at), tableOf(tables, at)?.expiresAt];
+      const expiresAt = found.value && typeof expiry === "function"
+        ? expiry(found.value)
+        : undefined;
       if (expiresAt === undefined) return;
-      if (expiresAt <= horizon) tx.delete(at!);
-      else tx.put(records.encode(expiryAt(expiresAt), { id: at!.id }, found!.chain ?? chain));
-    }));
-    if (pending.length >= PAGE) await Promise.all(pending.splice(0));
-    if (isStopped()) break;
-  }
-  await Promise.all(pending);
+      if (expiresAt <= horizon) tx.delete(at);
+      else tx.put(records.encode(expiryAt(expiresAt), value, found.chain!));
+    };
+  }, isStopped);
 
-  // Results are in order of expiry, so they need no index, and no key.
-  for await (const page of connection.pages(rangeBefore(address("result"), horizon, false))) {
-    const due = page.filter(({ key }) =>
-      Number(splitAddress(rawAddress(String(key[1])))[1]) <= horizon
-    );
-    await database.deleteItems(due);
-    if (isStopped()) return;
+  for (const range of expiredByKey(tables, horizon)) {
+    for await (const page of connection.pages(range)) {
+      // As text, a time with more digits can sort before a shorter one.
+      const isDue = (item: Item): boolean => Number(splitAddress(addressOf(item))[1]) <= horizon;
+      await deleteItems(connection, page.filter(isDue));
+      if (isStopped()) return;
+    }
   }
   for await (const page of connection.pages(stagedBefore(horizon))) {
     for (const { key: [, , , id, count] } of page) {
       await dropIfUnused(connection, { id: String(id), count: Number(count) });
     }
-    await database.deleteItems(page);
+    await deleteItems(connection, page);
   }
   for await (const page of connection.pages(MARKERS)) {
-    await database.deleteItems(page.filter((marker) => markerTime(marker) + MARKER_MS < horizon));
+    await deleteItems(
+      connection,
+      page.filter((marker) => markerTime(marker) + MARKER_MS < horizon),
+    );
   }
 }

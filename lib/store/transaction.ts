@@ -19,12 +19,13 @@ export class Transaction {
   isDependent = false;
   /** Set if the plan declined, or threw. */
   abort?: { veto?: unknown; error?: unknown };
+  /** The default chain of the app whose records it writes. */
+  readonly chain: string;
   readonly #batch: Batch;
-  readonly #chain: string;
 
   constructor(batch: Batch, chain: string, plan: Plan<unknown>) {
     this.#batch = batch;
-    this.#chain = chain;
+    this.chain = chain;
     try {
       const veto = plan(this);
       if (veto !== undefined) this.abort = { veto };
@@ -34,14 +35,16 @@ export class Transaction {
     if (this.abort) this.writes = [];
   }
 
-  /** All that is known of a record, also of one that cannot be read. */
+  /** All that is known of a record, also of one that cannot be read. It includes this plan's own writes. */
   snapshot<T extends Stored>(address: Address<T>): Snapshot<T> {
+    const own = this.#ownWrite(address);
+    if (own) return uncommitted(own);
     const stored = this.#batch.reads.get(address.id)?.[1] ?? this.#batch.records.cache.get(address);
     this.reads.push([address, stored]);
     const written = this.#batch.writes.get(address.id);
     if (!written) return stored as Snapshot<T>;
     this.isDependent = true;
-    return { version: "uncommitted", value: written.value as T, chain: written.chain };
+    return uncommitted(written);
   }
 
   /** A record. Throws if it cannot be read. */
@@ -55,27 +58,38 @@ export class Transaction {
   }
 
   set<T extends Stored>(address: Address<T>, value: T): void {
-    this.put(this.#batch.records.encode(address, value, this.#chain));
+    this.put(this.#batch.records.encode(address, value, this.chain));
   }
 
   /** Stores a record that `Records.stage` prepared. */
   put(write: Write): void {
+    const { address, address: { id }, value, chain } = write;
+    const expiresAt = value && address.expiresAt?.(value);
+    if (expiresAt !== undefined) {
+      const before = this.#ownWrite(address) ?? this.#batch.writes.get(id) ??
+        this.reads.find(([at]) => at.id === id)?.[1];
+      // An earlier row in the expiry index will do, because the sweeper moves it on when it is due.
+      if (((before?.value && address.expiresAt!(before.value)) ?? Infinity) > expiresAt) {
+        const row = this.#batch.records.encode(expiryAt(expiresAt), { id }, chain!);
+        this.writes.push({ ...row, isStaged: true });
+      }
+    }
     this.writes.push(write);
-    const { address: { id }, value, chain } = write;
-    // Results are in order of expiry as they are. A record that had a row keeps it.
-    if (value?.expiresAt === undefined || id.startsWith("result\n")) return;
-    const before = this.#batch.writes.get(id) ?? this.reads.find(([at]) => at.id === id)?.[1];
-    if ((before?.value?.expiresAt ?? Infinity) <= value.expiresAt) return;
-    this.writes.push({
-      ...this.#batch.records.encode(expiryAt(value.expiresAt), { id }, chain!),
-      isStaged: true,
-    });
   }
 
   /** A record that may have chunks must be read first, so that they go with it. */
   delete(address: Address): void {
     this.writes.push({ address });
   }
+
+  #ownWrite({ id }: Address): Write | undefined {
+    return this.writes.findLast(({ address }) => address.id === id);
+  }
+}
+
+/** A record as it will be after a write that is in the same commit. */
+function uncommitted<T extends Stored>({ value, chain }: Write): Snapshot<T> {
+  return { version: value ? "uncommitted" : null, value: value as T, chain };
 }
 
 /** What something takes of one commit's limits. */

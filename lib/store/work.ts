@@ -9,7 +9,7 @@ export interface Appendable {
 
 /** An append-only sequence, such as a chain of entries. */
 export interface Sequence<T extends Appendable = Appendable> {
-  readonly name: string;
+  readonly chain: string;
   /** Whether its end must be read before anything is appended. */
   isStale: boolean;
   /** Reads the end, and gives the function that adopts it. Throws if it must not be built on. */

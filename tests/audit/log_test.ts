@@ -140,11 +140,11 @@ Deno.test("a newer format is refused by name", async () => {
   using kv = await Deno.openKv(":memory:");
   await using first = new KvAuditLog({ kv });
   await first.append(input());
-  assertEquals((await kv.get(["damper.db", "format"])).value, Uint8Array.of(2));
-  await kv.set(["damper.db", "format"], Uint8Array.of(3));
+  assertEquals((await kv.get(["damper.db", "format"])).value, Uint8Array.of(3));
+  await kv.set(["damper.db", "format"], Uint8Array.of(4));
   await using log = new KvAuditLog({ kv });
-  await assertRejects(() => log.append(input()), GovernanceConfigError, "format 3");
-  await assertRejects(() => log.verify(), GovernanceConfigError, "format 3");
+  await assertRejects(() => log.append(input()), GovernanceConfigError, "format 4");
+  await assertRejects(() => log.verify(), GovernanceConfigError, "format 4");
 });
 
 Deno.test("onEntry hears of every entry after its call, and cannot fail one", async () => {

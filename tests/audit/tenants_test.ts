@@ -1,6 +1,7 @@
 import { assert, assertEquals, assertRejects, assertThrows } from "@std/assert";
 import { recoverChain } from "../../lib/admin.ts";
 import { generateSigningKeys, verifyChain, verifyCheckpoint } from "../../lib/audit.ts";
+import { driverOf } from "../../lib/audit/log.ts";
 import { deadline } from "../../lib/runtime/time.ts";
 import { govern, GovernanceConfigError, type Governor, type TrustedContext } from "../../mod.ts";
 import {
@@ -87,7 +88,7 @@ Deno.test("a process without the function records every later act on the tenant'
   await sweep(kv, time);
   const after = await trails(tools);
   assertEquals({ ...after, acme: after.acme.slice(before) }, {
-    default: ["damper.switch success"],
+    default: ["damper.switch success", "damper.switch success"],
     globex: ["other success", "damper.approval denied"],
     acme: [
       "damper.approval success",
@@ -303,8 +304,8 @@ Deno.test("a chain that is written to while it is archived loses nothing", async
   await call();
   const options = { from: "acme", to: "acme-2", by: "ops" };
   await recoverChain(gov, options);
-  const next = gov.chain("acme-2"), { append } = next;
-  next.append = (entry) => call().then(() => append.call(next, entry));
+  const next = driverOf(gov.chain("acme-2")), { append } = next;
+  next.append = (...args) => call().then(() => append.apply(next, args));
   const archive = `${dir.path}/acme.jsonl`;
   await assertRejects(
     () => recoverChain(gov, { ...options, archive }),

@@ -103,7 +103,7 @@ Deno.test("no command takes one chain for all, or all for one", async () => {
   assertEquals([...Deno.readDirSync(`${sh.path}/old`)].length, 4);
   assertStringIncludes(await sh.damper(0, "verify old/acme.jsonl"), "Valid: 2 entries");
   using kv = await Deno.openKv(sh.kv);
-  await tamper(kv, 2, "ops", "eve", "globex");
+  await tamper(kv, 2, "operator", "eve", "globex");
   assertStringIncludes(await sh.damper(1, "verify"), "globex: BROKEN");
 });
 

@@ -1,7 +1,7 @@
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import * as v from "valibot";
 import { createMatcher, findLinks } from "../../lib/containment/targets.ts";
-import { Core } from "../../lib/core/core.ts";
+import { coreOf } from "../../lib/core/core.ts";
 import { govern, type GovernOptions, type Governor, isApprovalPending } from "../../mod.ts";
 import {
   alice,
@@ -377,7 +377,7 @@ Deno.test("a resumed call whose conversation cannot be read still has its outcom
   });
   const ref = (await call("send", { to: "boss" }))!;
   await gov.approvals.decide(ref, { by: boss, approve: true });
-  const { conversations } = Core.of(gov).services.containment!;
+  const { conversations } = coreOf(gov).containment!;
   const { read } = conversations;
   conversations.read = () => Promise.reject(new Error("the store is down"));
   await gov.approvals.resume(ref);

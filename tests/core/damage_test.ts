@@ -4,7 +4,7 @@ import { clearDamaged, listDamaged } from "../../lib/admin.ts";
 import { govern } from "../../mod.ts";
 import { alice, boss, fail, keyed, order, refundTool, refused, user } from "../support/basics.ts";
 
-const admin = user("root", { roles: ["admin"] });
+const admin = user("root", { roles: ["admin"], tenantId: "*" });
 
 /** Overwrites the first record of a table. */
 async function damage(kv: Deno.Kv, table: string): Promise<void> {

@@ -15,7 +15,7 @@ import {
   verifyConsistencyProof,
   verifyEntryProof,
 } from "../../lib/audit.ts";
-import { internals } from "../../lib/audit/log.ts";
+import { driverOf } from "../../lib/audit/log.ts";
 import { inclusionPath, provesInclusion } from "../../lib/proof/merkle.ts";
 import { GrowingTree, TileReader } from "../../lib/proof/tiles.ts";
 import { govern, GovernanceConfigError } from "../../mod.ts";
@@ -67,7 +67,7 @@ Deno.test("a checkpoint signs the RFC 6962 root over the file's lines, and proof
 });
 
 Deno.test("a proof reads a few tiles, however large the tree", async () => {
-  const shelf = internals(new InMemoryAuditLog()).driver.cache;
+  const shelf = driverOf(new InMemoryAuditLog()).cache;
   const tree = new GrowingTree(shelf);
   const leaves = range(66_000).map((n) => Buffer.from(`${n}`.padStart(32)));
   for (const leaf of leaves) tree.add(leaf);
@@ -132,9 +132,9 @@ Deno.test("no checkpoint is signed over a history that contradicts the last", as
       );
       // The same, where the old tiles and the log's own copy of the checkpoint are left in place.
       for (const name of ["checkpoint", "tile-0-0"]) {
-        await internals(rewritten).driver.cache.set(
+        await driverOf(rewritten).cache.set(
           name,
-          (await internals(first).driver.cache.get(name))!,
+          (await driverOf(first).cache.get(name))!,
         );
       }
       await assertRejects(

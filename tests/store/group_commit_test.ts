@@ -1,6 +1,9 @@
 import { assert, assertEquals } from "@std/assert";
 import { KvAuditLog } from "../../lib/audit.ts";
+import { Keyring } from "../../lib/audit/keyring.ts";
+import { KvDriver } from "../../lib/audit/kv_driver.ts";
 import { Ledger } from "../../lib/audit/ledger.ts";
+import { AuditLog } from "../../lib/audit/log.ts";
 import { address } from "../../lib/store/address.ts";
 import { Database } from "../../lib/store/database.ts";
 import type { Plan } from "../../lib/store/transaction.ts";
@@ -12,7 +15,11 @@ const countUp = (at: ReturnType<typeof counter>): Plan => (tx) =>
 
 function ledgerOn(kv: Deno.Kv, deadlineMs?: number) {
   const database = new Database(kv, [], deadlineMs);
-  const ledger = new Ledger(new KvAuditLog({}, database), database, "default");
+  const ledger = new Ledger(
+    new AuditLog(new KvDriver(database, new Keyring(), "default")),
+    database,
+    "default",
+  );
   return Object.assign(ledger, { [Symbol.asyncDispose]: () => database.close() });
 }
 
@@ -70,4 +77,14 @@ Deno.test("a record that a call still has stays cached, however much is written 
   );
   await ledger.commit(undefined, { plan: countUp(kept) });
   assertEquals([conflicts, await ledger.records.read(kept)], [0, { count: 2 }]);
+});
+
+Deno.test("a plan sees its own writes, so two changes of one record both count", async () => {
+  using kv = await Deno.openKv(":memory:");
+  await using ledger = ledgerOn(kv);
+  const at = counter("twice");
+  await ledger.commit(undefined, { plan: (tx) => (countUp(at)(tx), countUp(at)(tx)) });
+  assertEquals(await ledger.records.read(at), { count: 2 });
+  await ledger.commit(undefined, { plan: (tx) => (tx.delete(at), countUp(at)(tx)) });
+  assertEquals(await ledger.records.read(at), { count: 1 });
 });

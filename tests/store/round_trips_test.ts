@@ -1,4 +1,4 @@
-// A warm call assumes that its binding and its conversation are as it last saw them.
+// A call reads its binding, its conversation and the switches in one round trip, and never from a cache.
 import { assertEquals } from "@std/assert";
 import { govern, type Governor } from "../../mod.ts";
 import { alice, keyed, refundTool, refused, tempDir, trail, user } from "../support/basics.ts";
@@ -30,10 +30,10 @@ async function warm(chain?: () => string) {
 }
 
 for (const [name, chain] of [["one chain"], ["a tenant's chain", () => "acme"]] as const) {
-  Deno.test(`a warm side effect with every gate, and a read, take two round trips on ${name}`, async () => {
+  Deno.test(`a warm side effect with every gate takes three round trips, and a read two, on ${name}`, async () => {
     await using app = await warm(chain);
     const { tool } = refundTool(app.gov, { name: "read", sideEffect: false, source: "trusted" });
-    assertEquals(await app.count(app.refund), 2);
+    assertEquals(await app.count(app.refund), 3);
     assertEquals(
       await app.count(() => inConversation(app.gov, CHAT, tool, { id: "o", cents: 1 })),
       2,
@@ -72,4 +72,13 @@ Deno.test("a scope that another process has granted is not refused from the cach
   await app.other.bind(CHAT, alice);
   await app.refund();
   assertEquals(app.effects.length, 3);
+});
+
+Deno.test("an app's gate is asked once for a call, also when its binding has changed elsewhere", async () => {
+  await using app = await warm();
+  let asked = 0;
+  const { tool } = refundTool(app.gov, { name: "counted", scope: () => (asked++, "order:1") });
+  await app.other.bind(CHAT, user("alice", { roles: ["vip"] }));
+  await inConversation(app.gov, CHAT, tool, { id: "o", cents: 1 });
+  assertEquals(asked, 1);
 });

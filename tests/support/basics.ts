@@ -2,7 +2,7 @@ import { assert, assertEquals, assertRejects } from "@std/assert";
 import * as v from "valibot";
 import { govern, GovernanceError, type Governor, type TrustedContext } from "../../mod.ts";
 import type { AuditInput } from "../../lib/audit.ts";
-import { Core } from "../../lib/core/core.ts";
+import { coreOf } from "../../lib/core/core.ts";
 import { maintain } from "../../lib/core/maintenance.ts";
 
 export function user(id: string, more: Partial<TrustedContext> & { roles?: string[] } = {}) {
@@ -140,7 +140,7 @@ export async function sweep(kv: Deno.Kv, time: ReturnType<typeof fakeClock>, hma
   await using gov = govern({ kv, clock: time.clock, ...hmacKey && { hmacKey } });
   for (const _ of range(2)) {
     time.now += 61_000;
-    await maintain(Core.of(gov).services.approval.requests);
+    await maintain(coreOf(gov).approval.requests);
   }
 }
 

@@ -28,7 +28,8 @@ function readSelector(flags: Flags): EraseSelector {
     throw misuse("Give --actor, --conversation, --contains, --before or --seqs.");
   }
   requireActorTenant(flags);
-  return selector;
+  const tenantId = textFlag(flags, "tenant");
+  return { ...tenantId && { tenantId }, ...selector };
 }
 
 const listSeqs = (seqs: number[]): string =>

@@ -81,7 +81,9 @@ export const disabled: Command = {
   async run(flags, use) {
     const tenantId = textFlag(flags, "tenant");
     const [{ gov }] = await openTargets(flags, use, "appState");
-    const off = await gov.disabled(tenantId ? { tenantId } : {});
+    // A tenant's own view would leave out the operator's names and reasons.
+    const off = (await gov.disabled())
+      .filter((one) => !tenantId || tenantId === "*" || [tenantId, "*"].includes(one.tenantId));
     const heading = off.length ? "Switched off:" : "Nothing is switched off.";
     return { json: off, lines: [heading, ...off.map(toLine)] };
   },

@@ -1,9 +1,10 @@
 import type { ModelMessage, Tool as AiTool } from "ai";
 import { answerModel } from "../../core/answer.ts";
 import type { CallRequest } from "../../core/call.ts";
-import { Core } from "../../core/core.ts";
+import { type Core, coreOf } from "../../core/core.ts";
 import { findOwnRequest, findTools, type OwnRequest } from "../../core/hosted.ts";
 import { takeInMessages } from "../../core/intake.ts";
+import type { GovernedTool } from "../../core/spec.ts";
 import type { DefinedTool } from "../../core/tools.ts";
 import { GovernanceConfigError, MissingContextError } from "../../errors.ts";
 import type { Governor } from "../../governor.ts";
@@ -17,7 +18,6 @@ import type { Principal } from "../../identity/identity.ts";
 import { refusals, refuse, type Refused } from "../../refusals.ts";
 import * as is from "../../values/options.ts";
 import { describeOnly } from "../described_schema.ts";
-import type { GovernedTool } from "../../core/spec.ts";
 import { findResponses, type Response, sortMessages } from "./messages.ts";
 
 /** Whom a tool set is for. */
@@ -48,7 +48,7 @@ export function toAiTools(
   tools: readonly GovernedTool[],
   options: AiToolsOptions,
 ): AiTools {
-  const core = Core.of(gov);
+  const core = coreOf(gov);
   const given = is.parseOptions("toAiTools", OPTIONS, options);
   const conversation = given.conversation && checkConversation(given.conversation);
   // Else a login that found nobody would act as the conversation's owner.
@@ -69,7 +69,7 @@ type TakeIn = (messages: ModelMessage[]) => Promise<void> | undefined;
 
 /** Stores what a step's messages hold for containment, once for all its calls. */
 function createIntake(core: Core, principal: Principal, names: Set<string>): TakeIn {
-  const { containment } = core.services;
+  const { containment } = core;
   const steps = new WeakMap<ModelMessage[], Promise<void>>();
   return (messages) => {
     if (!containment || !principal.conversation) return undefined;
@@ -92,7 +92,7 @@ function toAiTool(
 ): AiTool<unknown, unknown> {
   const { tool } = defined;
   const mayWait = !!tool.approval ||
-    (core.services.containment?.mode === "enforce" && !!(tool.sideEffect || tool.targets));
+    (core.containment?.mode === "enforce" && !!(tool.sideEffect || tool.targets));
   const ownRequest = (input: unknown): Promise<OwnRequest | undefined> =>
     findOwnRequest(core, { tool, principal, input });
   /** By the input, which the SDK gives to `needsApproval` and then to `execute`. */
@@ -127,9 +127,9 @@ function toAiTool(
       const refusal = await prepare(input, messages);
       const adapterMemo = {};
       memos.set(Object(input), adapterMemo);
-      const result = await defined.run({ principal, input, refusal, adapterMemo, onlyAsks: true });
-      if (result.status === "pending") memos.delete(Object(input));
-      return result.status === "pending";
+      const pending = await defined.prompt({ principal, input, refusal, adapterMemo });
+      if (pending) memos.delete(Object(input));
+      return !!pending;
     }),
     async execute(input, { toolCallId, messages, abortSignal: signal }) {
       const adapterMemo = memos.get(Object(input));

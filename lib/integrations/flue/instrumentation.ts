@@ -3,7 +3,6 @@ import { answerModel, outputText } from "../../core/answer.ts";
 import type { Core } from "../../core/core.ts";
 import type { Rules } from "../../core/rules.ts";
 import type { Tool } from "../../core/tool.ts";
-import type { Tools } from "../../core/tools.ts";
 import { isGovernanceDenial } from "../../errors.ts";
 import type { Conversation } from "../../identity/context.ts";
 import { currentTurn } from "../../identity/identity.ts";
@@ -25,16 +24,17 @@ import { GOVERNED, type Installed, shared } from "./process_state.ts";
 const HARMLESS = ["finish", "give_up", "activate_skill", "read_skill_resource"];
 
 /** Tells Damper whose turn each call is in, and governs the tools that the app did not define. */
-export function createInstrumentation(core: Core, tools: Tools, rules: Rules): FlueInstrumentation {
+export function createInstrumentation(core: Core, rules: Rules): FlueInstrumentation {
+  const { tools } = core;
   const tracker = new CallTracker();
-  const inputs = core.services.containment && new Inputs(core, core.services.containment);
+  const inputs = core.containment && new Inputs(core, core.containment);
   /** The rejections that are being recorded, by conversation. */
   const recording = new Map<string | undefined, Promise<unknown>>();
 
   let isStale = false;
   onReload("instrumentation", () => isStale = true);
   const self: Installed = {
-    isStale: () => isStale || core.isReplaced,
+    isStale: () => isStale || core.isReplaced(),
     knows: (conversation) => core.identity.lookUp(conversation).then(Boolean),
   };
   shared.installed.push(self);
@@ -64,7 +64,7 @@ export function createInstrumentation(core: Core, tools: Tools, rules: Rules): F
     const policy = rules.for(name, HARMLESS.includes(name));
     let ran: { result: T } | undefined;
     const answer = answerModel(
-      await core.run({
+      await core.calls.run({
         tool: policy === "deny" ? { name } : policy,
         principal: core.identity.inTurn(),
         input: args,
@@ -104,12 +104,11 @@ export function createInstrumentation(core: Core, tools: Tools, rules: Rules): F
       ? refuse("validate", refusals.invalidArguments("Flue rejected them"))
       : refuse("rules", refusals.role("There is no such tool."));
     const principal = core.identity.inTurn();
-    const result = await core.run({
+    const result = await core.calls.run({
       tool,
       principal,
       input: call.arguments,
       refusal,
-      execute() {},
     });
     if (result.status === "refused" && !isGovernanceDenial(result.error)) {
       printFailure("recording a rejected call")(result.error);

@@ -2,13 +2,15 @@ import type { Agent } from "@flue/runtime";
 import { resolveAgentIdentity } from "@flue/runtime/internal";
 import type { Approvals } from "../../approvals/approvals.ts";
 import { fitText } from "../../containment/conversations.ts";
-import { Core } from "../../core/core.ts";
+import { coreOf } from "../../core/core.ts";
 import { AccessDeniedError, AuditUnavailableError, GovernanceConfigError } from "../../errors.ts";
+import { attempt } from "../../identity/acts.ts";
 import {
   checkConversation,
   conversationLabel,
   freezeContext,
   isSameActor,
+  ownerOf,
   type TrustedContext,
 } from "../../identity/context.ts";
 import { isPublishRaw, type WirePolicy, withhold } from "../../redaction/wire.ts";
@@ -69,7 +71,7 @@ export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddl
   const required = { agent: is.callback, authenticate: is.callback };
   is.parseOptions("guardRouter", is.fields({ name: is.id, wire: is.callback }, required), options);
   const { agent, authenticate, wire = withhold } = options;
-  const core = Core.of(gov);
+  const core = coreOf(gov);
   // So that a save of the agent's file is noticed.
   onReload(`guard ${agent.name}`, () => {});
   // As Flue's router finds it. A bundler may have renamed the function.
@@ -91,7 +93,7 @@ export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddl
     const isMessage = request.method === "POST" && !route.suffix;
     try {
       const about = { conversation: conversationLabel(conversation) };
-      const bind = await core.operations.attempt("damper.router", caller, about, async () => {
+      const bind = await attempt(core.chains, "damper.router", caller, about, async () => {
         if (isMessage) await requireChatMessage(request);
         return await requireOwner(core, agent, conversation, caller, { renew: isMessage });
       });
@@ -99,12 +101,14 @@ export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddl
       if (bind === "renew" || (bind && route.suffix !== APPROVALS)) {
         await core.identity.bindings!.bind(conversation, caller, bind === "renew");
       }
-      const { containment } = core.services;
+      const { containment } = core;
       const { body } = isMessage && containment
         ? await request.clone().json()
         : {} as { body?: unknown };
       if (typeof body === "string") {
-        await containment!.conversations.vouch(conversation, { texts: [fitText(body)] });
+        await containment!.conversations.vouch(conversation, ownerOf(caller), {
+          texts: [fitText(body)],
+        });
       }
     } catch (error) {
       if (error instanceof AccessDeniedError) return refusal(403, "forbidden", error.message);

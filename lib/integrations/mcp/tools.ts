@@ -7,8 +7,9 @@ import type {
 } from "@modelcontextprotocol/server";
 import { answerModel, outputText } from "../../core/answer.ts";
 import type { CallResult } from "../../core/call.ts";
-import { Core } from "../../core/core.ts";
+import { type Core, coreOf } from "../../core/core.ts";
 import { findOwnRequest, findTools } from "../../core/hosted.ts";
+import type { GovernedTool } from "../../core/spec.ts";
 import type { Tool } from "../../core/tool.ts";
 import type { DefinedTool } from "../../core/tools.ts";
 import { GovernanceConfigError, GovernanceError } from "../../errors.ts";
@@ -26,7 +27,6 @@ import { isRecord } from "../../values/json.ts";
 import * as is from "../../values/options.ts";
 import { errorMessage } from "../../values/thrown.ts";
 import { describeOnly } from "../described_schema.ts";
-import type { GovernedTool } from "../../core/spec.ts";
 import { ask, canAsk, findReply } from "./confirmation.ts";
 
 /** Options of {@linkcode registerTools}. */
@@ -55,7 +55,7 @@ export function registerTools(
   tools: readonly GovernedTool[],
   options: McpOptions,
 ): void {
-  const core = Core.of(gov);
+  const core = coreOf(gov);
   is.parseOptions("registerTools", OPTIONS, options);
   if (typeof server?.server?.getClientCapabilities !== "function" || "tool" in server) {
     throw new GovernanceConfigError(
@@ -100,7 +100,7 @@ async function identify(
   request: ServerContext,
 ): Promise<Principal> {
   try {
-    const { deadlineMs } = core.services.ledger.database.connection;
+    const { deadlineMs } = core.chains.home.database.connection;
     const found = await deadline(Promise.resolve(options.authenticate(request)), deadlineMs);
     if (!found) throw refusals.noIdentity('"authenticate" found nobody for this request.');
     const context = freezeContext(found);

@@ -11,8 +11,7 @@ import {
 import type { AuditInput } from "../../audit/entry.ts";
 import { parseLine } from "../../audit/line.ts";
 import type { Call, CallResult } from "../../core/call.ts";
-import { Core } from "../../core/core.ts";
-import type { Ended } from "../../core/pipeline.ts";
+import { coreOf } from "../../core/core.ts";
 import { isGovernanceDenial } from "../../errors.ts";
 import type { Governor } from "../../governor.ts";
 import { AbortedError } from "../../refusals.ts";
@@ -76,7 +75,7 @@ function describe(call: Call, result: CallResult, { isReplay }: Traced): Attribu
  * @returns The way to stop.
  */
 export function enableTelemetry(gov: Governor, options: TelemetryOptions = {}): () => void {
-  const core = Core.of(gov);
+  const core = coreOf(gov);
   const { tracer = trace.getTracer(SCOPE), meter = metrics.getMeter(SCOPE) } = is.parseOptions(
     "enableTelemetry",
     OPTIONS,
@@ -125,14 +124,14 @@ export function enableTelemetry(gov: Governor, options: TelemetryOptions = {}): 
     span.end();
   }
 
-  function traceCall(call: Call, run: () => Promise<Ended>): Promise<CallResult> {
+  function traceCall(call: Call, run: () => Promise<CallResult>): Promise<CallResult> {
     return tracer.startActiveSpan(`govern ${toolName(call)}`, async (span) => {
       const [state, start] = [{ span, commitMs: 0 }, performance.now()];
       traced.set(call.id, state);
-      const { call: ended, result } = await run();
+      const result = await run();
       traced.delete(call.id);
       try {
-        finish(ended, result, state, performance.now() - start);
+        finish(call, result, state, performance.now() - start);
       } catch {
         // The call has run, and a faulty exporter must not hide its result.
       }
@@ -145,13 +144,15 @@ export function enableTelemetry(gov: Governor, options: TelemetryOptions = {}): 
     result.observe(requests, waiting);
     result.observe(keys, held.length);
   };
-  core.stopTelemetry?.();
-  meter.addBatchObservableCallback(count, [requests, keys]);
-  core.services.trace = traceCall;
-  core.services.ledger.onStored = onStored;
-  return core.stopTelemetry = () => {
+  const { calls: pipeline, chains: { home: { observers } } } = core;
+  function stop(): void {
     meter.removeBatchObservableCallback(count, [requests, keys]);
-    if (core.services.trace !== traceCall) return;
-    core.services.trace = core.services.ledger.onStored = undefined;
-  };
+    observers.delete(onStored);
+    if (pipeline.tracer?.stop === stop) pipeline.tracer = undefined;
+  }
+  pipeline.tracer?.stop();
+  meter.addBatchObservableCallback(count, [requests, keys]);
+  observers.add(onStored);
+  pipeline.tracer = { trace: traceCall, stop };
+  return stop;
 }

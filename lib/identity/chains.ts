@@ -1,33 +1,48 @@
 // A chain for each tenant. Only the logs differ: all of them share the default chain's state.
+import { isChainName, toChainName } from "../audit/chain_name.ts";
+import { databaseLog } from "../audit/database_log.ts";
+import { findHomes, listTenantChains, Membership } from "../audit/directory.ts";
+import { KvDriver } from "../audit/kv_driver.ts";
+import { Ledger } from "../audit/ledger.ts";
+import { AuditLog, driverOf } from "../audit/log.ts";
 import { GovernanceConfigError } from "../errors.ts";
+import type { Redactor } from "../redaction/redactors.ts";
+import { OPERATOR } from "../store/table.ts";
 import { LruMap } from "../values/lru_map.ts";
 import { errorMessage } from "../values/thrown.ts";
-import { Appender } from "./appender.ts";
-import { toChainName } from "./chain_name.ts";
-import { listMembers, Membership } from "./directory.ts";
-import { KvDriver } from "./kv_driver.ts";
-import { Ledger } from "./ledger.ts";
-import { AuditLog, internals } from "./log.ts";
+import type { TrustedContext } from "./context.ts";
 
 /** How many chains' ends a process keeps. Any other costs one read when it is next written to. */
 const MAX_OPEN = 4096;
 
 /** The chains of one governor. */
-export class Chains<Context extends { tenantId: string }> {
+export class Chains {
   /** The default chain. */
   readonly home: Ledger;
-  /** Once it is set, it gets the name of each other chain that this process writes to. */
-  written?: Set<string>;
-  readonly #choose?: (context: Context) => string;
+  /** The redactor of every entry whose tool has none of its own. */
+  readonly redactor: Redactor;
+  readonly #onWritten?: (chain: string) => void;
+  readonly #choose?: (context: TrustedContext) => string;
   readonly #open = new LruMap<string, Ledger>(MAX_OPEN);
 
-  constructor(home: Ledger, choose?: (context: Context) => string) {
+  /**
+   * @param choose The app's function that names each caller's chain.
+   * @param onWritten Is told the name of a tenant's chain whenever this process writes to it.
+   */
+  constructor(
+    home: Ledger,
+    redactor: Redactor,
+    choose?: (context: TrustedContext) => string,
+    onWritten?: (chain: string) => void,
+  ) {
+    this.redactor = redactor;
+    this.#onWritten = onWritten;
     this.home = home;
     this.#choose = choose;
   }
 
   /** The chain of a context's calls. Throws if the application's function does not name one. */
-  of(context: Context): Ledger {
+  of(context: TrustedContext): Ledger {
     if (!this.#choose) return this.home;
     let name;
     try {
@@ -44,7 +59,7 @@ export class Chains<Context extends { tenantId: string }> {
   }
 
   /** The same, for an entry that must be stored somewhere. */
-  ofOrHome(context: Context): Ledger {
+  ofOrHome(context: TrustedContext): Ledger {
     try {
       return this.of(context);
     } catch {
@@ -56,14 +71,14 @@ export class Chains<Context extends { tenantId: string }> {
    * The chain for an operator's act, also in a process that lacks the function. It is the default if the
    * tenant's takes no entries, so that a broken chain never keeps a tool from being switched off.
    */
-  async find(context: Context): Promise<Ledger> {
-    if (context.tenantId === "*") return this.home;
-    const names = this.#choose ? [this.ofOrHome(context).member] : this.names(context.tenantId);
+  async find(context: TrustedContext): Promise<Ledger> {
+    if (context.tenantId === OPERATOR) return this.home;
+    const names = this.#choose
+      ? [this.ofOrHome(context).tenantChain]
+      : this.names(context.tenantId);
     for await (const name of names) {
       const ledger = this.named(name);
-      if (!name || await Promise.resolve(ledger.ready()).then(() => true, () => false)) {
-        return ledger;
-      }
+      if (!name || await ledger.takesEntries()) return ledger;
     }
     return this.home;
   }
@@ -82,7 +97,7 @@ export class Chains<Context extends { tenantId: string }> {
   /** The names of all but the default, or of those that have entries of one tenant. */
   async *names(tenantId?: string): AsyncGenerator<string> {
     const { database, chain, isAtomic } = this.home;
-    if (isAtomic) yield* listMembers(database.connection, chain, tenantId);
+    if (isAtomic) yield* listTenantChains(database.connection, chain, tenantId);
   }
 
   /** The default, and then those of {@linkcode names}. */
@@ -91,12 +106,26 @@ export class Chains<Context extends { tenantId: string }> {
     for await (const name of this.names(tenantId)) yield this.named(name);
   }
 
+  /** The chain that has `name` in the database, or else the default. Throws if there is none. */
+  async require(name?: string): Promise<Ledger> {
+    if (name === undefined || name === this.home.chain || await this.has(name)) {
+      return this.named(name);
+    }
+    throw new GovernanceConfigError(`This governor has no chain "${name}".`);
+  }
+
+  /** Whether one of the tenants' chains has this name. */
+  async has(name: string): Promise<boolean> {
+    const { database: { connection }, chain } = this.home;
+    return isChainName(name) && (await findHomes(connection, name)).get(name) === chain;
+  }
+
   #create(name: string): Ledger {
     const { home, home: { database, chain } } = this;
-    const { keyring, listeners } = internals(home.log).appender;
-    const appender = new Appender(keyring, name, listeners);
-    const membership = new Membership(chain, name, () => this.written?.add(name));
-    const driver = new KvDriver(appender, database, name, membership);
-    return new Ledger(new AuditLog(appender, driver, { chain: name }), database, chain, home);
+    const { keyring, appKey } = databaseLog(home.log);
+    const { listeners } = driverOf(home.log);
+    const membership = new Membership(chain, name, () => this.#onWritten?.(name));
+    const driver = new KvDriver(database, keyring, name, { membership, listeners, appKey });
+    return new Ledger(new AuditLog(driver), database, chain, home);
   }
 }

@@ -1,9 +1,9 @@
-// A voucher is the entry that records an erasure or a prune. Whatever is gone without one is tampering.
+// A removal record is the entry that records an erasure or a prune. Whatever is gone without one is tampering.
 import { matchingKey } from "./chain.ts";
-import type { LogDriver } from "./driver.ts";
 import type { AuditEntry, Pruned } from "./entry.ts";
 import { type Keyring, UNKEYED } from "./keyring.ts";
 import { type Parsed, parseLine } from "./line.ts";
+import type { RowSource } from "./rows.ts";
 import { type Fault, missingKey } from "./verifier.ts";
 
 export const ERASE_TOOL = "damper.erase";
@@ -13,7 +13,7 @@ export const PRUNE_HINT = "pruned";
 /** How many erasures are remembered, so that memory stays flat. */
 const REMEMBERED = 2000;
 
-/** Whether `voucher` is the record of an erasure that covers `seq`. */
+/** Whether `record` is the record of an erasure that covers `seq`. */
 export function coversErasure({ tool, seq: own, erases }: AuditEntry, seq: number): boolean {
   if (tool !== ERASE_TOOL || !(seq < own) || !Array.isArray(erases)) return false;
   let low = 0;
@@ -25,33 +25,33 @@ export function coversErasure({ tool, seq: own, erases }: AuditEntry, seq: numbe
   return erases[low]?.[0] <= seq;
 }
 
-/** What `voucher` prunes, if it is the record of a prune. */
+/** What `record` prunes, if it is the record of a prune. */
 export function prunedBy({ tool, seq, prunes }: AuditEntry): Pruned | undefined {
   return tool === PRUNE_TOOL && prunes?.count! <= seq && Array.isArray(prunes?.edge)
     ? prunes
     : undefined;
 }
 
-/** Whether a copy of a voucher, which no chain vouches for, holds by its own hash. */
+/** Whether a copy of a removal record, which is outside any chain, matches its own hash. */
 export function holdsAlone(parsed: Parsed, keyring: Keyring): boolean {
   // Without the key nothing can be said, and the verifier says so of the entries themselves.
   if (!keyring.keys.length && parsed.header.keyId !== undefined) return true;
   return !!matchingKey(parsed, keyring, UNKEYED);
 }
 
-/** Finds a log's vouchers, ahead of the verifier. It checks their links when it gets to them. */
-export class Vouchers {
-  readonly #driver: LogDriver;
+/** Finds a log's removal records, ahead of the verifier. It checks their links when it gets to them. */
+export class RemovalRecords {
+  readonly #driver: RowSource;
   readonly #keyring: Keyring;
   readonly #erasures = new Map<number, Parsed>();
 
-  constructor(driver: LogDriver, keyring: Keyring) {
+  constructor(driver: RowSource, keyring: Keyring) {
     this.#driver = driver;
     this.#keyring = keyring;
   }
 
-  /** Whether an entry's body was erased on the record. It needs a wait only for a voucher that is new. */
-  vouchFor({ header: { seq }, erased }: Parsed): boolean | Promise<boolean> {
+  /** Whether an entry's body was erased on the record. It needs a wait only for a removal record that is new. */
+  coversErased({ header: { seq }, erased }: Parsed): boolean | Promise<boolean> {
     const known = this.#erasures.get(erased!);
     if (known && coversErasure(known.header, seq)) return true;
     return this.find(erased!).then((found) => {
@@ -70,16 +70,16 @@ export class Vouchers {
   }
 
   /**
-   * The fault of a gap at `at` whose voucher is under a key that this verifier lacks, which is no sign of
-   * tampering. The gap is an erased body that names the voucher `erased`, or else a pruned start.
+   * The fault of a gap at `at` whose removal record is under a key that this verifier lacks, which is no sign of
+   * tampering. The gap is an erased body that names the record `erased`, or else a pruned start.
    */
   async lacksKey(at: number, erased?: number): Promise<Fault | undefined> {
     const [lines] = await this.#linesFor(erased ?? await this.#pruneHint());
-    const voucher = lines.map((line) => parseLine(line).header).find((header) =>
+    const record = lines.map((line) => parseLine(line).header).find((header) =>
       header && !this.#keyring.find(header.keyId) &&
       (erased === undefined ? prunedBy(header)?.count! > at : coversErasure(header, at))
     );
-    return voucher && missingKey(at, voucher, this.#keyring);
+    return record && missingKey(at, record, this.#keyring);
   }
 
   /** The record of the prune that goes furthest, or of the shortest that goes as far as `atLeast`. */
@@ -87,7 +87,7 @@ export class Vouchers {
     const hint = await this.#pruneHint();
     const found = hint
       ? [await this.find(hint)]
-      : this.#sound(await this.#driver.looseVouchers?.() ?? [], true);
+      : this.#sound(await this.#driver.looseRemovalRecords?.() ?? [], true);
     const prunes = found.filter((one): one is Parsed =>
       !!one && prunedBy(one.header)?.count! >= (atLeast ?? 0)
     )
@@ -97,8 +97,10 @@ export class Vouchers {
 
   /** 0 if there is none, as in a file. */
   async #pruneHint(): Promise<number> {
-    const { cache, looseVouchers } = this.#driver;
-    return looseVouchers ? 0 : Number(new TextDecoder().decode(await cache.get(PRUNE_HINT))) || 0;
+    const { cache, looseRemovalRecords } = this.#driver;
+    return looseRemovalRecords
+      ? 0
+      : Number(new TextDecoder().decode(await cache.get(PRUNE_HINT))) || 0;
   }
 
   async #linesFor(seq: number): Promise<[lines: (string | undefined)[], isLoose: boolean]> {
@@ -106,7 +108,7 @@ export class Vouchers {
       ? await Array.fromAsync(this.#driver.rows(seq, seq + 1, { cutLarge: true }))
       : [];
     const [row] = pages.flat();
-    return row ? [[row.text], false] : [await this.#driver.looseVouchers?.() ?? [], true];
+    return row ? [[row.text], false] : [await this.#driver.looseRemovalRecords?.() ?? [], true];
   }
 
   /** A loose line has no place in the chain, so with a key it must be keyed. */

@@ -1,0 +1,85 @@
+// One HMAC key covers all of an app's chains. A chain that has entries shows its key in the last of
+// them. A chain that is about to start has nothing to show, so it goes by this record.
+import { GovernanceConfigError } from "../errors.ts";
+import type { Snapshot } from "../store/record_cache.ts";
+import type { Records } from "../store/records.ts";
+import { defineTable, OPERATOR, type Table } from "../store/table.ts";
+import type { Transaction } from "../store/transaction.ts";
+import { listTenantChains } from "./directory.ts";
+import type { Keyring } from "./keyring.ts";
+import { lastHeader } from "./kv_layout.ts";
+
+/** Like all state it is encrypted under the app's HMAC key, so only a process with that key can read it. */
+export const appKeys: Table<{ keyId?: string; retired: string[] }, "app"> = defineTable({
+  name: "key",
+  key: ["app"],
+  tenant: OPERATOR,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: "never",
+});
+
+/** Keeps a process that lacks the app's HMAC key from starting a chain. */
+export class AppKey {
+  /** The name of the app's default chain. */
+  readonly app: string;
+  readonly #records: Records;
+  readonly #keyring: Keyring;
+  readonly #at: ReturnType<typeof appKeys.at>;
+
+  constructor(records: Records, keyring: Keyring, app: string) {
+    this.#records = records;
+    this.#keyring = keyring;
+    this.app = app;
+    this.#at = appKeys.at({ app });
+  }
+
+  /** Reads the record, unless this process has been able to read it before. */
+  async load(): Promise<Snapshot> {
+    const cached = this.#records.cache.get(this.#at);
+    return cached.value ? cached : await this.#records.snapshot(this.#at);
+  }
+
+  /** @throws {GovernanceConfigError} Unless this process has the app's HMAC key, or the app has no entries yet. */
+  async require(found?: Snapshot): Promise<void> {
+    found ??= await this.load();
+    this.#refuseUnreadable(found);
+    if (found.value) return;
+    // Without the record, as after an upgrade or an import, the app's first chain says which key it has.
+    const { connection } = this.#records;
+    const { value: tenantChain } = await listTenantChains(connection, this.app).next();
+    const last = await lastHeader(connection, this.app) ??
+      (tenantChain && await lastHeader(connection, tenantChain));
+    if (!last) return;
+    if (!this.#keyring.find(last.keyId)) this.#refuseUnreadable({ problem: "needs_key" });
+    if (!last.keyId && this.#keyring.keys.length) {
+      this.#refuseUnreadable({ problem: "unencrypted" });
+    }
+  }
+
+  /** Goes in a writer's first commit to a chain. It notes the HMAC key, if that is new to the app. */
+  record(tx: Transaction, startsChain: boolean): void {
+    const found = tx.snapshot(this.#at);
+    if (startsChain) this.#refuseUnreadable(found);
+    if (found.problem && found.problem !== "damaged") return;
+    const { value } = found;
+    const keyId = this.#keyring.current.id;
+    // A process in the first step of a rotation must not bring the old key back.
+    if (value && (value.keyId === keyId || value.retired.includes(keyId!))) return;
+    tx.set(this.#at, {
+      keyId,
+      retired: [...value?.retired ?? [], ...value?.keyId ? [value.keyId] : []],
+    });
+  }
+
+  #refuseUnreadable({ problem }: Pick<Snapshot, "problem">): void {
+    if (problem === "needs_key") {
+      const ours = this.#keyring.keys.length ? "is not that key" : "is not set";
+      throw new GovernanceConfigError(`The app's chains are keyed, and hmacKey ${ours}.`);
+    }
+    if (problem !== "unencrypted") return;
+    throw new GovernanceConfigError(
+      "hmacKey is set, but the app's chains have no key. Stop their writers, and run `damper adopt-key`.",
+    );
+  }
+}

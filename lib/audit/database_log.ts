@@ -1,0 +1,79 @@
+// What operators' tools can do with a log that is in a database, beyond reading and appending.
+import { GovernanceConfigError } from "../errors.ts";
+import type { MaintenanceLock } from "../store/maintenance_lock.ts";
+import type { AppKey } from "./app_key.ts";
+import { findHomes, listTenantChains } from "./directory.ts";
+import type { AuditEntry, AuditInput } from "./entry.ts";
+import { FileDriver } from "./file_driver.ts";
+import { KvDriver } from "./kv_driver.ts";
+import { KvLayout, listChains } from "./kv_layout.ts";
+import { AuditLog, driverOf } from "./log.ts";
+
+/** A chain in a database: where its keys are, and the records of what was removed from it. */
+export type DatabaseLog = Pick<
+  KvDriver,
+  "chain" | "database" | "layout" | "keyring" | "appKey" | "removals" | "cache"
+>;
+
+/** @throws {GovernanceConfigError} If the log is a file, is in memory, or is the app's own. */
+export function databaseLog(log: AuditLog): DatabaseLog {
+  const driver = driverOf(log);
+  if (driver.chain === undefined) throw new GovernanceConfigError("The log is not in a database.");
+  return driver as KvDriver;
+}
+
+/** Appends an entry only while `lock` is held, and gives its seq. */
+export async function appendUnderLock(
+  log: AuditLog,
+  lock: MaintenanceLock,
+  entry: Partial<AuditEntry> | AuditInput,
+): Promise<number> {
+  return JSON.parse(await driverOf(log).append(entry as AuditInput, { plan: lock.fence })).seq;
+}
+
+/** Another chain in the database of `log`, under the same HMAC key. With `appKey`, it is part of that app. */
+export function siblingLog(log: AuditLog, chain: string, appKey?: AppKey): AuditLog {
+  const { database, keyring } = databaseLog(log);
+  return new AuditLog(new KvDriver(database, keyring, chain, { appKey }));
+}
+
+/** The log that records who was shown the payloads of `log`. It works while `log` is broken. */
+export function accessLog(log: AuditLog): AuditLog {
+  const beside = (name: string): string => name.replace(/(?:\.jsonl)?$/, ".access$&");
+  return log.chain === undefined
+    ? new AuditLog(new FileDriver(driverOf(log).keyring, beside(log.path!)))
+    : siblingLog(log, beside(log.chain), databaseLog(log).appKey);
+}
+
+/** One of a database's chains. */
+export interface ListedChain {
+  /** Its log. */
+  log: AuditLog;
+  /** If it is a tenant's, the default chain whose state it shares. */
+  home?: string;
+}
+
+/** Every chain in the database of `log`. That includes one whose entries are all gone, unless it is archived. */
+export async function* allChains(log: AuditLog): AsyncGenerator<ListedChain> {
+  const { connection } = databaseLog(log).database;
+  const homes = await findHomes(connection);
+  const names = new Set([...homes.keys(), ...await Array.fromAsync(listChains(connection))]);
+  for (const chain of [...names].sort()) {
+    if (!homes.has(chain) && await new KvLayout(connection, chain).isArchived()) continue;
+    yield { log: siblingLog(log, chain), home: homes.get(chain) };
+  }
+}
+
+/** The tenants' chains that share the state of the default chain `log`. */
+export async function* ownChains(log: AuditLog): AsyncGenerator<ListedChain> {
+  if (log.chain === undefined) return;
+  for await (const chain of listTenantChains(databaseLog(log).database.connection, log.chain)) {
+    yield { log: siblingLog(log, chain), home: log.chain };
+  }
+}
+
+/** If `log` is a tenant's chain, the default chain whose state it shares. */
+export async function homeChain(log: AuditLog): Promise<string | undefined> {
+  const { database, chain } = databaseLog(log);
+  return (await findHomes(database.connection, chain)).get(chain);
+}

@@ -1,0 +1,110 @@
+import type { Verdict } from "./evaluate.ts";
+import type { AuditInput } from "../audit/entry.ts";
+import { AuditUnavailableError, type GovernanceErrorCode } from "../errors.ts";
+import { refuse } from "../refusals.ts";
+import { Call, type CallRequest, type CallResult, type Pending } from "./call.ts";
+import { openRequestIfNeeded, previewCall, runCall } from "./pipeline.ts";
+import type { Services } from "./services.ts";
+
+/** What the gates would say of a call. */
+export interface CheckResult {
+  /** Whether it would run, or be replayed, without waiting for anyone. */
+  allowed: boolean;
+  /** If not, the code of the error that `gov.call` would throw. */
+  code?: GovernanceErrorCode;
+  /** And the gate that would stop it. */
+  gate?: string;
+}
+
+/** Telemetry's view of the calls. */
+export interface Tracer {
+  /** Is given each call, and the way to run it. */
+  trace(call: Call, run: () => Promise<CallResult>): Promise<CallResult>;
+  stop(): void;
+}
+
+/** The way into a governor's pipeline. It knows which calls are under way, so that closing can wait for them. */
+export class Calls {
+  /** Set while telemetry is on. */
+  tracer?: Tracer;
+  readonly #services: Services;
+  readonly #onCall: () => void;
+  #isClosed = false;
+  #onIdle?: () => void;
+
+  /** `onCall` is told before each call starts. */
+  constructor(services: Services, onCall: () => void) {
+    this.#services = services;
+    this.#onCall = onCall;
+  }
+
+  /** Runs a call. Any direct call that its gates or its handler make is by the same principal. */
+  run(request: CallRequest): Promise<CallResult> {
+    if (this.#refusesCalls()) {
+      const closed = new AuditUnavailableError("Damper is closed, so nothing was done.");
+      return Promise.resolve(refuse("audit", closed));
+    }
+    return this.#track(request, (call) => {
+      const run = (): Promise<CallResult> => runCall(call, this.#services);
+      return this.tracer ? this.tracer.trace(call, run) : run();
+    });
+  }
+
+  /** Opens the call's request if the call must wait for people, and does nothing else. */
+  async prompt(request: CallRequest): Promise<Pending | undefined> {
+    if (this.#refusesCalls()) return undefined;
+    return await this.#track(request, (call) => openRequestIfNeeded(call, this.#services));
+  }
+
+  /** What the gates say of a call. Nothing runs, and nothing is spent or recorded. */
+  preview(request: CallRequest): Promise<{ call: Call; verdict: Verdict }> {
+    const call = new Call(request, this.#services.chains);
+    return this.#services.identity.run(
+      request.principal,
+      async () => ({ call, verdict: await previewCall(call, this.#services) }),
+    );
+  }
+
+  /** The same, in the form that `gov.check` gives. */
+  async check(request: CallRequest): Promise<CheckResult> {
+    const { verdict } = await this.preview(request);
+    if (verdict.status === "unapproved") {
+      return { allowed: false, code: "approval_pending", gate: "approval" };
+    }
+    if (verdict.status !== "refused") return { allowed: true };
+    return { allowed: false, code: verdict.error.code, gate: verdict.gate };
+  }
+
+  /** What the entry of each call that is under way would now say. */
+  underWay(): AuditInput[] {
+    return [...this.#services.running.values()].filter((call) => call.ctx)
+      .map((call) => call.entry("allow", "executing"));
+  }
+
+  /** Refuses new calls from now on, and resolves when those under way have stored their outcomes. */
+  async close(): Promise<void> {
+    const { running, outcomes } = this.#services;
+    this.#isClosed = true;
+    if (running.size) await new Promise<void>((resolve) => this.#onIdle = resolve);
+    await outcomes.idle;
+  }
+
+  /** A call that a running call makes is part of it, and so may still start while the governor closes. */
+  #refusesCalls(): boolean {
+    return this.#isClosed && !this.#services.identity.enclosingCall()?.isRunning;
+  }
+
+  async #track<T>(request: CallRequest, work: (call: Call) => Promise<T>): Promise<T> {
+    const { chains, identity, running } = this.#services;
+    this.#onCall();
+    const [call, status] = [new Call(request, chains), { isRunning: true }];
+    running.set(call.id, call);
+    try {
+      return await identity.run({ ...request.principal, call: status }, () => work(call));
+    } finally {
+      status.isRunning = false;
+      running.delete(call.id);
+      if (!running.size) this.#onIdle?.();
+    }
+  }
+}

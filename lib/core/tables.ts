@@ -1,0 +1,64 @@
+import { jobs } from "../approvals/jobs.ts";
+import { noticeParticulars } from "../approvals/notices.ts";
+import { usedAnswers } from "../approvals/own_answer.ts";
+import { quotas } from "../approvals/quota.ts";
+import { listings, payloads, requestTable, slots } from "../approvals/request_records.ts";
+import { appKeys } from "../audit/app_key.ts";
+import { derivedValues } from "../audit/derived.ts";
+import { chainsByTenant, listedChains } from "../audit/directory.ts";
+import {
+  exposures,
+  ownerlessExposures,
+  unclaimedWords,
+  vouchedTargets,
+} from "../containment/conversations.ts";
+import {
+  doneClaims,
+  openClaims,
+  spentKeys,
+  storedResults,
+  toolsWithSpentKeys,
+} from "../idempotency/claim_records.ts";
+import { settlements } from "../idempotency/claims.ts";
+import { bindingTable } from "../identity/bindings.ts";
+import { deniedIds } from "../identity/denylist.ts";
+import { budgets } from "../limits/budget.ts";
+import { switchChanges, switchTable } from "../limits/switches.ts";
+import { expiryIndex, lastSweeps } from "../store/sweeper.ts";
+import type { Table } from "../store/table.ts";
+import { manifests } from "./published.ts";
+
+/** Every table. `tests/layout_test.ts` fails if one is declared and is not listed here. */
+export const TABLES: readonly Table[] = [
+  appKeys,
+  bindingTable,
+  deniedIds,
+  openClaims,
+  doneClaims,
+  storedResults,
+  spentKeys,
+  toolsWithSpentKeys,
+  settlements,
+  budgets,
+  switchTable,
+  switchChanges,
+  requestTable,
+  payloads,
+  slots,
+  listings,
+  quotas,
+  jobs,
+  noticeParticulars,
+  usedAnswers,
+  exposures,
+  ownerlessExposures,
+  vouchedTargets,
+  unclaimedWords,
+  manifests,
+  derivedValues,
+  lastSweeps,
+  expiryIndex,
+  // The row that lists a chain comes last, so that archiving the chain can be run again.
+  chainsByTenant,
+  listedChains,
+];

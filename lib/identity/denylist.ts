@@ -1,0 +1,32 @@
+import type { Database } from "../store/database.ts";
+import { defineTable, OPERATOR, type Table } from "../store/table.ts";
+
+/** The ids that are refused. A record counts by being there, so it is read without the HMAC key. */
+export const deniedIds: Table<{ expiresAt: number }, "id"> = defineTable({
+  name: "denied",
+  key: ["id"],
+  tenant: OPERATOR,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: (record) => record.expiresAt,
+});
+
+/** Ids that every process must refuse, such as those of sessions that have ended. */
+export interface Denylist {
+  /** Refuses `id` until the time `expiresAt`. */
+  add(id: string, expiresAt: number): Promise<void>;
+  /** Whether `id` is refused. */
+  has(id: string): Promise<boolean>;
+}
+
+/** The denylist that all apps in a database share. */
+export function denylistOf({ records, writer }: Database): Denylist {
+  return {
+    add: (id, expiresAt) =>
+      writer.write({
+        chain: "damper.denylist",
+        plan: (tx) => tx.set(deniedIds.at({ id }), { expiresAt }),
+      }),
+    has: async (id) => (await records.snapshot(deniedIds.at({ id }))).version !== null,
+  };
+}

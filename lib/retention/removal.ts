@@ -1,0 +1,25 @@
+// What erasing and pruning share.
+import type { Ledger } from "../audit/ledger.ts";
+import { GovernanceConfigError } from "../errors.ts";
+import type { TrustedContext } from "../identity/context.ts";
+import * as is from "../values/options.ts";
+
+/** Who removes something from the log, and why. */
+export interface RemovalOptions {
+  /** Someone with the role `admin`. */
+  by: TrustedContext;
+  /** Why, for the record. */
+  reason?: string;
+  /** Only report what would go. */
+  dryRun?: boolean;
+  /** Is told how far each stage has come. */
+  onProgress?: (stage: "read" | "removed", count: number, total: number) => void;
+}
+
+/** The fields of {@linkcode RemovalOptions}, but for `by`. */
+export const REMOVAL = { reason: is.string, dryRun: is.flag, onProgress: is.callback };
+
+/** Throws unless the log is in the governor's own database. */
+export function requireKvLog({ isAtomic }: Ledger, verb: string): void {
+  if (!isAtomic) throw new GovernanceConfigError(`Only the KV log can be ${verb}.`);
+}

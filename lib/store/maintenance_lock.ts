@@ -1,0 +1,110 @@
+// Lets one erasure, prune, recovery or key adoption run at a time, across processes. Calls never wait
+// for this lock.
+//
+// It is a lease with fencing. The holder keeps renewing a heartbeat, and whoever sees that stand still
+// for a whole lease takes the lock over. Every write of the holder checks in its own commit that the lock
+// is still theirs, so a process that wakes from a stall writes nothing. No two clocks are compared.
+import { Buffer } from "node:buffer";
+import { AuditUnavailableError } from "../errors.ts";
+import { backOff, every } from "../runtime/time.ts";
+import type { Address } from "./address.ts";
+import type { Connection } from "./connection.ts";
+import type { Commit, Key } from "./store.ts";
+import type { Plan } from "./transaction.ts";
+
+const HOLDER: Address = { key: ["damper.db", "maintenance", "holder"], id: "maintenance lock" };
+const HEARTBEAT: Key = ["damper.db", "maintenance", "heartbeat"];
+const MAX_LEASE_MS = 5000;
+/** How long a command waits for another that is still alive. */
+const MAX_WAIT_MS = 10 * 60_000;
+
+/** The error of a command that stalled, and whose lock another has taken over. */
+export class LockLostError extends AuditUnavailableError {}
+
+/** The lock, while it is held. */
+export class MaintenanceLock {
+  readonly #connection: Connection;
+  readonly #check: Commit["checks"][number];
+
+  constructor(connection: Connection, version: string) {
+    this.#connection = connection;
+    this.#check = { key: HOLDER.key, version };
+  }
+
+  /** A plan that fails its commit unless the lock is still held. */
+  readonly fence: Plan = (tx) => {
+    if (tx.snapshot(HOLDER).version !== this.#check.version) throw lockLost();
+  };
+
+  /** The same check, followed by `plan`. */
+  fenced(plan: Plan | undefined): Plan | undefined {
+    return plan && ((tx) => (this.fence(tx), plan(tx)));
+  }
+
+  /** Stores writes that are safe to repeat, only while the lock is held. With `checks`, read back whether they held. */
+  async write(writes: Commit["writes"], checks: Commit["checks"] = []): Promise<void> {
+    if (!writes.length) return;
+    await this.#connection.retry(async (store) => {
+      if (await store.commit({ checks: [this.#check, ...checks], writes })) return;
+      const [{ version }] = await store.get([HOLDER.key]);
+      if (version !== this.#check.version) throw lockLost();
+      if (!checks.length) throw new Error("the commit was refused");
+    });
+  }
+}
+
+function lockLost(): LockLostError {
+  return new LockLostError(
+    "This command stalled, and another erasure, prune, recovery or key adoption took over. Run it again.",
+  );
+}
+
+/** Runs `work` once no other maintenance is running on the database. */
+export async function withMaintenanceLock<T>(
+  connection: Connection,
+  work: (lock: MaintenanceLock) => Promise<T>,
+): Promise<T> {
+  const leaseMs = Math.min(MAX_LEASE_MS, connection.deadlineMs);
+  const lock = new MaintenanceLock(connection, await acquire(connection, leaseMs));
+  // A heartbeat that fails is made up for by the next, or else the fence stops the work.
+  const beat = (): Promise<void> =>
+    lock.write([{ key: HEARTBEAT, value: new Uint8Array() }]).catch(() => {});
+  const heartbeat = every(leaseMs / 5, "renewing the maintenance lock", beat, {
+    keepsAlive: false,
+  });
+  try {
+    return await work(lock);
+  } finally {
+    await heartbeat.stop();
+    await lock.write([{ key: HOLDER.key }, { key: HEARTBEAT }]).catch(() => {});
+  }
+}
+
+/** Waits for the lock, and gives the version with which it is held. */
+async function acquire(connection: Connection, leaseMs: number): Promise<string> {
+  const own = Buffer.from(`${leaseMs} ${crypto.randomUUID()}`);
+  const start = performance.now();
+  let seen = { versions: "", at: start };
+  for (let attempt = 1;; attempt++) {
+    const readAt = performance.now();
+    const [holder, heartbeat] = await connection.retry((store) =>
+      store.get([HOLDER.key, HEARTBEAT])
+    );
+    if (holder.value && own.equals(holder.value)) return holder.version!;
+    const versions = `${holder.version} ${heartbeat.version}`;
+    if (versions !== seen.versions) seen = { versions, at: performance.now() };
+    const theirLeaseMs = Math.min(
+      MAX_LEASE_MS,
+      parseFloat(Buffer.from(holder.value ?? []).toString()) || 0,
+    );
+    if (holder.version === null || readAt - seen.at > theirLeaseMs) {
+      // The next read says whether this was stored, since a remote store's answer may not.
+      const commit = { checks: [holder, heartbeat], writes: [{ key: HOLDER.key, value: own }] };
+      await connection.retry((store) => store.commit(commit));
+    } else if (readAt - start > MAX_WAIT_MS) {
+      throw new AuditUnavailableError(
+        "Nothing was done, because another erasure, prune, recovery or key adoption is still running on this database. Try again when it has finished.",
+      );
+    } else await backOff(attempt + 3, 250);
+  }
+}
