@@ -10,7 +10,7 @@ import {
   type TrustedContext,
 } from "../identity/context.ts";
 import { logText } from "../redaction/log_view.ts";
-import { type Address, type address, isPart, rawAddress, splitAddress } from "../store/address.ts";
+import { type Address, isPart, rawAddress, splitAddress } from "../store/address.ts";
 import type { Snapshot } from "../store/record_cache.ts";
 import { defineTable, ERASED, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
