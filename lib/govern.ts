@@ -2,7 +2,6 @@ import { setTimeout } from "node:timers";
 import { createApprovals } from "./approvals/approvals.ts";
 import { addNotice } from "./approvals/notices.ts";
 import { driverOf } from "./audit/log.ts";
-import { fitText } from "./containment/conversations.ts";
 import { unwrap } from "./core/answer.ts";
 import type { CallRequest } from "./core/call.ts";
 import { Calls } from "./core/calls.ts";
@@ -180,7 +179,7 @@ export function govern(options: GovernOptions = {}): Governor {
       if (!containment) return;
       const context = identity.surrounding() ?? await identity.lookUp(conversation);
       await containment.conversations.vouch(conversation, context && ownerOf(context), {
-        texts: [fitText(text)],
+        texts: [text],
       });
     },
     instrumentation(options = {}) {

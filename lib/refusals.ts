@@ -197,3 +197,21 @@ export const noticeWords = {
       : ` An approver changed its arguments, and these count: ${JSON.stringify(edited)}.`) +
     (result === undefined ? "" : ` Its result: ${JSON.stringify(result)}`),
 };
+
+/**
+ * The opening of each kind of notice, in letters and digits alone. Old notices stay in chat histories,
+ * so add to this pattern when the wording changes, and never take from it.
+ */
+const NOTICE_OPENING = /request[0-9a-f]{32,40}(?:was|expired)|apersonhascheckedthecallto/;
+
+/**
+ * Whether a text contains one of Damper's notices, however it was wrapped, quoted or JSON-escaped.
+ * A notice can quote a tool's result, so such a text must not vouch. Anyone can write a text that
+ * passes this test, so it is never a reason to trust one.
+ */
+export function containsNotice(text: string): boolean {
+  const letters = text
+    .replace(/\\u([0-9a-f]{4})/gi, (_, code) => String.fromCharCode(parseInt(code, 16)))
+    .replace(/\\[nrt]|[^a-zA-Z0-9]/g, "");
+  return NOTICE_OPENING.test(letters.toLowerCase());
+}

@@ -12,6 +12,7 @@ import {
   type Owner,
   participationId,
 } from "../identity/context.ts";
+import { containsNotice } from "../refusals.ts";
 import type { Address } from "../store/address.ts";
 import { type Contents, defineTable, OPERATOR, type Table, type TableKey } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
@@ -31,7 +32,7 @@ export interface Exposure {
 
 /** The record of what is vouched for. */
 export interface VouchedRecord extends Vouched {
-  /** The digests of Damper's own notices, which are no outsider's text. */
+  /** The digests of the notices that Damper really sent. A Flue signal with any other text is untrusted. */
   notices: string[];
   /** An integration has seen all that its model was shown. */
   isWatched?: boolean;
@@ -122,11 +123,16 @@ function vouchedAt(conversation: Conversation, owner?: Owner): Address<VouchedRe
 }
 
 /** The start of a long text, cut at a space so that no part of a target comes to stand alone. */
-export function fitText(text: string): string {
+function fitText(text: string): string {
   const most = ROOM.texts / 6 - 2;
   return Buffer.byteLength(JSON.stringify(text)) < ROOM.texts
     ? text
     : text.slice(0, most).replace(/(?<!\S)\S*$/, "");
+}
+
+/** What is kept of a user's messages. One that contains a notice is not the user's own words. */
+export function ownWords(texts: readonly string[]): string[] {
+  return texts.filter((text) => !containsNotice(text)).map(fitText);
 }
 
 function newest(items: readonly string[], room: number): string[] {
@@ -162,8 +168,9 @@ export function addVouched(
 ): void {
   const at = vouchedAt(conversation, owner);
   const before = tx.peek(at);
+  const added = { ...additions, texts: ownWords(additions.texts ?? []) };
   const list = (key: keyof typeof ROOM): string[] =>
-    newest([...before?.[key] ?? [], ...additions[key] ?? []], ROOM[key]);
+    newest([...before?.[key] ?? [], ...added[key] ?? []], ROOM[key]);
   tx.set(at, {
     texts: list("texts"),
     values: list("values"),

@@ -3,7 +3,7 @@ import { UNKNOWN } from "../audit/ownership.ts";
 import {
   addExposure,
   type Exposure,
-  fitText,
+  ownWords,
   type VouchedRecord,
 } from "../containment/conversations.ts";
 import { actEntry } from "../identity/acts.ts";
@@ -15,7 +15,7 @@ const NOBODY = { actor: { id: UNKNOWN, roles: [] }, tenantId: UNKNOWN };
 
 /** What an integration finds in a model's messages. */
 export interface Intake {
-  /** The user's own words. */
+  /** The user's messages. Any that contains a notice is left out when they are stored. */
   texts: string[];
   /** The first thing that an outsider may have written. */
   source?: string;
@@ -70,8 +70,10 @@ export async function takeInMessages(
   const source = found.source ??
     (found.hasResults && !vouched?.isWatched ? "an earlier tool" : undefined);
   if (source && !exposure) await expose(services, { ...principal, context }, { source });
-  const texts = exposure?.hasToolMessages ? [] : found.texts.map(fitText);
-  if (!vouched?.isWatched || texts.some((text) => !vouched.texts.includes(text))) {
+  const texts = exposure?.hasToolMessages ? [] : found.texts;
+  const known = new Set(vouched?.texts);
+  const isNew = (text: string): boolean => !known.has(text);
+  if (!vouched?.isWatched || ownWords(texts.filter(isNew)).some(isNew)) {
     await conversations.vouch(conversation, owner, { texts, isWatched: true });
   }
 }

@@ -74,6 +74,7 @@ export function createRunner(
       );
     },
 
+    // Wording cannot prove that a Flue signal is Damper's, since anyone can copy it. A digest can.
     async rememberNotice({ conversation, message, ...owner }) {
       if (!conversation) return;
       await containment?.conversations.vouch(conversation, owner, { notices: [digest(message)] });

@@ -1,7 +1,6 @@
 // What Damper reads in the AI SDK's messages. A client can write them, so they prove only what that
 // user says, and never that a call was approved.
 import type { ModelMessage } from "ai";
-import { digest } from "../../containment/conversations.ts";
 import type { Intake } from "../../core/intake.ts";
 
 type Part = Exclude<ModelMessage["content"], string>[number];
@@ -36,7 +35,6 @@ export function findResponses(messages: readonly ModelMessage[], since = -1): Re
 export function sortMessages(
   messages: readonly ModelMessage[],
   isGoverned: (tool: string) => boolean,
-  notices: string[],
 ): Intake {
   const found: Intake = { texts: [], hasResults: false };
   for (const message of messages) {
@@ -49,7 +47,7 @@ export function sortMessages(
         }
       } else if (message.role !== "user") continue;
       else if (part.type !== "text") found.source ??= "an attachment";
-      else if (!notices.includes(digest(part.text))) found.texts.push(part.text);
+      else found.texts.push(part.text);
     }
   }
   return found;

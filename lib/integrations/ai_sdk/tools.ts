@@ -77,7 +77,7 @@ function createIntake(core: Core, principal: Principal, names: Set<string>): Tak
       takeInMessages(
         core,
         principal,
-        (notices) => sortMessages(messages, (name) => names.has(name), notices),
+        () => sortMessages(messages, (name) => names.has(name)),
       )
         .catch((error) => containment.mode === "enforce" ? Promise.reject(error) : undefined);
     return steps.set(messages, storing).get(messages);

@@ -1,7 +1,6 @@
 import type { Agent } from "@flue/runtime";
 import { resolveAgentIdentity } from "@flue/runtime/internal";
 import type { Approvals } from "../../approvals/approvals.ts";
-import { fitText } from "../../containment/conversations.ts";
 import { coreOf } from "../../core/core.ts";
 import { AccessDeniedError, AuditUnavailableError, GovernanceConfigError } from "../../errors.ts";
 import { attempt } from "../../identity/acts.ts";
@@ -106,9 +105,7 @@ export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddl
         ? await request.clone().json()
         : {} as { body?: unknown };
       if (typeof body === "string") {
-        await containment!.conversations.vouch(conversation, ownerOf(caller), {
-          texts: [fitText(body)],
-        });
+        await containment!.conversations.vouch(conversation, ownerOf(caller), { texts: [body] });
       }
     } catch (error) {
       if (error instanceof AccessDeniedError) return refusal(403, "forbidden", error.message);
