@@ -1,7 +1,7 @@
 // The preview, confirmation and progress that erase and prune share.
 import type { RemovalOptions } from "../../mod.ts";
 import type { Flags, Result } from "./command.ts";
-import { ACT_FLAGS, adminAct, type textFlag } from "./flags.ts";
+import { ACT_FLAGS, adminAct } from "./flags.ts";
 import { confirm, progress } from "./terminal.ts";
 
 /** The flags of a command that removes data. */
