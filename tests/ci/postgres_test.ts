@@ -88,8 +88,7 @@ Deno.test("reading a log takes each row once, also before the table has statisti
   const kv = await server.createDatabase();
   {
     await using log = new KvAuditLog({ kv });
-    await log.status();
-    await sql(kv, "ALTER TABLE damper_kv SET (autovacuum_enabled = off)");
+    await sql(kv, `${SCHEMA} ALTER TABLE damper_kv SET (autovacuum_enabled = off)`);
     await Promise.all(range(5000).map(() => log.append(input())));
     assertEquals(await log.verify(), { valid: true });
   }
@@ -112,8 +111,7 @@ Deno.test("a role that may not create the table is given the SQL, which then ser
   await using log = new KvAuditLog({ kv: admin.replace("admin", "app") });
   await assertRejects(() => log.append(input()), GovernanceConfigError);
   const [printed] = errors.lines;
-  assertStringIncludes(printed, SCHEMA);
-  await sql(admin, printed.slice(printed.indexOf("CREATE TABLE")));
+  await sql(admin, printed.slice(printed.indexOf("DO $")));
   await log.append(input());
   assertEquals(await log.verify(), { valid: true });
 });

@@ -76,7 +76,7 @@ export async function faultyProxy(target: string) {
       socket.on("error", () => {}).on("close", () => (sockets.delete(socket), other.destroy()));
     }
     client.on("data", (bytes: Buffer) => {
-      const fault = bytes.includes("SELECT damper_commit") ? state.onCommit() : undefined;
+      const fault = bytes.includes(".damper_commit($1") ? state.onCommit() : undefined;
       isDoomed ||= fault === "after";
       if (fault === "before" || state.isDown) client.destroy();
       else upstream.write(bytes);

@@ -1,22 +1,20 @@
 // Postgres as a store. Everything above `get`, `list` and `commit` is the same as for Deno KV.
 import { Buffer } from "node:buffer";
-import { GovernanceConfigError } from "../../errors.ts";
 import { deno } from "../../runtime/environment.ts";
 import { loadPackage } from "../../runtime/packages.ts";
 import { errorCode } from "../../values/thrown.ts";
 import type { Commit, Item, Key, Store } from "../store.ts";
 import { Client, type Pool } from "./client.ts";
 import { byteaArray, decodeKey, encodeKey } from "./encoding.ts";
-import { SCHEMA, WRONG_ISOLATION } from "./schema.ts";
+import { checkSchemaName, type Choice, findPlacement } from "./placement.ts";
+import { identifier, literal, WRONG_ISOLATION } from "./schema.ts";
+import { explainDenial, explainOpening, setUp } from "./set_up.ts";
 
-const SELECT = "SELECT encode(key, 'hex'), encode(value, 'base64'), version FROM damper_kv";
+/** Every column is text, which reads the same from a pool that asks for binary results. */
+const COLUMNS = "encode(key, 'hex'), encode(value, 'base64'), version::text";
 /** An answered commit is on disk, also where the application's own are not. */
-const COMMIT = `SELECT damper_commit($1, $2, $3, $4, $5, $6, $7), CASE
-  WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`;
-const IS_READY =
-  "SELECT to_regclass('damper_kv') IS NOT NULL AND to_regproc('damper_commit') IS NOT NULL";
-/** No right to create, no schema to create in, and a server that only reads. */
-const MAY_NOT_CREATE = ["42501", "3F000", "25006"];
+const DURABLY = `CASE WHEN current_setting('synchronous_commit') = 'off'
+  THEN set_config('synchronous_commit', 'on', true) END`;
 /** Each checked key takes a lock, and a server has some thousands of them. */
 const MAX_CHECKS = 400;
 
@@ -52,56 +50,71 @@ function commitValues({ checks, writes }: Commit, version: string): unknown[] {
   ];
 }
 
-let hasPrintedSchema = false;
-
-async function createSchema({ query }: Client): Promise<void> {
-  const [[isReady]] = await query(IS_READY);
-  if (isReady === "t") return;
-  try {
-    // Under a lock, since two processes may start together.
-    await query(`SELECT pg_advisory_xact_lock(1145916754, -1); ${SCHEMA}`);
-  } catch (error) {
-    if ((await query(IS_READY))[0][0] === "t") return;
-    if (!MAY_NOT_CREATE.includes(String(errorCode(error)))) throw error;
-    const [[role]] = await query("SELECT quote_ident(current_user)");
-    const sql = `${SCHEMA}\n\nGRANT SELECT, INSERT, UPDATE, DELETE ON damper_kv TO ${role};`;
-    const problem = `Postgres does not let Damper create its table (${(error as Error).message}).`;
-    // Apart from the error, which is often cut to a line.
-    if (!hasPrintedSchema) console.error(`Damper: ${problem} Have this run:\n\n${sql}\n`);
-    hasPrintedSchema = true;
-    throw new GovernanceConfigError(`${problem} Have the SQL run that Damper printed.`);
-  }
-}
-
-/** A store on a pool, which stays open. */
-export async function openPostgres(pool: Pool, onClose?: () => void): Promise<Store> {
+/** A store on a pool, which stays open. It creates nothing until its first commit. */
+export async function openPostgres(
+  pool: Pool,
+  choice: Choice,
+  onClose?: () => void,
+): Promise<Store> {
   const client = new Client(pool);
   const close = (): void => (client.close(), onClose?.());
-  await createSchema(client).catch((error) => (close(), explainSetUp(error)));
+  let placement = await findPlacement(client.query, choice)
+    .catch((error) => (close(), explainOpening(error)));
+  /** Set once there is a function to call. */
+  let commitSql: string | undefined;
   /** The database's default isolation is stricter, so each commit needs a transaction of its own. */
   let needsBegin = false;
 
-  const read = (sql: string, values: unknown[]): Promise<string[][]> =>
-    client.query(`${SELECT} ${sql}`, values).catch(explainDenial);
+  /** Looks for the table again, which another process may have created. Once found, it never moves. */
+  async function refresh(): Promise<void> {
+    const found = await findPlacement(client.query, choice);
+    if (!placement.table || (found.table && found.schema === placement.schema)) placement = found;
+  }
+
+  async function prepareCommit(): Promise<string> {
+    if (placement.table?.commitsBy !== "schema") await refresh();
+    if (placement.table?.commitsBy !== "schema") {
+      await setUp(client.query, placement);
+      await refresh();
+    }
+    const schema = identifier(placement.schema);
+    const call = `SELECT ${schema}.damper_commit($1, $2, $3, $4, $5, $6, $7)::text, ${DURABLY}`;
+    if (placement.table?.commitsBy === "schema") return call;
+    // This role may not update the function, so the statement sets the path that the function follows.
+    return `${call} FROM set_config('search_path', ${literal(`${schema}, pg_temp`)}, true)`;
+  }
+
+  async function read(sql: string, values: unknown[]): Promise<string[][]> {
+    if (!placement.table) await refresh();
+    const { schema, table } = placement;
+    if (!table) return [];
+    return await client.query(
+      `SELECT ${COLUMNS} FROM ${identifier(schema)}.damper_kv ${sql}`,
+      values,
+    )
+      .catch((error) => explainDenial(error, schema));
+  }
+
   const toItem = (key: Key, row: string[] | undefined): Item =>
     row ? { key, value: Buffer.from(row[1], "base64"), version: row[2] } : { key, version: null };
 
   async function commit(change: Commit): Promise<string | undefined> {
+    const sql = commitSql ??= await prepareCommit();
     const version = crypto.randomUUID();
     const values = commitValues(change, version);
     try {
       const [[isStored]] = await client.withConnection(async (query) => {
-        if (!needsBegin) return await query(COMMIT, values);
+        if (!needsBegin) return await query(sql, values);
         await query(
           "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 5000",
         );
-        const rows = await query(COMMIT, values);
+        const rows = await query(sql, values);
         await query("COMMIT");
         return rows;
       });
-      return isStored === "t" ? version : undefined;
+      return isStored === "true" ? version : undefined;
     } catch (error) {
-      if (errorCode(error) !== WRONG_ISOLATION) return explainDenial(error);
+      if (errorCode(error) !== WRONG_ISOLATION) return explainDenial(error, placement.schema);
       needsBegin = true;
       return await commit(change);
     }
@@ -130,26 +143,15 @@ export async function openPostgres(pool: Pool, onClose?: () => void): Promise<St
   };
 }
 
-/** On opening, these are mistakes. Later they can pass, as in a rotation, so outcomes go on being tried. */
-function explainSetUp(error: Error): never {
-  // A wrong password, a database that does not exist, a certificate, TLS itself, and the URL.
-  const isMistake = /^(?:28|3D000$)|CERT|UNABLE_TO_VERIFY/.test(`${errorCode(error)}`) ||
-    /^(?:SASL|Invalid URL)|support SSL|certificate/.test(error.message);
-  throw isMistake ? new GovernanceConfigError(`Cannot open Postgres: ${error.message}.`) : error;
-}
-
-/** Trying again gives no right that is missing. */
-function explainDenial(error: unknown): never {
-  if (errorCode(error) !== "42501") throw error;
-  throw new GovernanceConfigError(
-    `Postgres says: ${
-      (error as Error).message
-    }. Grant SELECT, INSERT, UPDATE and DELETE on damper_kv.`,
-  );
-}
-
 /** A store on a pool of its own. */
-export async function connectPostgres(connectionString: string): Promise<Store> {
+export async function connectPostgres(url: string): Promise<Store> {
+  const parameters = new URLSearchParams(/\?([^#]*)/.exec(url)?.[1]);
+  const schema = parameters.getAll("schema").at(-1);
+  checkSchemaName(schema);
+  // To libpq this means full verification against the trusted authorities, but pg takes it for a file.
+  const connectionString = parameters.get("sslrootcert") === "system"
+    ? `${url}&sslrootcert=&sslmode=verify-full`
+    : url;
   const { default: pg } = await loadPackage<
     { default: { Pool: new (options: object) => Pool & { end(): Promise<void> } } }
   >("A postgres:// URL needs the package pg. Install it.", "pg", ...deno ? ["npm:pg@^8"] : []);
@@ -162,5 +164,9 @@ export async function connectPostgres(connectionString: string): Promise<Store> 
     allowExitOnIdle: true,
   });
   pool.on("error", () => {});
-  return await openPostgres(pool, () => void pool.end().catch(() => {}));
+  return await openPostgres(
+    pool,
+    { schema, isAppPool: false },
+    () => void pool.end().catch(() => {}),
+  );
 }
