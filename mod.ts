@@ -50,6 +50,7 @@ export type {
   ExecutionContext,
   GovernedTool,
   KeyedToolSpec,
+  ResultOf,
   ToolSpec,
 } from "./lib/core/spec.ts";
 export type {

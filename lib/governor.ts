@@ -5,7 +5,7 @@ import type { CheckResult } from "./core/calls.ts";
 import type { Manifest } from "./core/manifest.ts";
 import type { InstrumentationOptions } from "./core/rules.ts";
 import type { InputOf, StandardSchema } from "./core/schema.ts";
-import type { GovernedTool, KeyedToolSpec, ToolSpec } from "./core/spec.ts";
+import type { GovernedTool, KeyedToolSpec, ResultOf, ToolSpec } from "./core/spec.ts";
 import type { Claims } from "./idempotency/claims.ts";
 import type { Conversation, TrustedContext } from "./identity/context.ts";
 import type { Switch, SwitchAct, SwitchSelector } from "./limits/switches.ts";
@@ -47,7 +47,7 @@ export interface Toolkit {
   tool<
     Schema extends StandardSchema,
     Result,
-    Output = Result,
+    Output = ResultOf<Result>,
     const Harness extends boolean = false,
     const Durable extends boolean = false,
   >(
@@ -60,7 +60,7 @@ export interface Toolkit {
   tool<
     Schema extends StandardSchema,
     Result,
-    Output = Result,
+    Output = ResultOf<Result>,
     const Harness extends boolean = false,
     const Durable extends boolean = false,
   >(

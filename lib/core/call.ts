@@ -44,6 +44,8 @@ export interface CallRequest {
   signal?: AbortSignal;
   /** The handler, where it is not the tool's own. */
   execute?(args: unknown, ctx: CallContext): unknown;
+  /** Gets each value that the handler yields, as a model may see it: after `toModelOutput`, as JSON. */
+  onProgress?(value: Json | undefined): void;
   /** What the host adds to the handler's context. */
   facilities?: object;
   /** The request whose approval this call must spend. */

@@ -2,12 +2,14 @@ import type { Claim, Replay } from "../idempotency/claim.ts";
 import { resultAt, type StoredResult } from "../idempotency/claim_records.ts";
 import { LARGE_BYTES } from "../redaction/log_view.ts";
 import { refusals, refuse } from "../refusals.ts";
+import { printFailure } from "../runtime/time.ts";
 import type { Plan } from "../store/transaction.ts";
 import { type Plain, toPlain } from "../values/plain.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { Admission } from "./admission.ts";
 import type { Call, CallResult } from "./call.ts";
 import { takeIn } from "./containment_gate.ts";
+import { runToEnd } from "./lazy_results.ts";
 import { endRequest } from "./request_ending.ts";
 import type { Services } from "./services.ts";
 
@@ -19,11 +21,12 @@ export async function execute(
   { outcomes, approval, containment }: Services,
   { claim }: Admission,
 ): Promise<CallResult> {
-  const { ledger, tool } = call;
+  const { ledger, tool, request } = call;
   const start = performance.now();
   let result: unknown, failure: { error: unknown } | undefined;
   try {
-    result = await (call.request.execute ?? tool.execute!)(call.args(), call.context());
+    const returned = await (request.execute ?? tool.execute!)(call.args(), call.context());
+    result = await runToEnd(returned, request.signal, request.onProgress && reportProgress(call));
   } catch (error) {
     failure = { error };
   }
@@ -70,6 +73,24 @@ export async function execute(
     : await modelView(call, claim ? toPlain(plain.json, Infinity).json : result);
   if (ending) await ending.report(end);
   return end;
+}
+
+/** Gives the host the model's view of each yielded value. A value that cannot be shown is left out. */
+function reportProgress(call: Call): (value: unknown) => Promise<void> {
+  const { tool, ledger, request } = call;
+  let isShowable = tool.source === "trusted";
+  return async (value) => {
+    try {
+      // The host may keep the value if this process dies, so the exposure is stored first.
+      const plan = !isShowable && await takeIn(call, undefined);
+      if (plan) await ledger.commit(undefined, { plan });
+      isShowable = true;
+      const view = await modelView(call, tool.idempotency ? toPlain(value).json : value);
+      if (view.status === "completed") request.onProgress!(view.output);
+    } catch (error) {
+      printFailure(`reporting the progress of ${tool.name}`)(call.loggedText(errorMessage(error)));
+    }
+  };
 }
 
 async function afterSuccess(

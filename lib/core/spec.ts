@@ -19,6 +19,20 @@ export type ExecutionContext<Harness extends boolean = false, Durable extends bo
   & (Harness extends true ? { readonly harness: FlueHarness } : unknown)
   & (Durable extends true ? { readonly step: FlueStep } : unknown);
 
+/**
+ * The result of a handler that returns a `T`. A generator or a stream gives its last value, bytes are
+ * joined, and the iterator of a collection gives an array.
+ */
+export type ResultOf<T> = unknown extends T ? T
+  : T extends
+    AsyncGenerator<infer Yielded, infer Returned> | Generator<infer Yielded, infer Returned>
+    ? unknown extends Returned ? Awaited<Yielded>
+    : Returned extends void ? Awaited<Yielded>
+    : Awaited<Returned>
+  : T extends AsyncIterable<infer Item> ? Item
+  : T extends IterableIterator<infer Item> ? Awaited<Item>[]
+  : T;
+
 /** What every tool's spec has. */
 export interface BaseToolSpec<
   Schema extends StandardSchema,
@@ -32,13 +46,13 @@ export interface BaseToolSpec<
   description: string;
   /** Any Standard Schema for an object. Every callback's arguments have its output type. */
   parameters: Schema;
-  /** Does the work, once every gate has passed. */
+  /** Does the work, once every gate has passed. A generator or a stream is run to its end. */
   execute: (
     args: ArgsOf<Schema>,
     ctx: ExecutionContext<Harness, Durable>,
   ) => Result | Promise<Result>;
   /** For containment: the values in its result that come from the application's own systems. */
-  vouches?: (result: Result) => Values | Promise<Values>;
+  vouches?: (result: ResultOf<Result>) => Values | Promise<Values>;
   /** Vouches that a side-effecting primitive is confined by something outside Damper. */
   egressControlled?: boolean;
   /** Lets a side effect be defined with no gate. */
@@ -57,7 +71,7 @@ export interface BaseToolSpec<
 export interface ToolSpec<
   Schema extends StandardSchema = StandardSchema,
   Result = unknown,
-  Output = Result,
+  Output = ResultOf<Result>,
   Harness extends boolean = false,
   Durable extends boolean = false,
 > extends BaseToolSpec<Schema, Result, Harness, Durable> {
@@ -65,7 +79,7 @@ export interface ToolSpec<
   idempotency?: undefined;
   /** What the model gets in place of the whole result. */
   toModelOutput?: (
-    result: Result,
+    result: ResultOf<Result>,
     ctx: ExecutionContext<Harness, Durable>,
   ) => Output | Promise<Output>;
 }
@@ -74,7 +88,7 @@ export interface ToolSpec<
 export interface KeyedToolSpec<
   Schema extends StandardSchema = StandardSchema,
   Result = unknown,
-  Output = Result,
+  Output = ResultOf<Result>,
   Harness extends boolean = false,
   Durable extends boolean = false,
 > extends BaseToolSpec<Schema, Result, Harness, Durable> {
@@ -82,7 +96,7 @@ export interface KeyedToolSpec<
   idempotency: Idempotency<ArgsOf<Schema>>;
   /** What the model gets. It is given the result's JSON form, the first time and on a replay. */
   toModelOutput?: (
-    result: JsonOf<Result>,
+    result: JsonOf<ResultOf<Result>>,
     ctx: ExecutionContext<Harness, Durable>,
   ) => Output | Promise<Output>;
 }
