@@ -32,7 +32,12 @@ const MANIFEST = {
   description: "Governs an AI agent's tool calls, and records every decision in a hash chain.",
   engines: { node: ">=22.13" },
   bin: { damper: "bin.js" },
-  dependencies: { "@deno/kv": "^0.14.0", "@valibot/to-json-schema": "^1.5.0", valibot: "^1" },
+  dependencies: {
+    "@deno/kv": "^0.14.0",
+    "@valibot/to-json-schema": "^1.5.0",
+    tldts: "^7.6.0",
+    valibot: "^1",
+  },
   peerDependencies: PEERS,
   peerDependenciesMeta: Object.fromEntries(
     Object.keys(PEERS).map((peer) => [peer, { optional: true }]),

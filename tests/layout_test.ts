@@ -30,7 +30,7 @@ Deno.test("mod.ts loads no framework", () => {
   const packages = [...reachable("mod.ts", { typesToo: false })].filter((name) =>
     !SOURCE.includes(name) && !name.startsWith("node:")
   );
-  assertEquals(packages.sort(), ["@std/crypto/timing-safe-equal", "valibot"]);
+  assertEquals(packages.sort(), ["@std/crypto/timing-safe-equal", "tldts", "valibot"]);
 });
 
 Deno.test("the types that the package exports need no Flue, except those of ./flue", () => {

@@ -1,5 +1,6 @@
 // What a call reaches, and whether a text names it. A target matches only whole, letter for letter.
 import type { Json } from "../values/json.ts";
+import { isTopLevelDomain } from "./hosts.ts";
 
 /** Where a link starts: at a scheme, at `//` or `www.`, or at an IPv4 address. */
 const LINK_START =
@@ -23,7 +24,9 @@ function linkIn(word: string): string | undefined {
     if (index >= start) break;
     // Neither half of an email address is a link.
     const isAddress = more[0] === "@" || (index > 1 && word[index - 1] === "@" && !more);
-    if (!isAddress && (more || !FILE_ENDING.test(ending))) start = index;
+    if (!isAddress && (more || (isTopLevelDomain(ending) && !FILE_ENDING.test(ending)))) {
+      start = index;
+    }
   }
   if (start === Infinity) return undefined;
   // It runs to a space, a quote or a tag, since programs disagree on any earlier end.
