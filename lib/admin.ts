@@ -29,12 +29,7 @@ export {
 export type { DerivedState } from "./audit/derived.ts";
 export type { Denylist } from "./identity/denylist.ts";
 export { recoverChain, type RecoverOptions } from "./core/recover.ts";
-export {
-  compareWithCheckpoint,
-  latestCheckpoint,
-  openCheckpoint,
-  parseCheckpoint,
-} from "./proof/checkpoint.ts";
+export { latestCheckpoint, parseCheckpoint } from "./proof/checkpoint.ts";
 export { wireView } from "./redaction/wire.ts";
 export { clearDamaged, type DamagedRecord, listDamaged } from "./core/repair.ts";
 export { DatabaseReplacedError } from "./errors.ts";

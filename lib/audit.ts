@@ -28,7 +28,8 @@ export {
 export type { Cursor, Fault, Verdict } from "./audit/verifier.ts";
 export { verifyChain } from "./audit/verify_list.ts";
 export { ProofError } from "./errors.ts";
-export { type Checkpoint, type Expected, verifyCheckpoint } from "./proof/checkpoint.ts";
+export type { Checkpoint, Expected } from "./proof/checkpoint.ts";
+export { verifyCheckpoint, type VerifyCheckpointOptions } from "./proof/verify_checkpoint.ts";
 export { generateSigningKeys, type SigningKeys } from "./proof/note.ts";
 export {
   proveConsistency,

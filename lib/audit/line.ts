@@ -106,7 +106,7 @@ export class Parsed {
     return this.#entry ??= this.#rest ? { ...JSON.parse(this.#rest), ...this.header } : this.header;
   }
 
-  /** If the body is erased, the seq of the entry that it names as its voucher. */
+  /** If the body is erased, the seq of the entry that it names as its erasure record. */
   get erased(): number | undefined {
     return this.body === "erased" ? parseInt(this.#rest!.slice('{"erased":'.length)) : undefined;
   }

@@ -135,7 +135,7 @@ export class AuditLog implements AuditSink {
   /** Whether an entry has its body, or lost it in an erasure that is on the record. */
   hasItsBody(parsed: Parsed): boolean | Promise<boolean> {
     return parsed.body === "erased"
-      ? this.#driver.removals.coversErased(parsed)
+      ? Promise.resolve(this.#driver.removals.erasureOf(parsed)).then(Boolean)
       : parsed.body === "intact";
   }
 
@@ -233,16 +233,24 @@ export class AuditLog implements AuditSink {
     }
   }
 
-  /** Moves `cursor` over a gap, if a prune covers it. One that is under way has left some entries. */
+  /** Whether there is a removal record, and this log has the key that checked it. */
+  #isChecked(record: Parsed | undefined): record is Parsed {
+    return !!record && this.hasKey(record.header.keyId);
+  }
+
+  /**
+   * Moves `cursor` over a gap, if a prune covers it. One that is under way has left some entries. It
+   * deletes in order, so an entry that is still there before the gap was planted.
+   */
   async #skipPruned(cursor: Cursor): Promise<boolean> {
-    const prunes = (await this.#driver.removals.lastPrune())?.header.prunes;
-    for await (
-      const [row] of prunes ? this.rows(cursor.count, prunes.count + 1, { cutLarge: true }) : []
-    ) {
+    const record = await this.#driver.removals.lastPrune();
+    if (!this.#isChecked(record)) return false;
+    const prunes = record.header.prunes!;
+    for await (const [row] of this.rows(0, prunes.count + 1, { cutLarge: true })) {
       if (!row) continue;
       if (!(row.position > cursor.count)) return false;
-      const prevHash = row.position === prunes!.count
-        ? prunes!.hash
+      const prevHash = row.position === prunes.count
+        ? prunes.hash
         : parseLine(row.text).header?.prevHash;
       return !!skipTo(cursor, row.position, prevHash ?? "");
     }
@@ -255,6 +263,7 @@ export class AuditLog implements AuditSink {
     keyring: Keyring,
   ): Promise<Fault | undefined> {
     const { until = Infinity, onPage } = options;
+    const { removals } = this.#driver;
     const end = await this.#driver.end();
     if (cursor.count > end.count) {
       return {
@@ -273,8 +282,8 @@ export class AuditLog implements AuditSink {
         const at = cursor.count;
         if (row.position !== at) fault = misplaced(at);
         else if (!parsed.header) fault = { at, kind: "content", reason: unreadable(row, parsed) };
-        else if (parsed.body === "erased" && !await this.hasItsBody(parsed)) {
-          fault = await this.#driver.removals.lacksKey(at, parsed.erased) ?? unrecordedErasure(at);
+        else if (parsed.body === "erased" && !this.#isChecked(await removals.erasureOf(parsed))) {
+          fault = await removals.lacksKey(at, parsed.erased) ?? unrecordedErasure(at);
         } else if (!(fault = advance(cursor, parsed, keyring, this.path !== undefined))) {
           passed.push(parsed);
         }

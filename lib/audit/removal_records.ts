@@ -32,14 +32,16 @@ export function prunedBy({ tool, seq, prunes }: AuditEntry): Pruned | undefined 
     : undefined;
 }
 
-/** Whether a copy of a removal record, which is outside any chain, matches its own hash. */
+/** Whether a copy of a removal record, which is outside any chain, matches its own hash. With a key, it must be keyed. */
 export function holdsAlone(parsed: Parsed, keyring: Keyring): boolean {
-  // Without the key nothing can be said, and the verifier says so of the entries themselves.
-  if (!keyring.keys.length && parsed.header.keyId !== undefined) return true;
-  return !!matchingKey(parsed, keyring, UNKEYED);
+  const key = matchingKey(parsed, keyring, UNKEYED);
+  return !!key && (!!key.id || !keyring.keys.length);
 }
 
-/** Finds a log's removal records, ahead of the verifier. It checks their links when it gets to them. */
+/**
+ * Finds a log's removal records, ahead of the verifier, which checks their links when it gets to them.
+ * Without an HMAC key it also finds keyed records, which may be forged: the caller must authenticate those.
+ */
 export class RemovalRecords {
   readonly #driver: RowSource;
   readonly #keyring: Keyring;
@@ -50,17 +52,17 @@ export class RemovalRecords {
     this.#keyring = keyring;
   }
 
-  /** Whether an entry's body was erased on the record. It needs a wait only for a removal record that is new. */
-  coversErased({ header: { seq }, erased }: Parsed): boolean | Promise<boolean> {
+  /** The record of the erasure of an entry's body. It needs a wait only for a record that is new. */
+  erasureOf({ header: { seq }, erased }: Parsed): Parsed | Promise<Parsed | undefined> {
     const known = this.#erasures.get(erased!);
-    if (known && coversErasure(known.header, seq)) return true;
+    if (known && coversErasure(known.header, seq)) return known;
     return this.find(erased!).then((found) => {
-      if (!found || !coversErasure(found.header, seq)) return false;
+      if (!found || !coversErasure(found.header, seq)) return undefined;
       if (this.#erasures.size >= REMEMBERED) {
         this.#erasures.delete(this.#erasures.keys().next().value!);
       }
       this.#erasures.set(erased!, found);
-      return true;
+      return found;
     });
   }
 
@@ -85,13 +87,17 @@ export class RemovalRecords {
   /** The record of the prune that goes furthest, or of the shortest that goes as far as `atLeast`. */
   async lastPrune(atLeast?: number): Promise<Parsed | undefined> {
     const hint = await this.#pruneHint();
-    const found = hint
-      ? [await this.find(hint)]
-      : this.#sound(await this.#driver.looseRemovalRecords?.() ?? [], true);
-    const prunes = found.filter((one): one is Parsed =>
-      !!one && prunedBy(one.header)?.count! >= (atLeast ?? 0)
-    )
-      .sort((a, b) => a.header.prunes!.count - b.header.prunes!.count);
+    const lines = await this.#driver.looseRemovalRecords?.() ?? [];
+    const seqs = hint
+      ? [hint]
+      : lines.map(parseLine).flatMap(({ header }) => header && prunedBy(header) ? header.seq : []);
+    const prunes: Parsed[] = [];
+    // Each is looked up by its seq, so that a copy never stands in for an entry that the file has.
+    for (const seq of new Set(seqs)) {
+      const found = await this.find(seq);
+      if (found && prunedBy(found.header)?.count! >= (atLeast ?? 0)) prunes.push(found);
+    }
+    prunes.sort((a, b) => a.header.prunes!.count - b.header.prunes!.count);
     return prunes.at(atLeast === undefined ? -1 : 0);
   }
 
@@ -111,11 +117,13 @@ export class RemovalRecords {
     return row ? [[row.text], false] : [await this.#driver.looseRemovalRecords?.() ?? [], true];
   }
 
-  /** A loose line has no place in the chain, so with a key it must be keyed. */
+  /** The lines that match their own hashes, or of which a verifier with no HMAC key cannot tell. */
   #sound(lines: (string | undefined)[], isLoose: boolean): Parsed[] {
-    const mustBeKeyed = isLoose && this.#keyring.keys.length > 0;
-    return lines.map(parseLine).filter((parsed): parsed is Parsed =>
-      !!parsed.header && holdsAlone(parsed, this.#keyring) && !(mustBeKeyed && !parsed.header.keyId)
-    );
+    const keyring = this.#keyring;
+    return lines.map(parseLine).filter((parsed): parsed is Parsed => {
+      if (!parsed.header) return false;
+      if (!keyring.keys.length && parsed.header.keyId !== undefined) return true;
+      return isLoose ? holdsAlone(parsed, keyring) : !!matchingKey(parsed, keyring, UNKEYED);
+    });
   }
 }

@@ -5,13 +5,21 @@ import type { Parsed } from "./line.ts";
 
 /** Whether a chain holds, and if not, the first position at which it does not. */
 export type Verdict =
-  | { valid: true; brokenAt?: undefined; reason?: undefined; needsKey?: undefined }
+  | {
+    valid: true;
+    brokenAt?: undefined;
+    reason?: undefined;
+    needsKey?: undefined;
+    /** On an unkeyed chain, how many of a checkpoint's entries are gone on records that nothing authenticates. */
+    unauthenticated?: number;
+  }
   | {
     valid: false;
     brokenAt: number;
     reason: string;
     /** The key is missing or wrong. That is no sign of tampering: nothing is known either way. */
     needsKey?: true;
+    unauthenticated?: undefined;
   };
 
 /** Why verification stopped. */

@@ -9,6 +9,7 @@ import {
   type Cursor,
   type Fault,
   misplaced,
+  missingKey,
   skipTo,
   START,
   toVerdict,
@@ -71,11 +72,10 @@ export async function verifyChain(
       redeem(entry);
     }
   }
-  for (const copy of copies) {
-    const isKeyedIfNeeded = !keyring.keys.length || copy.keyId !== undefined;
-    if (copy.seq >= cursor.count && isKeyedIfNeeded && holdsAlone(fromEntry(copy), keyring)) {
-      redeem(copy);
-    }
+  for (const copy of copies.filter(({ seq }) => seq >= cursor.count)) {
+    const lacksKey = !keyring.find(copy.keyId);
+    if (lacksKey) fault ??= missingKey(first, copy, keyring);
+    if (lacksKey || holdsAlone(fromEntry(copy), keyring)) redeem(copy);
   }
   if (first > pruned) return toVerdict(misplaced(0));
   const [[gone] = []] = [...owed.values()].sort((a, b) => a[0] - b[0]);

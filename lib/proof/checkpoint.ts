@@ -1,18 +1,8 @@
 // Checkpoints (c2sp.org/tlog-checkpoint): a signed size and root of the tree over a log's lines.
-import { type Parsed, parseLine } from "../audit/line.ts";
 import { type AuditLog, driverOf } from "../audit/log.ts";
-import type { BlobCache } from "../audit/rows.ts";
-import {
-  changed,
-  misplaced,
-  toVerdict,
-  unrecordedErasure,
-  type Verdict,
-} from "../audit/verifier.ts";
 import { GovernanceConfigError, ProofError } from "../errors.ts";
 import { fromBase64 } from "../values/bytes.ts";
-import { LogTree } from "./log_tree.ts";
-import { HASH_BYTES, sameNode } from "./merkle.ts";
+import { HASH_BYTES } from "./merkle.ts";
 import { openNote, tidy } from "./note.ts";
 import { extendsByTiles } from "./tiles.ts";
 
@@ -24,6 +14,8 @@ export interface Checkpoint {
   size: number;
   /** The RFC 6962 root over those entries. */
   root: Uint8Array;
+  /** Set if it says that the chain has an HMAC key. One without it may be of a keyed chain all the same. */
+  isKeyed?: true;
 }
 
 /** What a verifier requires of a checkpoint, beside its signature. */
@@ -35,13 +27,16 @@ export interface Expected {
 /** Where a log's cache has its latest checkpoint. */
 export const LATEST = "checkpoint";
 
+/** The extension line of a keyed chain's checkpoint. It outlasts the entries, which a forger can delete. */
+export const KEYED_LINE = "keyed\n";
+
 /** Reads a checkpoint without checking who signed it. */
 export function parseCheckpoint(note: string): Checkpoint {
-  const [, origin, size, encoded = "?"] = /^(.+)\n(0|[1-9]\d{0,14})\n(\S+)\n/.exec(tidy(note)) ??
-    [];
+  const [, origin, size, encoded = "?", extension] =
+    /^(.+)\n(0|[1-9]\d{0,14})\n(\S+)\n(.+\n)?/.exec(tidy(note)) ?? [];
   const root = fromBase64(encoded);
   if (root?.length !== HASH_BYTES) throw new ProofError("It is not a checkpoint.");
-  return { origin, size: Number(size), root };
+  return { origin, size: Number(size), root, ...extension === KEYED_LINE && { isKeyed: true } };
 }
 
 /** Reads a checkpoint that `verifierKey` signed, or throws a {@linkcode ProofError}. */
@@ -61,54 +56,6 @@ export async function latestCheckpoint(log: AuditLog): Promise<string | undefine
   return bytes && new TextDecoder().decode(bytes);
 }
 
-/** Compares a log with a checkpoint, by reading every entry that it covers. No HMAC key is used. */
-export async function compareWithCheckpoint(
-  log: AuditLog,
-  { size, root }: Checkpoint,
-  { cache, onProgress }: { cache?: BlobCache; onProgress?: (count: number) => void } = {},
-): Promise<Verdict> {
-  const grown = new LogTree(log, cache);
-  const differs = toVerdict({
-    at: 0,
-    reason: `the first ${size} entries are not those of the checkpoint`,
-  });
-  const bodies = new Set<string>();
-  for await (const page of log.rows(0, size)) {
-    const passed: Parsed[] = [];
-    for (const { text, position } of page) {
-      if (!passed.length && position > grown.size) await grown.skipTo(position);
-      if (position < grown.size) continue;
-      const [parsed, at] = [parseLine(text), grown.size + passed.length];
-      if (!parsed.header) {
-        return toVerdict({ at, reason: `the entry at seq ${at} ${parsed.problem}` });
-      }
-      if (parsed.header.seq !== at) return toVerdict(misplaced(at));
-      if (parsed.body === "changed") return toVerdict(changed(at));
-      const isLeftOut = parsed.body === "withheld" && log.path !== undefined;
-      if (parsed.body !== "erased") bodies.add(parsed.body);
-      if (bodies.size > 1 || !(isLeftOut || await log.hasItsBody(parsed))) {
-        return toVerdict(unrecordedErasure(at));
-      }
-      passed.push(parsed);
-    }
-    await grown.add(passed);
-    onProgress?.(grown.size);
-  }
-  if (!grown.size && size) await grown.skipTo(size);
-  if (grown.size > size) {
-    return await isPrunedPart(log, { size, root }, grown.resumed!) ? { valid: true } : differs;
-  }
-  if (grown.size < size) {
-    return toVerdict({
-      at: grown.size,
-      reason: `the checkpoint covers ${size} entries, and the log has only ${grown.size}`,
-    });
-  }
-  if (!sameNode(grown.tree.root(), root)) return differs;
-  await grown.tree.save({ edge: true });
-  return { valid: true };
-}
-
 type Head = Pick<Checkpoint, "size" | "root">;
 
 /** Whether a checkpoint is of the start of the entries that were pruned. Throws if that cannot be known. */
@@ -122,21 +69,4 @@ export async function isPrunedPart(
   throw new GovernanceConfigError(
     `The checkpoint covers only entries that were pruned. Check it against their archive.`,
   );
-}
-
-/**
- * Whether a log still starts with the entries that a checkpoint covers. This finds a cut tail, a
- * rollback and a rewrite, with only the public key. A root cannot say which entry differs, so a
- * rewrite is reported at 0.
- *
- * @param checkpoint The signed note.
- * @throws {ProofError} If the signature does not hold.
- */
-export async function verifyCheckpoint(
-  log: AuditLog,
-  checkpoint: string,
-  verifierKey: string,
-  expected?: Expected,
-): Promise<Verdict> {
-  return await compareWithCheckpoint(log, await openCheckpoint(checkpoint, verifierKey, expected));
 }

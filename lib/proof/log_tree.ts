@@ -1,6 +1,7 @@
 import type { Buffer } from "node:buffer";
 import type { Parsed } from "../audit/line.ts";
 import { type AuditLog, driverOf } from "../audit/log.ts";
+import type { RemovalRecords } from "../audit/removal_records.ts";
 import type { BlobCache } from "../audit/rows.ts";
 import { leafHash } from "./merkle.ts";
 import { GrowingTree } from "./tiles.ts";
@@ -28,13 +29,17 @@ export class LogTree {
     return this.tree.size;
   }
 
-  /** Moves past a prune that covers the entries before `seq`, and says whether there is one. */
-  async skipTo(seq: number): Promise<boolean> {
-    const prunes = (await driverOf(this.#log).removals.lastPrune(seq))?.header.prunes;
-    if (!prunes) return false;
+  /** Moves past a prune that covers the entries before `seq`, if there is one, and gives its record. */
+  async skipTo(
+    seq: number,
+    records: RemovalRecords = driverOf(this.#log).removals,
+  ): Promise<Parsed | undefined> {
+    const record = await records.lastPrune(seq);
+    if (!record) return undefined;
+    const prunes = record.header.prunes!;
     this.tree = GrowingTree.fromEdge(prunes.count, prunes.edge, this.#cache);
     this.resumed = { size: prunes.count, root: this.tree.root() };
-    return true;
+    return record;
   }
 
   /** Adds entries that are in order. `onGrowth` is called at each new size. */

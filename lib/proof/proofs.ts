@@ -7,12 +7,12 @@ import { GovernanceConfigError, ProofError } from "../errors.ts";
 import { fromBase64 } from "../values/bytes.ts";
 import {
   type Checkpoint,
-  compareWithCheckpoint,
   type Expected,
   latestCheckpoint,
   openCheckpoint,
   parseCheckpoint,
 } from "./checkpoint.ts";
+import { Comparison } from "./comparison.ts";
 import { entryLeaf } from "./log_tree.ts";
 import {
   consistencyPath,
@@ -50,9 +50,7 @@ async function withTiles<T>(
 ): Promise<T> {
   const first = await prove();
   if (first) return first;
-  const { reason } = await compareWithCheckpoint(log, checkpoint, {
-    cache: driverOf(log).cache,
-  });
+  const reason = (await new Comparison(log, driverOf(log).cache).compare(checkpoint))?.reason;
   const second = reason ? undefined : await prove();
   if (second) return second;
   throw new ProofError(`There is no proof: ${reason ?? "the checkpoints contradict each other"}.`);

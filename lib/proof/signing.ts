@@ -8,6 +8,7 @@ import * as is from "../values/options.ts";
 import {
   type Checkpoint,
   isPrunedPart,
+  KEYED_LINE,
   LATEST,
   latestCheckpoint,
   openCheckpoint,
@@ -81,6 +82,12 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   if (fault) {
     throw new (fault.needsKey ? GovernanceConfigError : ProofError)(`Not signed: ${fault.reason}.`);
   }
+  const isKeyed = cursor.keyId !== undefined;
+  if (!isKeyed && earlier.some((one) => one.isKeyed)) {
+    throw new ProofError(
+      "Not signed: the last checkpoint is of a keyed chain, and no entry is keyed.",
+    );
+  }
   const { tree, resumed: pruned } = grown;
   for (const one of earlier) {
     const isContradicted = pruned && one.size < pruned.size &&
@@ -94,7 +101,8 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
     earlier.findLast(({ size, origin }) => size && origin.startsWith(signer.name))?.origin ??
       [signer.name, log.chain === "default" ? undefined : log.chain, firstHash?.slice(0, 16)]
         .filter(Boolean).join("/");
-  const note = await signer.sign(`${origin}\n${tree.size}\n${tree.root().toString("base64")}\n`);
+  const root = tree.root().toString("base64");
+  const note = await signer.sign(`${origin}\n${tree.size}\n${root}\n${isKeyed ? KEYED_LINE : ""}`);
   // Another signer may have got further in the meantime.
   const latest = await latestCheckpoint(log);
   if (!latest || parseCheckpoint(latest).size <= tree.size) {
@@ -103,7 +111,7 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   return note;
 }
 
-/** The tree and the chain at the oldest of `notes`, if a signed root vouches for both. */
+/** The tree and the chain at the oldest of `notes`, if a signed root authenticates both. */
 async function resume(
   log: AuditLog,
   notes: string[],

@@ -92,13 +92,13 @@ async function simulate(seed: number) {
   ]);
 
   const victim = pick(entries.slice(0, -1).filter(({ erased }) => erased === undefined));
-  const voucher = entries.findLast(({ erases, seq }) => erases && seq > victim.seq)?.seq ??
+  const record = entries.findLast(({ erases, seq }) => erases && seq > victim.seq)?.seq ??
     entries.at(-1)!.seq;
   const [name, brokenAt, tamper] = pick<[string, number, () => Promise<unknown>]>([
     [
       "a body is blanked",
       victim.seq,
-      () => kv.set(keyAt(victim.seq), encode(blanked(victim, voucher))),
+      () => kv.set(keyAt(victim.seq), encode(blanked(victim, record))),
     ],
     [
       "a body is edited",
@@ -120,7 +120,7 @@ async function simulate(seed: number) {
       await audit.verifyChain(await fresh.entries(), key.hmacKey),
     ]
   ) {
-    // Without its voucher, what that vouched for is the first thing that is wrong.
+    // Without its removal record, what that record removed is the first thing that is wrong.
     const isExact = !(victim.erases || victim.prunes);
     assert(
       !verdict.valid && (!isExact || verdict.brokenAt === brokenAt),

@@ -73,6 +73,9 @@ export const checkProof: Command = {
     const { entry, checkpoint: { origin, size } } = await verifyEntryProof(proof, key, expected);
     const verdict = `Valid: seq ${entry.seq} is among the ${entries(size)} of ${origin}.`;
     const lines = [verdict, ...splitLines(visibleJson(entry, 2))];
+    if (entry.erased !== undefined) {
+      lines.push("The proof covers only the permanent fields. `damper verify` checks the erasure.");
+    }
     return { json: { valid: true, origin, size, entry }, lines };
   },
 };

@@ -1,5 +1,10 @@
-import { compareWithCheckpoint, openCheckpoint, START } from "../../admin.ts";
-import type { AuditLog, Checkpoint, Fault } from "../../audit.ts";
+import { parseCheckpoint, START } from "../../admin.ts";
+import {
+  type AuditLog,
+  type Fault,
+  verifyCheckpoint,
+  type VerifyCheckpointOptions,
+} from "../../audit.ts";
 import { openCheckpoints, readVerifierKey, VERIFIER_FLAGS } from "../checkpoints.ts";
 import { type Command, misuse, type Result } from "../command.ts";
 import { SOURCE_FLAGS, textFlag } from "../flags.ts";
@@ -26,24 +31,37 @@ async function lacksBodies(log: AuditLog): Promise<boolean> {
   return false;
 }
 
-async function verifyLog(log: AuditLog, checkpoint: Checkpoint | undefined): Promise<Result> {
+/** A signed checkpoint, and what to check it with. */
+interface Held extends VerifyCheckpointOptions {
+  note: string;
+  key: string;
+}
+
+async function verifyLog(log: AuditLog, given: Held | undefined): Promise<Result> {
   const cursor = { ...START };
   const bar = progress("Verified", (await log.status()).count);
+  const verdict = given &&
+    await verifyCheckpoint(log, given.note, given.key, { ...given, onProgress: bar.show }).finally(
+      bar.clear,
+    );
   let fault = await log.check(cursor, { onPage: () => bar.show(cursor.count) });
-  if (checkpoint && (!fault || fault.needsKey)) {
-    const { valid, brokenAt, reason } = await compareWithCheckpoint(log, checkpoint, {
-      onProgress: bar.show,
-    });
-    if (!valid) fault = { at: brokenAt, kind: "history", reason };
-  }
   bar.clear();
-  if (checkpoint && fault?.needsKey) return await describeWithoutKey(log, checkpoint);
+  const checkpoint = given && parseCheckpoint(given.note);
+  if (verdict && (!fault || fault.needsKey)) {
+    if (verdict.needsKey) {
+      throw misuse(
+        `Cannot tell: ${verdict.reason}. Set DAMPER_HMAC_KEY, or have \`damper checkpoint\` run on the log. ` +
+          "A file holds no checkpoint, so give it the new one with --newer, and join an archive to an export.",
+      );
+    }
+    if (!verdict.valid) fault = { at: verdict.brokenAt, kind: "history", reason: verdict.reason };
+    else if (fault) return await describeWithoutKey(log, checkpoint!.size);
+  }
   if (fault) return describeFault(fault);
   if (!cursor.count) throw emptyLog(log);
   const { count, hash: headHash, keyId, first = 0, bodies } = cursor;
-  const parts = `${first ? ` from seq ${first} on, after a prune` : ""}${
-    bodies === "withheld" ? " WITHOUT THEIR BODIES" : ""
-  }`;
+  const parts = describeParts(first, bodies === "withheld");
+  const unauthenticated = verdict?.unauthenticated;
   const held = checkpoint ? `, holding the checkpoint of ${entries(checkpoint.size)}` : "";
   const what = `${entries(count - first)}${parts}, ${keyId ? "keyed" : "not keyed"}${held}`;
   const json = {
@@ -54,27 +72,46 @@ async function verifyLog(log: AuditLog, checkpoint: Checkpoint | undefined): Pro
     ...first && { first },
     ...bodies === "withheld" && { bodies: false },
     ...checkpoint && { checkpointSize: checkpoint.size },
+    ...unauthenticated && { unauthenticated },
   };
-  return { json, lines: [`Valid: ${what}, in ${describeLog(log)}. Head ${headHash}`] };
+  const lines = [`Valid: ${what}, in ${describeLog(log)}. Head ${headHash}`];
+  if (unauthenticated) {
+    lines.push(
+      `Erased or pruned: ${
+        entries(unauthenticated)
+      } of the checkpoint, on records that nothing authenticates. ` +
+        "Anyone who can write this log could have made those records.",
+    );
+  }
+  return { json, lines };
+}
+
+/** Says which parts of a log were there to be checked. */
+function describeParts(first: number, isBare: boolean): string {
+  return `${first ? ` from seq ${first} on, after a prune` : ""}${
+    isBare ? " WITHOUT THEIR BODIES" : ""
+  }`;
 }
 
 /** Describes a keyed log that matches its checkpoint, when the HMAC key is not available. */
-async function describeWithoutKey(log: AuditLog, { size }: Checkpoint): Promise<Result> {
+async function describeWithoutKey(log: AuditLog, size: number): Promise<Result> {
   const bare = await lacksBodies(log);
   const unchecked = (await log.status()).count - size;
   const rest = unchecked
     ? ` The ${entries(unchecked)} after it cannot be checked without the HMAC key.`
     : "";
-  const caveat = bare ? ", WITHOUT THEIR BODIES" : "";
+  // A file may hold the record of a prune together with the entries, if their archive was joined to it.
+  const first = (await Array.fromAsync(log.stream({ to: 1 }))).length ? 0 : await log.prunedCount();
   return {
     json: {
       valid: true,
       count: size,
       checkpointSize: size,
       unchecked,
+      ...first && { first },
       ...bare && { bodies: false },
     },
-    lines: [`Valid: the ${entries(size)} of the checkpoint${caveat}.${rest}`],
+    lines: [`Valid: the ${entries(size)} of the checkpoint${describeParts(first, bare)}.${rest}`],
   };
 }
 
@@ -84,8 +121,9 @@ export const verify: Command = {
   flags: {
     ...SOURCE_FLAGS,
     checkpoint: ["<path>", "A checkpoint that the log must start with"],
+    newer: ["<path>", "A later checkpoint, which authenticates erasures and prunes"],
     ...VERIFIER_FLAGS,
-    all: ["", "Every chain of the database. --checkpoint is then a folder"],
+    all: ["", "Every chain of the database. Checkpoints are then folders"],
   },
   takesArgument: true,
   examples: [
@@ -96,15 +134,21 @@ export const verify: Command = {
   ],
   async run(flags, use, path) {
     const notePath = textFlag(flags, "checkpoint");
-    if ((flags["verifier-key"] || flags.origin) && !notePath) {
-      throw misuse("--verifier-key or --origin checks nothing without --checkpoint.");
+    if ((flags["verifier-key"] || flags.origin || flags.newer) && !notePath) {
+      throw misuse("--newer, --verifier-key or --origin checks nothing without --checkpoint.");
     }
     const key = notePath && readVerifierKey(flags);
     const origin = textFlag(flags, "origin");
+    const newer = openCheckpoints(flags, "newer", "--newer");
     const targets = await openTargets(flags, use, notePath ? "log" : "appLogs", path);
-    return await runOnTargets(targets, async ({ log }, note) => {
-      const checkpoint = note === undefined ? note : await openCheckpoint(note, key!, { origin });
-      return await verifyLog(log, checkpoint);
-    }, { checkpoints: openCheckpoints(flags, "checkpoint", "the checkpoint") });
+    return await runOnTargets(
+      targets,
+      ({ log }, note) =>
+        verifyLog(
+          log,
+          note === undefined ? note : { note, key: key!, origin, newer: newer?.read(log.chain) },
+        ),
+      { checkpoints: openCheckpoints(flags, "checkpoint", "the checkpoint") },
+    );
   },
 };
