@@ -156,6 +156,7 @@ for (const act of ["erase", "prune"]) {
     using kv = await Deno.openKv(`${sh.path}/a.db`);
     await tamper(kv, 2, (await gov.audit.status()).keyId!, "0".repeat(12));
     await sh.damper(2, "verify", env);
-    await sh.damper(1, "verify --checkpoint monday", env);
+    // After the prune, no entry is left to show that the chain never changed to that key.
+    await sh.damper(act === "prune" ? 2 : 1, "verify --checkpoint monday", env);
   });
 }

@@ -109,7 +109,10 @@ for (const selector of [["--tenant", "acme", "--actor", "MARKER"], ["--contains"
       await gov.audit.verify(),
       await verifyChain(entries),
       await verifyCheckpoint(gov.audit, checkpoint, verifierKey),
-    ], [valid, valid, valid]);
+    ], [valid, valid, {
+      ...valid,
+      unauthenticated: before.filter(({ seq }) => entries[seq].erased).length,
+    }]);
     await verifyEntryProof(proof, verifierKey);
     assertEquals(entries.slice(0, before.length / 2), before.slice(0, before.length / 2));
     const { actorId, detail } = entries[entries[before.length - 1].erased!];
