@@ -4,7 +4,7 @@ import { GovernanceConfigError } from "../errors.ts";
 import type { Snapshot } from "../store/record_cache.ts";
 import type { Records } from "../store/records.ts";
 import { defineTable, OPERATOR, type Table } from "../store/table.ts";
-import type { Transaction } from "../store/transaction.ts";
+import type { Plan, Transaction } from "../store/transaction.ts";
 import { listTenantChains } from "./directory.ts";
 import type { Keyring } from "./keyring.ts";
 import { lastHeader } from "./kv_layout.ts";
@@ -19,7 +19,7 @@ export const appKeys: Table<{ keyId?: string; retired: string[] }, "app"> = defi
   expiresAt: "never",
 });
 
-/** Keeps a process that lacks the app's HMAC key from starting a chain. */
+/** Keeps a process that lacks the app's HMAC key from starting a chain, or changing state. */
 export class AppKey {
   /** The name of the app's default chain. */
   readonly app: string;
@@ -70,6 +70,16 @@ export class AppKey {
       keyId,
       retired: [...value?.retired ?? [], ...value?.keyId ? [value.keyId] : []],
     });
+  }
+
+  /** `plan`, for a change that has no entry, and so no chain to refuse a process that lacks the HMAC key. */
+  guard<Veto>(plan: Plan<Veto> | undefined): Plan<Veto> | undefined {
+    if (this.#records.cache.get(this.#at).value) return plan;
+    return (tx) => {
+      const found = tx.snapshot(this.#at);
+      if (found.problem === "needs_key") this.#refuseUnreadable(found);
+      return plan?.(tx);
+    };
   }
 
   #refuseUnreadable({ problem }: Pick<Snapshot, "problem">): void {

@@ -123,7 +123,8 @@ export class Ledger {
       onLate: undo && (() => this.#retract(entry, LATE, undo)),
     };
     if (!entry) {
-      return (this.#atomic ?? this.database).writer.write({ chain: this.chain, plan }, options);
+      const work = { chain: this.chain, plan: this.#atomic?.appKey.guard(plan) ?? plan };
+      return (this.#atomic ?? this.database).writer.write(work, options);
     }
     const onLine = this.observers.size ? this.#timed(entry) : undefined;
     if (this.#atomic) return this.#atomic.commit(entry, plan, options, onLine);
