@@ -14,11 +14,11 @@ export class AccessLog {
   record({ id, tenantId }: Viewer, act: string, args?: Json): Promise<AuditEntry> {
     return this.log.append({
       actorId: id,
-      tenantId: tenantId ?? "damper",
+      tenantId: tenantId ?? "*",
       tool: `damper.${act}`,
       decision: "allow",
       outcome: "success",
-      requestedScopes: [],
+      requestedScopes: tenantId === undefined ? [] : [`tenant:${tenantId}`],
       args,
     });
   }

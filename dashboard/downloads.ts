@@ -1,6 +1,6 @@
 import { HTTPException } from "hono/http-exception";
 import { publishRaw } from "../lib/adapters.ts";
-import { entryTenant, parseLine } from "../lib/admin.ts";
+import { isUpkeep, parseLine } from "../lib/admin.ts";
 import { proveEntry } from "../lib/audit.ts";
 import { visible, visibleJson } from "../lib/values/visible.ts";
 import { searchViews } from "./entry_view.ts";
@@ -74,7 +74,7 @@ export async function exportReport(c: Visit): Promise<Response> {
   );
 }
 
-/** Throws unless a chain's first `count` entries are all one tenant's, or nobody's. */
+/** Throws unless a chain's first `count` entries are all one tenant's, or the operator's notes to it. */
 async function requireOwnChain(
   { var: { site, home } }: Visit,
   tenantId: string,
@@ -86,7 +86,7 @@ async function requireOwnChain(
   if (site === home) throw shared;
   for await (const page of site.log.rows(0, count, { cutLarge: true })) {
     for (const { header } of page.map(({ text }) => parseLine(text))) {
-      if (header && ![tenantId, "*"].includes(entryTenant(header))) throw shared;
+      if (header && ![tenantId, "*"].includes(header.tenantId) && !isUpkeep(header)) throw shared;
     }
   }
 }

@@ -1,3 +1,4 @@
+import { entryTenant } from "../lib/admin.ts";
 import type { AuditEntry, Observed } from "../mod.ts";
 import { explain } from "./explanations.ts";
 
@@ -81,6 +82,11 @@ export function toMeta(seq: number, entry: AuditEntry): Meta {
   const code = entry.decision === "allow" ? entry.error : asText(entry.error)?.split(":", 1)[0];
   if (typeof code === "string" && explain(code)) meta.code = code;
   return meta;
+}
+
+/** The tenant whose viewers may see an entry, or `"*"` if only an operator may. */
+export function ownerOf({ tenantId = "", tool = "", actorId, gate }: Meta): string {
+  return entryTenant({ tenantId, tool, actorId, gate } as AuditEntry);
 }
 
 /** Where a call can stand. `running` is an intent with no outcome. */

@@ -51,13 +51,25 @@ export class Monitor {
   readonly #log: AuditLog;
   readonly #everyMs: number;
   readonly #shared?: DerivedState;
+  readonly #hasAppKey: () => Promise<boolean>;
+  #lacksAppKey = true;
   #progress: Progress;
   /** What pages have found since the last step. */
   #reported?: Fault;
   #wanted?: "if due" | "now";
 
-  /** `previous` watched the database that this one has replaced. */
-  constructor(log: AuditLog, everyMs: number, shared?: DerivedState, previous?: Monitor) {
+  /**
+   * @param hasAppKey Says whether the dashboard has the app's HMAC key, which an empty chain cannot show.
+   * @param previous Watched the database that this one has replaced.
+   */
+  constructor(
+    log: AuditLog,
+    everyMs: number,
+    hasAppKey: () => Promise<boolean>,
+    shared?: DerivedState,
+    previous?: Monitor,
+  ) {
+    this.#hasAppKey = hasAppKey;
     this.#log = log;
     this.#everyMs = everyMs;
     this.#shared = shared;
@@ -66,10 +78,10 @@ export class Monitor {
     this.#progress = { version: 0, seen: this.replaced?.seen ?? START };
   }
 
-  /** Whether the dashboard lacks the key that the chain is written with. */
+  /** Whether the dashboard lacks the HMAC key of this chain, or of the app. */
   get isReadOnly(): boolean {
     const { keyId, state } = this.current;
-    return state === "needs_key" || !this.#log.hasKey(keyId);
+    return this.#lacksAppKey || state === "needs_key" || !this.#log.hasKey(keyId);
   }
 
   /** Breaks the chain's state at once, for an entry that failed as it was read. */
@@ -110,6 +122,7 @@ export class Monitor {
 
     // Read first, so that "verified" is never said of an entry that came after the check.
     const [status, note] = await Promise.all([this.#log.status(), latestCheckpoint(this.#log)]);
+    if (this.#lacksAppKey || !status.count) this.#lacksAppKey = !await this.#hasAppKey();
     const found = await this.#follow(size, status);
     const { index } = this;
     const isBehind = index.count < status.count;

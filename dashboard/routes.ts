@@ -157,7 +157,8 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.post("/verify", as("viewer"), async (c) => {
     const { site: { monitor, access }, viewer, survey } = c.var;
     const coversAll = viewer.tenantId === undefined && c.var.site === c.var.home;
-    const mayAccept = can(viewer, "auditor") && viewer.tenantId === undefined;
+    const mayAccept = can(viewer, "auditor") && viewer.tenantId === undefined &&
+      !monitor.isReadOnly;
     if (monitor.isUnaccepted && mayAccept) {
       await access.record(viewer, "accept", { ...monitor.replaced!.seen });
       monitor.acceptReplacement();

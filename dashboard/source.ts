@@ -6,6 +6,7 @@ import {
   DatabaseReplacedError,
   denylist,
   derivedState,
+  hasAppKey,
   hasLocalLog,
   type TenantChains,
   tenantChains,
@@ -14,7 +15,7 @@ import { onDeploy } from "../lib/runtime/environment.ts";
 import { exists } from "../lib/runtime/files.ts";
 import { locate } from "../lib/runtime/kv.ts";
 import { LruMap } from "../lib/values/lru_map.ts";
-import { govern, type GovernOptions, type Governor } from "../mod.ts";
+import { govern, GovernanceConfigError, type GovernOptions, type Governor } from "../mod.ts";
 import { AccessLog } from "./access_log.ts";
 import { Monitor } from "./monitor.ts";
 import type { Site } from "./site.ts";
@@ -107,7 +108,13 @@ export class Source {
 
   #start(site: Omit<Site, "monitor">, previous?: Monitor): Watched {
     const shared = onDeploy() ? derivedState(site.gov, site.log.chain) : undefined;
-    const monitor = new Monitor(site.log, this.#everyMs, shared, previous);
+    const monitor = new Monitor(
+      site.log,
+      this.#everyMs,
+      () => hasAppKey(site.gov),
+      shared,
+      previous,
+    );
     return { site: { ...site, monitor }, worker: new StepWorker(() => monitor.step(STEP)) };
   }
 
@@ -116,6 +123,9 @@ export class Source {
     const hasTools = "approvals" in from;
     const gov = hasTools ? from : govern(from);
     const log = gov.audit;
+    if (log.chain === undefined && log.path === undefined) {
+      throw new GovernanceConfigError("createDashboard: the log must be in a database or a file.");
+    }
     const isLocal = hasLocalLog(gov);
     this.#everyMs = verifyEveryMs ?? (isLocal ? 600_000 : 6 * 3_600_000);
     this.#home = this.#start({

@@ -4,7 +4,7 @@ import { HTTPException } from "hono/http-exception";
 import { can, hasInbox } from "../auth.ts";
 import { visiblePayloads } from "../entry_view.ts";
 import { explain } from "../explanations.ts";
-import { type Meta, resultOf } from "../meta.ts";
+import { type Meta, ownerOf, resultOf } from "../meta.ts";
 import { type Check, type Found, readEntry } from "../reader.ts";
 import { findTimeline } from "../search/timeline.ts";
 import type { Visit } from "../site.ts";
@@ -48,7 +48,7 @@ export async function findEntry(c: Visit): Promise<Found> {
   const { site, viewer: { tenantId } } = c.var;
   const param = c.req.param("seq") ?? "";
   const found = /^\d{1,15}$/.test(param) && await readEntry(site, Number(param));
-  if (found && (tenantId === undefined || tenantId === found.meta.tenantId)) return found;
+  if (found && (tenantId === undefined || tenantId === ownerOf(found.meta))) return found;
   const first = found ? 0 : await site.log.prunedCount();
   if (Number(param) < first) {
     throw new HTTPException(410, {

@@ -9,6 +9,17 @@ import { type Html, plural, text, time } from "./parts.ts";
 export const maySwitch = ({ var: { viewer, site } }: Visit): boolean =>
   can(viewer, "admin") && site.hasInbox && !site.monitor.isReadOnly;
 
+/** The switches that a viewer is shown. A tenant is not told of a tool that only others have called. */
+export async function visibleSwitches(
+  { var: { site, viewer: { tenantId } } }: Visit,
+): Promise<Switch[]> {
+  if (tenantId === undefined) return await site.gov.disabled();
+  const called = site.monitor.index.tally(tenantId).tools;
+  return (await site.gov.disabled({ tenantId })).filter((one) =>
+    one.tenantId === tenantId || !one.tool || called.has(one.tool)
+  );
+}
+
 function switchForm(c: Visit, action: string, label: string, fields: Html): Html {
   return html`<form class="row search" method="post" action="${c.var.base}/tools/${action}">${fields}
     <button class="${action === "disable" ? "refused" : ""}">${label}</button></form>`;
@@ -21,8 +32,7 @@ function switchRow(c: Visit, one: Switch, names: string[]): Html {
   const fields = Object.entries({ tool, tenantId, actorId }).map(([name, value]) =>
     value === undefined ? "" : html`<input type="hidden" name="${name}" value="${value}">`
   );
-  // What an operator wrote of all tenants is not for one of them.
-  const showsWho = at && (viewer.tenantId === undefined || !locked);
+  const unknownTool = viewer.tenantId === undefined ? "No tool has this name" : "Never called";
   return html`
     <li class="callout refused row spread">
       <div>
@@ -30,11 +40,11 @@ function switchRow(c: Visit, one: Switch, names: string[]): Html {
         ${actorId ? html`for ${text(actorId)}` : ""}
         in ${tenantId === "*" ? "every tenant" : text(tenantId)}
         ${tool && !names.includes(tool)
-          ? html`<span class="badge waiting">No tool has this name</span>`
+          ? html`<span class="badge waiting">${unknownTool}</span>`
           : ""}
-        <p class="soft">${showsWho
-          ? html`By ${text(by)}, ${time(at)}`
-          : "By an operator"}${showsWho && reason && (revealed || can(viewer, "admin"))
+        <p class="soft">${by
+          ? html`By ${text(by)}, ${time(at!)}`
+          : "By an operator"}${reason && (revealed || can(viewer, "admin"))
           ? html`: ${text(reason)}`
           : ""}</p>
       </div>
@@ -106,14 +116,16 @@ export async function moveSwitch(c: Visit): Promise<Response> {
 
 /** Says so if anything is switched off for the viewer, or for one call. */
 export async function offNotice(
-  { var: { site, viewer, base } }: Visit,
+  c: Visit,
   call?: { tool: string; tenantId: string; actorId: string },
 ): Promise<Html | string> {
-  const tenantId = call?.tenantId ?? viewer.tenantId;
-  const off = (await site.gov.disabled(tenantId === undefined ? {} : { tenantId })).filter((one) =>
-    !call ||
-    ((one.tool ?? call.tool) === call.tool && (one.actorId ?? call.actorId) === call.actorId)
-  );
+  const { site: { gov }, viewer: { tenantId = "*" }, base } = c.var;
+  const off = call
+    ? (await gov.disabled({ tenantId })).filter((one) =>
+      [call.tenantId, "*"].includes(one.tenantId) &&
+      (one.tool ?? call.tool) === call.tool && (one.actorId ?? call.actorId) === call.actorId
+    )
+    : await visibleSwitches(c);
   if (!off.length) return "";
   return call
     ? html`

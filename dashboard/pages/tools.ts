@@ -8,7 +8,7 @@ import { budgetsCard, duration } from "./budgets.ts";
 import { otherChains } from "./chains.ts";
 import { page } from "./layout.ts";
 import { entriesUrl, type Html, number, plural, text } from "./parts.ts";
-import { maySwitch, switchesCard } from "./switches.ts";
+import { maySwitch, switchesCard, visibleSwitches } from "./switches.ts";
 
 type Checks = NonNullable<ManifestEntry["observe"]>;
 
@@ -59,15 +59,19 @@ export async function toolsPage(c: Visit): Promise<Response> {
   const { site: { gov, monitor }, viewer: { tenantId }, base } = c.var;
   const [published, off] = await Promise.all([
     publishedTools(gov),
-    gov.disabled(tenantId === undefined ? {} : { tenantId }),
+    visibleSwitches(c),
   ]);
   const tally = monitor.index.tally(tenantId);
-  const defined = [...published.tools, ...published.rules].map(({ name }) => name);
-  const names = [...new Set([...defined, ...tally.tools.keys()])].sort();
+  // An app can define tools for one tenant alone, so a tenant learns only of those that it has called.
+  const defined = tenantId === undefined ? [...published.tools, ...published.rules] : [];
+  const known = new Set([...defined.map(({ name }) => name), ...tally.tools.keys()]);
+  const switched = tenantId === undefined ? [] : off.flatMap(({ tool }) => tool ?? []);
+  const names = [...new Set([...known, ...switched])].sort();
   const isSingle = (name: string): boolean => name !== OTHER_TOOLS && !name.includes("*");
 
   function row(name: string): Html {
-    const [entry, counts] = [findGates(published, name), tally.tools.get(name)];
+    const entry = known.has(name) ? findGates(published, name) : undefined;
+    const counts = tally.tools.get(name);
     const count = (label: string, value = 0, query: Record<string, string> = {}): Html =>
       html`<td class="count" data-label="${label}">${
         value && isSingle(name)
@@ -138,7 +142,7 @@ export async function toolsPage(c: Visit): Promise<Response> {
   const body = html`
     <h1>Tools</h1>
     ${otherChains(c)}
-    ${switchesCard(c, off, names.filter(isSingle))}
+    ${switchesCard(c, off, [...known].filter(isSingle).sort())}
     <section class="card table" aria-label="Tools">
       ${names.length ? table : html`<p class="soft">No tool has been called yet.</p>`}
     </section>

@@ -1,6 +1,6 @@
 // Groups entries into calls. A request, its answers and its run are one call, and so are an intent,
 // its outcome and its settlement.
-import { type Meta, type Result, resultOf } from "../meta.ts";
+import { type Meta, ownerOf, type Result, resultOf } from "../meta.ts";
 
 /** Past this many unfinished calls, the oldest keeps the result that it has. */
 const MAX_OPEN = 200_000;
@@ -52,7 +52,8 @@ export class CallGrouper {
     time: number,
     resultAt: (seq: number) => Result | undefined,
   ): [Call, Result] | undefined {
-    const { seq, tenantId = "", tool, outcome, callId, origin, approvalRef } = meta;
+    const { seq, tool, outcome, callId, origin, approvalRef } = meta;
+    const tenantId = ownerOf(meta);
     const isOwnAct = tool?.startsWith("damper.");
     // A replay names the call that it repeats, and is one of its own.
     const ids = outcome === "replayed" ? [] : [approvalRef, callId, origin];

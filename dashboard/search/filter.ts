@@ -1,13 +1,13 @@
 import { HTTPException } from "hono/http-exception";
 import { parseTime } from "../../lib/values/time_text.ts";
 import { visible } from "../../lib/values/visible.ts";
-import { type Meta, type Result, RESULTS } from "../meta.ts";
+import { type Meta, ownerOf, type Result, RESULTS } from "../meta.ts";
 
 type Values = readonly (string | undefined)[];
 
 /** Each filter's name in a URL, and the metadata that it must equal. */
 export const FIELDS = {
-  tenant: (meta) => [meta.tenantId],
+  tenant: (meta) => [...new Set([meta.tenantId, ownerOf(meta)])],
   actor: (meta) => [meta.actorId],
   tool: (meta) => [meta.tool],
   decision: (meta) => [meta.decision],
@@ -82,7 +82,7 @@ function bad(message: string): HTTPException {
 
 /** Whether an entry passes. `from` is inclusive, and `to` is not. */
 export function matches({ terms, tenantId, from, to }: Filter, meta: Meta): boolean {
-  if (tenantId !== undefined && tenantId !== meta.tenantId) return false;
+  if (tenantId !== undefined && tenantId !== ownerOf(meta)) return false;
   const time = Date.parse(meta.ts ?? "");
   if ((from !== undefined && !(time >= from)) || (to !== undefined && !(time < to))) return false;
   return terms.every(([field, wanted]) =>

@@ -1,7 +1,7 @@
 import { type DerivedState, parseLine, START } from "../../lib/admin.ts";
 import type { Cursor, Fault, Parsed } from "../../lib/audit.ts";
 import type { AuditLog } from "../../mod.ts";
-import { type Meta, type Result, RESULTS, toMeta, unreadableMeta } from "../meta.ts";
+import { type Meta, ownerOf, type Result, RESULTS, toMeta, unreadableMeta } from "../meta.ts";
 import {
   type Block,
   BLOCK_SIZE,
@@ -93,7 +93,7 @@ export class SearchIndex {
     if (
       !this.#shared || this.cursor.count !== first * BLOCK_SIZE || this.count !== this.cursor.count
     ) return false;
-    const loads = Array.from({ length }, (_, i) => this.#shared!.load<Saved>(`index ${first + i}`));
+    const loads = Array.from({ length }, (_, i) => this.#shared!.load<Saved>(`block ${first + i}`));
     for (const saved of await Promise.all(loads)) {
       if (!saved) break;
       this.#full.set(this.#openNumber++, loadBlock(saved.block));
@@ -170,7 +170,7 @@ export class SearchIndex {
 
   #add(meta: Meta): void {
     const time = Date.parse(meta.ts ?? "");
-    const tenantId = meta.tenantId ?? "";
+    const tenantId = ownerOf(meta);
     const tallies = [tallyIn(this.#tallies, undefined), tallyIn(this.#tallies, tenantId)];
     if (this.#shared) tallies.push(tallyIn(this.#openTallies, tenantId));
     this.#open.add(meta, time);
@@ -213,7 +213,7 @@ export class SearchIndex {
     this.#open = new OpenBlock();
     this.#openTallies = new Map();
     this.#openResults = [];
-    if (saved) await this.#shared!.save(`index ${number}`, saved, () => true);
+    if (saved) await this.#shared!.save(`block ${number}`, saved, () => true);
   }
 }
 

@@ -1,3 +1,4 @@
+import { ownerOf } from "../meta.ts";
 import type { Checked } from "../reader.ts";
 import type { Site } from "../site.ts";
 import type { Filter } from "./filter.ts";
@@ -14,7 +15,7 @@ export async function findTimeline(site: Site, first: Checked): Promise<Checked[
   // A Set's iterator also visits what is added on the way.
   for (const id of ids) {
     if (id === undefined || start.tenantId === undefined || ids.size > MAX_EACH) continue;
-    const filter: Filter = { terms: [["call", id]], tenantId: start.tenantId };
+    const filter: Filter = { terms: [["call", id]], tenantId: ownerOf(start) };
     for (const step of (await searchMeta(site, filter, { limit: MAX_EACH })).items) {
       const { meta } = step;
       steps.set(meta.seq, step);

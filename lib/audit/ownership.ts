@@ -8,7 +8,12 @@ export const UNKNOWN = "unknown";
 /** The tools of Damper's own work on a log. No app can define a tool with one of these names. */
 const UPKEEP = ["damper.key", "damper.repair", "damper.recover"];
 
-type Entry = Pick<AuditInput, "tenantId" | "tool" | "gate" | "args"> & { actorId?: string };
+/** The tools of the access chain, which records who was shown stored values. */
+const ACCESS = /^damper\.(?:reveal|report|export|proof|accept)$/;
+
+type Entry =
+  & Pick<AuditInput, "tenantId" | "tool" | "gate" | "args">
+  & Partial<Pick<AuditInput, "actorId" | "requestedScopes">>;
 
 /** Whether an entry records Damper's own work on its log, such as a change of HMAC key. */
 export function isUpkeep({ tool }: Entry): boolean {
@@ -17,13 +22,16 @@ export function isUpkeep({ tool }: Entry): boolean {
 
 /**
  * The tenant that may read an entry, or `"*"` if only the operator may. An entry's `tenantId` does not
- * settle that alone, because a tenant's id can be `unknown`.
+ * settle that alone, because a tenant's id can be `unknown` or `damper`.
  */
 export function entryTenant(entry: Entry): string {
   const { tenantId, actorId = UNKNOWN, tool, gate } = entry;
   const hasNoIdentity = tenantId === UNKNOWN && actorId === UNKNOWN &&
     (gate === "identity" || tool === "damper.input" || tool === "damper.binding");
-  return hasNoIdentity || isUpkeep(entry) ? OPERATOR : tenantId;
+  // Older entries name an operator's tenant `damper`. A viewer of the tenant `damper` has a scope.
+  const isOperatorsAccess = tenantId === "damper" && ACCESS.test(tool) &&
+    !entry.requestedScopes?.length;
+  return hasNoIdentity || isOperatorsAccess || isUpkeep(entry) ? OPERATOR : tenantId;
 }
 
 /** Whether only the operator may erase or prune an entry. That includes what tells a tenant of an operator's act. */

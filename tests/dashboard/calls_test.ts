@@ -100,7 +100,7 @@ Deno.test("an isolate that takes up a saved index has the same calls as the one 
   }
   const views = [];
   for (const _ of range(2)) {
-    const monitor = new Monitor(gov.audit, 1e9, derivedState(gov));
+    const monitor = new Monitor(gov.audit, 1e9, () => Promise.resolve(true), derivedState(gov));
     while (await monitor.step(2048));
     views.push([
       monitor.index.tally("acme").tools.get("lookup"),
