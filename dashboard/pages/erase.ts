@@ -6,6 +6,7 @@ import { parseConversationLabel } from "../../lib/admin.ts";
 import type { EraseReport, EraseSelector } from "../../mod.ts";
 import { asOperator } from "../auth.ts";
 import type { Found } from "../reader.ts";
+import { ownerOf } from "../meta.ts";
 import { findTimeline } from "../search/timeline.ts";
 import type { Visit } from "../site.ts";
 import { chainPath } from "./chains.ts";
@@ -39,7 +40,7 @@ async function prepare(
   { seq: number; tabs: Html[]; run(dryRun: boolean, reason?: string): Promise<EraseReport> }
 > {
   const found = await findEntry(c);
-  const { seq, tenantId = "" } = found.meta;
+  const { seq } = found.meta;
   if (!mayErase(c, found.meta)) {
     throw new HTTPException(409, { message: "This entry is erased already, or cannot be." });
   }
@@ -53,11 +54,13 @@ async function prepare(
       ? html`<strong>${text(label, 80)}</strong>`
       : html`<a href="?what=${what}">${text(label, 80)}</a>`
   );
-  const by = asOperator(c.var.viewer, tenantId, ["admin"]);
+  const by = asOperator(c.var.viewer, "*", ["admin"]);
+  const tenantId = ownerOf(found.meta);
   return {
     seq,
     tabs,
-    run: (dryRun, reason) => c.var.site.gov.erase(selector, { by, reason, dryRun }),
+    run: (dryRun, reason) =>
+      c.var.site.gov.erase({ ...selector, tenantId }, { by, reason, dryRun }),
   };
 }
 
