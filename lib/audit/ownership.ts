@@ -25,9 +25,12 @@ export function isUpkeep({ tool }: Entry): boolean {
  * settle that alone, because a tenant's id can be `unknown` or `damper`.
  */
 export function entryTenant(entry: Entry): string {
-  const { tenantId, actorId = UNKNOWN, tool, gate } = entry;
-  const hasNoIdentity = tenantId === UNKNOWN && actorId === UNKNOWN &&
-    (gate === "identity" || tool === "damper.input" || tool === "damper.binding");
+  const { tenantId, actorId, tool, gate } = entry;
+  // An erased entry has no actor, and must keep its owner.
+  const hasNoIdentity = tenantId === UNKNOWN &&
+    (gate === "identity"
+      ? (actorId ?? UNKNOWN) === UNKNOWN
+      : actorId === UNKNOWN && (tool === "damper.input" || tool === "damper.binding"));
   // Older entries name an operator's tenant `damper`. A viewer of the tenant `damper` has a scope.
   const isOperatorsAccess = tenantId === "damper" && ACCESS.test(tool) &&
     !entry.requestedScopes?.length;

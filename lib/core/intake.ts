@@ -9,9 +9,10 @@ import {
 import { actEntry } from "../identity/acts.ts";
 import { conversationLabel, ownerOf, type TrustedContext } from "../identity/context.ts";
 import type { Principal } from "../identity/identity.ts";
+import { OPERATOR } from "../store/table.ts";
 import type { Services } from "./services.ts";
 
-const NOBODY = { actor: { id: UNKNOWN, roles: [] }, tenantId: UNKNOWN };
+const NOBODY = { actor: { id: UNKNOWN, roles: [] }, tenantId: OPERATOR };
 
 /** What an integration finds in a model's messages. */
 export interface Intake {

@@ -1,5 +1,5 @@
 import { AccessDeniedError } from "../errors.ts";
-import { defineTable, type Table } from "../store/table.ts";
+import { defineTable, OPERATOR, type Table } from "../store/table.ts";
 import type { Plan } from "../store/transaction.ts";
 import { canonical } from "../values/canonical.ts";
 import type { Json, JsonObject } from "../values/json.ts";
@@ -100,7 +100,7 @@ export class Bindings {
     while (true) {
       const [{ version, value }] = await ledger.records.snapshots([at]);
       if (version === null) return;
-      const { actorId: id = "unknown", tenantId = "unknown", chain } = value as Binding ?? {};
+      const { actorId: id = "unknown", tenantId = OPERATOR, chain } = value as Binding ?? {};
       const fields = { conversation: conversationLabel(conversation), args: { action: "unbind" } };
       const entry = actEntry(this.#chains, TOOL, { actor: { id, roles: [] }, tenantId }, fields);
       const plan: Plan<"changed"> = (tx) =>
