@@ -255,7 +255,7 @@ Deno.test("the dashboard erases after a preview, and shows erased and pruned ent
   assertStringIncludes((await admin.get("/entries/3")).text, "data was erased");
   assert(!(await admin.get("/calls")).text.includes("alice"));
 
-  await s.gov.prune({ before: new Date(Date.now() + 1000) }, { by });
+  await s.gov.prune({ before: new Date(Date.now() + 1000) }, { by: { ...by, tenantId: "*" } });
   await call({ id: "o-3", cents: 1 });
   assertEquals((await admin.get("/entries/3")).status, 410);
   for (const _ of range(2)) {
