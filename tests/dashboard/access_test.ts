@@ -1,8 +1,8 @@
 import { assert, assertEquals, assertMatch, assertStringIncludes, assertThrows } from "@std/assert";
 import { Hono } from "../npm/hono.ts";
 import { createDashboard } from "../../dashboard/mod.ts";
-import { KvAuditLog, verifyChain } from "../../lib/audit.ts";
-import { GovernanceConfigError } from "../../mod.ts";
+import { InMemoryAuditLog, KvAuditLog, verifyChain } from "../../lib/audit.ts";
+import { govern, GovernanceConfigError } from "../../mod.ts";
 import {
   capturedErrors,
   dump,
@@ -302,4 +302,13 @@ Deno.test("the role that the application named also guards decisions in the dash
     headers: { "content-type": "multipart/form-data", "sec-fetch-site": "same-origin" },
   };
   assertEquals((await s.as().get("/login", malformed)).status, 400);
+});
+
+Deno.test("a dashboard refuses a governor whose log is neither in a database nor in a file", async () => {
+  await using gov = govern({ kv: ":memory:", audit: new InMemoryAuditLog() });
+  assertThrows(
+    () => createDashboard({ gov, token: TOKEN }),
+    GovernanceConfigError,
+    "in a database or a file",
+  );
 });

@@ -1,6 +1,7 @@
 // Each callback is set up, and then set off, inside one user's `gov.run`. None may inherit that user.
 import { assertEquals } from "@std/assert";
 import { generateSigningKeys, InMemoryAuditLog } from "../../lib/audit.ts";
+import { coreOf } from "../../lib/core/core.ts";
 import { govern, type GovernOptions, type Governor } from "../../mod.ts";
 import {
   alice,
@@ -64,6 +65,15 @@ for (const [name, { options, before, after }] of Object.entries(CASES)) {
     assertEquals(new Set(answers), new Set(["missing_context"]));
   });
 }
+
+Deno.test("the last checkpoint is not handed over as the user who closes the governor", async () => {
+  const callers: unknown[] = [];
+  const onCheckpoint = () => callers.push(coreOf(gov).identity.surrounding());
+  const gov: Governor = govern({ kv: ":memory:", checkpoints: { signingKey, onCheckpoint } });
+  await refundTool(gov).call();
+  await gov.run(alice, () => gov.close());
+  assertEquals(callers, [undefined]);
+});
 
 Deno.test("a call that an onRequest listener makes is logged under no tenant", async () => {
   using _ = capturedErrors();

@@ -82,7 +82,11 @@ export function ownOperations(pick: Pick, tenantId: string): Record<string, Oper
       const [claim] = await claims.list({ tenantId });
       return claim && await claims.settle(claim.id, { by: approver, done: yes });
     },
-    erase: ({ gov }) => gov.erase(erasure, { ...act, dryRun: yes }),
+    async erase({ gov }) {
+      const preview = await gov.erase(erasure, { ...act, dryRun: true });
+      // Several requests would be cancelled in the order of their random ids.
+      return yes || preview.cancelled > 1 ? preview : await gov.erase(erasure, act);
+    },
     switch: ({ gov }) => gov[yes ? "enable" : "disable"](off, act),
   };
 }
