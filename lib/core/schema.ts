@@ -1,3 +1,6 @@
+import { GovernanceConfigError } from "../errors.ts";
+import { errorMessage } from "../values/thrown.ts";
+
 /** The part of [Standard Schema](https://standardschema.dev) that Damper uses. */
 export interface StandardSchema<Input = unknown, Output = unknown> {
   /** The standard's one property. */
@@ -34,12 +37,55 @@ export function issuePath({ path }: Issue): string {
   return keys?.join(".") || "the arguments";
 }
 
-/** The JSON Schema that a schema offers of its input, if any. Without one it still validates. */
-export function ownJsonSchema(schema: StandardSchema, target: string): Record<string, unknown> {
+/** What Zod's converter passes to an `override`. */
+interface ZodField {
+  zodSchema: { _zod: { def: { type: string; coerce?: boolean } } };
+  jsonSchema: Record<string, unknown>;
+}
+
+/** Without these, one field that JSON Schema has no type for would lose the model every field. */
+const ZOD_OPTIONS = {
+  unrepresentable: "any",
+  override({ zodSchema: { _zod: { def } }, jsonSchema }: ZodField): void {
+    if (!def.coerce) return;
+    if (def.type === "date") Object.assign(jsonSchema, { type: "string", format: "date-time" });
+    if (def.type === "bigint") jsonSchema.type = "integer";
+  },
+};
+
+/** A JSON Schema with none of these says nothing about a tool's arguments. */
+const SHAPE_KEYWORDS = ["type", "properties", "anyOf", "oneOf", "allOf", "$ref"];
+
+/**
+ * The JSON Schema that a schema offers of its input.
+ * @throws {GovernanceConfigError} If it offers none, because a model would be told of no arguments.
+ */
+export function ownJsonSchema(
+  schema: StandardSchema,
+  target: string,
+  what = "A tool",
+): Record<string, unknown> {
+  const { vendor, jsonSchema } = Object(schema["~standard"]);
+  const isZod = vendor === "zod";
+  let problem = isZod
+    ? "zod/mini and Zod before 4.2 give no JSON Schema. Use Zod 4.2 or later, and " +
+      "with zod/mini pass z.toJSONSchema(schema), which still validates"
+    : `this ${vendor} schema does not implement Standard JSON Schema`;
   try {
-    return { ...Object(schema["~standard"]).jsonSchema?.input({ target }) };
-  } catch {
-    // Some types have none.
-    return {};
+    if (jsonSchema) {
+      const described = jsonSchema.input({ target, ...isZod && { libraryOptions: ZOD_OPTIONS } });
+      if (SHAPE_KEYWORDS.some((keyword) => keyword in described)) return { ...described };
+      problem = "its JSON Schema is empty. Use a schema for an object";
+    }
+  } catch (error) {
+    problem = `it cannot be converted to JSON Schema (${errorMessage(error)})`;
   }
+  throw undescribable(what, problem);
+}
+
+/** The error for a schema whose fields no model can be told. */
+export function undescribable(what: string, problem: string): GovernanceConfigError {
+  return new GovernanceConfigError(
+    `${what}: the model cannot be told the fields of "parameters", because ${problem}.`,
+  );
 }

@@ -1,8 +1,9 @@
 import type { ToolInputSchema } from "@flue/runtime/tool";
 import * as v from "valibot";
-import { ownJsonSchema, type StandardSchema } from "../../core/schema.ts";
+import { ownJsonSchema, type StandardSchema, undescribable } from "../../core/schema.ts";
 
 const OBJECT_TYPES = ["object", "strict_object", "loose_object", "object_with_rest"];
+const SHAPELESS_TYPES = ["any", "unknown", "custom"];
 
 /**
  * The schema that Flue is given, which must be a synchronous Valibot object. For any other, Flue
@@ -18,18 +19,24 @@ export function flueInputSchema(
   name: string,
 ): { input: ToolInputSchema; isParsed: boolean } {
   const { type, async } = schema as { type?: string; async?: boolean };
-  const isObject = schema["~standard"].vendor === "valibot" && OBJECT_TYPES.includes(type!);
-  const shape = !isObject
-    // Flue's converter copies metadata into the JSON Schema that the model sees.
-    ? v.pipe(v.looseObject({}), v.metadata(ownJsonSchema(schema, "draft-07")))
-    : async
-    ? { ...schema, async: false, "~run": v.unknown()["~run"] }
-    : schema;
+  const isValibot = schema["~standard"].vendor === "valibot";
+  const what = `Tool ${JSON.stringify(name)}`;
+  if (isValibot && SHAPELESS_TYPES.includes(type!)) {
+    throw undescribable(what, `v.${type}() names none. Use a schema for an object`);
+  }
+  const isObject = isValibot && OBJECT_TYPES.includes(type!);
+  const isParsed = isObject && !async;
+  // Flue's converter merges all of a pipe, metadata too, into the JSON Schema that the model sees.
+  const described = isObject ? schema : v.pipe(
+    v.looseObject({}),
+    isValibot ? schema as never : v.metadata(ownJsonSchema(schema, "draft-07", what)),
+  );
+  const shape = isParsed ? schema : { ...described, async: false, "~run": v.unknown()["~run"] };
   const marked = v.transform((args: unknown) => {
     if (Object.isExtensible(args)) {
       Object.defineProperty(args, mark, { value: name, writable: true });
     }
     return args;
   });
-  return { input: v.pipe(shape as ToolInputSchema, marked), isParsed: isObject && !async };
+  return { input: v.pipe(shape as ToolInputSchema, marked), isParsed };
 }
