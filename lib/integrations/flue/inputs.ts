@@ -3,7 +3,7 @@ import type { FlueObservation } from "@flue/runtime";
 import { digest } from "../../containment/conversations.ts";
 import type { Containment } from "../../core/containment_gate.ts";
 import type { Core } from "../../core/core.ts";
-import { expose, takeInMessages } from "../../core/intake.ts";
+import { expose, type Intake, takeInMessages } from "../../core/intake.ts";
 import { type Conversation, conversationLabel } from "../../identity/context.ts";
 
 type Messages = Extract<FlueObservation, { type: "turn_request" }>["request"]["input"]["messages"];
@@ -23,18 +23,20 @@ function toParts(content: unknown): { type: string; text?: string }[] {
 }
 
 /** Sorts what the model is about to be shown into the user's new words and the first untrusted thing. */
-function sort(messages: Messages, notices: string[]): { texts: string[]; source?: string } {
-  const found: ReturnType<typeof sort> = { texts: [] };
-  for (const { role, content } of messages) {
+function sort(messages: Messages, notices: string[]): Intake {
+  const found: Intake = { texts: [], hasResults: false };
+  for (const [index, { role, content }] of messages.entries()) {
     // Those before the last answer were taken in then.
     if (role === "assistant") found.texts = [];
+    if (role === "toolResult") found.hasResults = true;
     if (role !== "user") continue;
     const [{ text = "" } = {}, ...more] = toParts(content);
     const [, tag, type, body] = SIGNAL.exec(text) ?? [];
-    // A summary holds only what the conversation has taken in already.
-    if (tag === "compaction" && type === "context_summary") continue;
     if (type === undefined) found.texts.push(text.split(ATTACHMENTS, 1)[0]);
-    else if (!FLUE_SIGNALS.test(type) && !notices.includes(digest(unescape(body)))) {
+    // Flue's summary comes first, and stands for earlier results. Any signal can have its tag and type.
+    else if (index === 0 && tag === "compaction" && type === "context_summary") {
+      found.hasResults = true;
+    } else if (!FLUE_SIGNALS.test(type) && !notices.includes(digest(unescape(body)))) {
       found.source ??= "a signal";
     }
     if (more.length || !text || text.includes(ATTACHMENTS)) found.source ??= "an attachment";
@@ -58,7 +60,8 @@ export class Inputs {
 
   observe(event: FlueObservation, conversation: Conversation | undefined): void {
     const { conversationId } = event;
-    if (event.type === "agent_end") this.#prompted.delete(conversationId);
+    // Not at `agent_end`, after which Flue may retry the same prompt without reporting it again.
+    if (event.type === "idle") this.#prompted.delete(conversationId);
     // Flue reports the prompts that code makes, and not the messages that are delivered.
     if (event.type === "message_end" && event.message.role === "user") {
       this.#prompted.add(conversationId);
@@ -73,11 +76,10 @@ export class Inputs {
       const { messages } = event.request.input;
       const isRoot = !event.taskId && !event.parentSession && event.session === "default";
       const mayVouch = isRoot && !this.#prompted.has(conversationId);
-      const hasResults = isRoot && messages.some(({ role }) => role === "toolResult");
       this.#store(conversation, () =>
         takeInMessages(core, principal, (notices) => {
-          const { texts, source } = sort(messages, notices);
-          return { texts: mayVouch ? texts : [], source, hasResults };
+          const { texts, source, hasResults } = sort(messages, notices);
+          return { texts: mayVouch ? texts : [], source, hasResults: isRoot && hasResults };
         }));
     }
   }
