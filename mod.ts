@@ -56,6 +56,7 @@ export type {
 export type {
   BoundToolkit,
   CallOptions,
+  CheckOptions,
   Governor,
   Instrumentation,
   Toolkit,

@@ -35,8 +35,9 @@ import { hideFile, onReload } from "./runtime/dev_server.ts";
 import { deadline, printFailure } from "./runtime/time.ts";
 import * as is from "./values/options.ts";
 
-const CALL_OPTIONS = is.fields({ signal: is.object, conversation: is.object });
-const NO_OPTIONS: CallOptions = {};
+const CALL_FIELDS = { signal: is.object, conversation: is.object };
+const CALL_OPTIONS = is.fields(CALL_FIELDS);
+const CHECK_OPTIONS = is.fields({ ...CALL_FIELDS, explain: is.flag });
 /** Flue gives the turns of the code before a reload 30 seconds to finish. */
 const RELOAD_GRACE_MS = 60_000;
 
@@ -99,12 +100,9 @@ export function govern(options: GovernOptions = {}): Governor {
   function direct(
     handle: { run: object },
     input: unknown,
-    options: CallOptions | undefined,
+    { signal, conversation }: CallOptions,
     context: TrustedContext | undefined,
   ): [DefinedTool, Pick<CallRequest, "principal" | "input" | "signal">] {
-    const { signal, conversation } = options
-      ? is.parseOptions("gov.call", CALL_OPTIONS, options)
-      : NO_OPTIONS;
     const defined = tools.find(handle);
     const fixed = defined.context ?? context;
     const caller = fixed ? identity.inTurn(fixed) : identity.current(mayBeInUnseenTurn);
@@ -117,12 +115,14 @@ export function govern(options: GovernOptions = {}): Governor {
   const toolkit = (context?: TrustedContext): Toolkit => ({
     tool: (spec: object) => tools.define(spec, context, toFlueTool) as GovernedTool<never, never>,
     async call(handle, input, options) {
-      const [defined, request] = direct(handle, input, options, context);
+      const given = options ? is.parseOptions("gov.call", CALL_OPTIONS, options) : {};
+      const [defined, request] = direct(handle, input, given, context);
       return unwrap(await defined.run(request)) as never;
     },
     async check(handle, input, options) {
-      const [{ tool }, request] = direct(handle, input, options, context);
-      return await calls.check({ tool, ...request });
+      const given = options ? is.parseOptions("gov.check", CHECK_OPTIONS, options) : {};
+      const [{ tool }, request] = direct(handle, input, given, context);
+      return await calls.check({ tool, ...request }, given.explain);
     },
   });
 

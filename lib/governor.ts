@@ -23,6 +23,12 @@ export interface CallOptions {
   conversation?: Conversation;
 }
 
+/** Options of `gov.check`. */
+export interface CheckOptions extends CallOptions {
+  /** Adds `reason`, `needs` and `observed` to the answer, where they apply. */
+  explain?: boolean;
+}
+
 /**
  * What `gov.instrumentation()` returns. Pass it to Flue's `instrument()`, which calls its methods.
  * It names none of Flue's types, so that an app without Flue compiles.
@@ -82,7 +88,7 @@ export interface Toolkit {
   check<Input>(
     tool: GovernedTool<Input, unknown>,
     args: NoInfer<Input>,
-    options?: CallOptions,
+    options?: CheckOptions,
   ): Promise<CheckResult>;
 }
 

@@ -1,5 +1,5 @@
 import type { Verdict } from "./evaluate.ts";
-import type { AuditInput } from "../audit/entry.ts";
+import type { AuditInput, Observed } from "../audit/entry.ts";
 import { AuditUnavailableError, type GovernanceErrorCode } from "../errors.ts";
 import { refuse } from "../refusals.ts";
 import { Call, type CallRequest, type CallResult, type Pending } from "./call.ts";
@@ -14,6 +14,19 @@ export interface CheckResult {
   code?: GovernanceErrorCode;
   /** And the gate that would stop it. */
   gate?: string;
+  /** With `explain`: why it is refused, or what those who are asked would read. It is not for a model. */
+  reason?: string;
+  /** With `explain`: whose answers it would wait for. */
+  needs?: {
+    /** How many people other than the user must approve. */
+    approvers: number;
+    /** The role that they need, if there are any. */
+    role?: string;
+    /** Whether the user must confirm, because of the tool's policy or of containment. */
+    confirmation: boolean;
+  };
+  /** With `explain`: what the tool's observed gates said. */
+  observed?: Observed;
 }
 
 /** Telemetry's view of the calls. */
@@ -57,22 +70,23 @@ export class Calls {
   }
 
   /** What the gates say of a call. Nothing runs, and nothing is spent or recorded. */
-  preview(request: CallRequest): Promise<{ call: Call; verdict: Verdict }> {
+  preview(request: CallRequest, asksObserved = false): Promise<{ call: Call; verdict: Verdict }> {
     const call = new Call(request, this.#services.chains);
     return this.#services.identity.run(
       request.principal,
-      async () => ({ call, verdict: await previewCall(call, this.#services) }),
+      async () => ({ call, verdict: await previewCall(call, this.#services, asksObserved) }),
     );
   }
 
   /** The same, in the form that `gov.check` gives. */
-  async check(request: CallRequest): Promise<CheckResult> {
-    const { verdict } = await this.preview(request);
-    if (verdict.status === "unapproved") {
-      return { allowed: false, code: "approval_pending", gate: "approval" };
-    }
-    if (verdict.status !== "refused") return { allowed: true };
-    return { allowed: false, code: verdict.error.code, gate: verdict.gate };
+  async check(request: CallRequest, explain = false): Promise<CheckResult> {
+    const { call, verdict } = await this.preview(request, explain);
+    const answer: CheckResult = verdict.status === "unapproved"
+      ? { allowed: false, code: "approval_pending", gate: "approval" }
+      : verdict.status === "refused"
+      ? { allowed: false, code: verdict.error.code, gate: verdict.gate }
+      : { allowed: true };
+    return explain ? { ...answer, ...explanation(call, verdict) } : answer;
   }
 
   /** What the entry of each call that is under way would now say. */
@@ -107,4 +121,14 @@ export class Calls {
       if (!running.size) this.#onIdle?.();
     }
   }
+}
+
+/** What `explain` adds. A field that does not apply is left out. */
+function explanation({ demand, observed }: Call, verdict: Verdict): Partial<CheckResult> {
+  const found: Partial<CheckResult> = observed ? { observed } : {};
+  if (verdict.status === "refused") found.reason = verdict.error.detail ?? verdict.error.message;
+  if (verdict.status !== "unapproved" || !demand) return found;
+  const { reason, need: { approvers, roles: [role], requester: confirmation } } = demand;
+  const needs = { approvers, ...approvers > 0 && { role }, confirmation };
+  return { ...reason && { reason }, needs, ...found };
 }

@@ -81,13 +81,22 @@ function faultVerdict(call: Call, cause: unknown): Refused {
 }
 
 /** What the gates say of a call, for `gov.check` and for an approver's edit. Nothing is written. */
-export function previewCall(call: Call, services: Services): Promise<Verdict> {
-  return identify(call, services)
-    .then(() => evaluate(call, services))
-    .then<Verdict>((verdict) =>
-      verdict.status === "allowed" ? previewAdmission(call, verdict) : verdict
-    )
-    .catch((cause) => faultVerdict(call, cause));
+export async function previewCall(
+  call: Call,
+  services: Services,
+  asksObserved: boolean,
+): Promise<Verdict> {
+  try {
+    await identify(call, services);
+    const verdict = await evaluate(call, services);
+    if (asksObserved && call.tool.observe && verdict.status !== "refused") {
+      await observe(call, services);
+      await call.observing;
+    }
+    return verdict.status === "allowed" ? await previewAdmission(call, verdict) : verdict;
+  } catch (cause) {
+    return faultVerdict(call, cause);
+  }
 }
 
 /**
