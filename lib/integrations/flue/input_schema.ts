@@ -3,7 +3,6 @@ import * as v from "valibot";
 import { ownJsonSchema, type StandardSchema, undescribable } from "../../core/schema.ts";
 
 const OBJECT_TYPES = ["object", "strict_object", "loose_object", "object_with_rest"];
-const SHAPELESS_TYPES = ["any", "unknown", "custom"];
 
 /**
  * The schema that Flue is given, which must be a synchronous Valibot object. For any other, Flue
@@ -21,7 +20,8 @@ export function flueInputSchema(
   const { type, async } = schema as { type?: string; async?: boolean };
   const isValibot = schema["~standard"].vendor === "valibot";
   const what = `Tool ${JSON.stringify(name)}`;
-  if (isValibot && SHAPELESS_TYPES.includes(type!)) {
+  // A bare `v.any()` has no fields to tell of. These have, but only their code knows them.
+  if (isValibot && (type === "custom" || (/^(?:any|unknown)$/.test(type!) && "pipe" in schema))) {
     throw undescribable(what, `v.${type}() names none. Use a schema for an object`);
   }
   const isObject = isValibot && OBJECT_TYPES.includes(type!);
