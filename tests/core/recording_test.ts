@@ -38,7 +38,7 @@ Deno.test("arguments over 1 MiB are refused before anything runs", async () => {
   await using gov = govern(memory);
   const { call, effects } = refundTool(gov, { ...anyArgs, ...keyed });
   await call({ id: "a", text: "x".repeat(MiB - 100) });
-  const parameters = v.custom(() => fail("the schema ran"));
+  const parameters = v.pipe(v.looseObject({}), v.check(() => fail("the schema ran")));
   for (const text of ["x".repeat(MiB), "€".repeat(MiB / 2)]) {
     await refused(refundTool(gov, { parameters }).call({ text }), "invalid_arguments");
   }
