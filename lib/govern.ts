@@ -8,7 +8,7 @@ import { Calls } from "./core/calls.ts";
 import { attachCore, type Core } from "./core/core.ts";
 import { startMaintenance } from "./core/maintenance.ts";
 import { publishTools } from "./core/published.ts";
-import { Rules } from "./core/rules.ts";
+import { RULE_OPTIONS, Rules } from "./core/rules.ts";
 import { createRunner } from "./core/runner.ts";
 import type { GovernedTool } from "./core/spec.ts";
 import { TABLES } from "./core/tables.ts";
@@ -183,7 +183,10 @@ export function govern(options: GovernOptions = {}): Governor {
       });
     },
     instrumentation(options = {}) {
-      const rules = new Rules(options, services.sources);
+      const rules = new Rules(
+        is.parseOptions("instrumentation", is.fields(RULE_OPTIONS), options),
+        services.sources,
+      );
       tools.useRules(rules);
       return createInstrumentation(core, rules);
     },

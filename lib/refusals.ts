@@ -165,6 +165,14 @@ export function wordsForModel(error: unknown): string {
   return String(orWithheld(() => credentialMasker.text(errorMessage(error))));
 }
 
+/** What a model is told about a call that has no result when the user writes again, by their answer. */
+export const unfinishedWords = {
+  none: "The user wrote a message and did not confirm this call, so it has not run.",
+  no: "The user declined this call, so it has not run.",
+  yes: "The user confirmed this call, but its result did not reach the chat. It may have run. " +
+    "Ask the user before you call it again.",
+};
+
 /** What a conversation is told when a request has ended, or a held key is settled. */
 export const noticeWords = {
   call: (tool: string, ref: string): string => `The call to ${tool} (request ${ref})`,

@@ -1,44 +1,52 @@
-// A chat on the Vercel AI SDK, in which the user confirms a refund.
-import { generateText, type LanguageModel, type ModelMessage, stepCountIs } from "ai";
+// The route behind a `useChat` page. The user confirms a small refund, and a manager approves a large one.
+import {
+  convertToModelMessages,
+  jsonSchema,
+  type LanguageModel,
+  stepCountIs,
+  streamText,
+  tool,
+  type UIMessage,
+} from "ai";
 import type { Governor, TrustedContext } from "@damper/damper";
-import { findRequest, recordDeclines, toAiTools } from "@damper/damper/ai-sdk";
-import { shopTools } from "./shop.ts";
+import { governChat } from "@damper/damper/ai-sdk";
 
-/** Gives the way to take a chat one turn on. It adds to `messages`. */
-export function createChat(gov: Governor, model: LanguageModel) {
-  const governed = shopTools(gov);
+// An ordinary AI SDK tool, which knows nothing of Damper.
+const refund = tool({
+  description: "Refund an order.",
+  inputSchema: jsonSchema<{ orderId: string; dollars: number }>({
+    type: "object",
+    properties: { orderId: { type: "string" }, dollars: { type: "number" } },
+    required: ["orderId", "dollars"],
+  }),
+  execute: ({ dollars }) => ({ refunded: dollars }),
+});
 
-  return async (context: TrustedContext, chatId: string, messages: ModelMessage[]) => {
-    // With the user's id in its name, a conversation cannot be someone else's.
-    const conversation = { agent: "support", id: `${context.actor.id}:${chatId}` };
-    const tools = toAiTools(gov, governed, { context, conversation });
-    await recordDeclines(tools, messages);
-    for (let round = 0; round < 3; round++) {
-      const result = await generateText({ model, messages, tools, stopWhen: stepCountIs(10) });
-      messages.push(...result.responseMessages);
-
-      const prompts = [];
-      for (const part of result.content) {
-        if (part.type !== "tool-approval-request") continue;
-        const request = await findRequest(tools, part.toolCall);
-        const question = request?.needsRequester ? request.reason ?? "Go ahead?" : undefined;
-        prompts.push({ approvalId: part.approvalId, question });
-      }
-      if (!prompts.length || prompts.some(({ question }) => question)) {
-        return { text: result.text, prompts };
-      }
-      // These wait for approvers. The answer approves nothing: it lets the model say that they wait.
-      messages.push(answer(prompts.map(({ approvalId }) => approvalId), true));
-    }
-    return { text: "", prompts: [] };
-  };
-}
-
-/** The message that carries an answer. It must be the last one of its turn. */
-export function answer(approvalIds: string[], approved: boolean): ModelMessage {
-  const type = "tool-approval-response";
-  return {
-    role: "tool",
-    content: approvalIds.map((approvalId) => ({ type, approvalId, approved })),
+/** Makes the route's handler. `context` comes from your login, and never from the request's body. */
+export function createRoute(gov: Governor, model: LanguageModel) {
+  return async (request: Request, context: TrustedContext): Promise<Response> => {
+    const { id, messages }: { id: string; messages: UIMessage[] } = await request.json();
+    const result = streamText({
+      model,
+      stopWhen: stepCountIs(10),
+      ...await governChat(gov, {
+        tools: { refund },
+        messages: await convertToModelMessages(messages),
+        context,
+        // With the user's id in its name, a conversation cannot be someone else's.
+        conversation: { agent: "support", id: `${context.actor.id}:${id}` },
+        rules: {
+          refund: {
+            scope: (a) => `order:${a.orderId}`,
+            approval: (a) =>
+              a.dollars <= 100
+                ? { reason: `Refund $${a.dollars}?`, from: "requester" }
+                : "Over $100.",
+            idempotency: { key: (a) => a.orderId },
+          },
+        },
+      }),
+    });
+    return result.toUIMessageStreamResponse();
   };
 }

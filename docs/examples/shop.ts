@@ -1,4 +1,4 @@
-// The two tools that the AI SDK and MCP examples offer.
+// The two tools that the MCP example offers.
 import * as v from "valibot";
 import type { GovernedTool, Governor } from "@damper/damper";
 

@@ -73,3 +73,19 @@ export async function answerOwn(
     if (isStored) return;
   }
 }
+
+/** Cancels a request that still waits for its requester, who has moved on without an answer. */
+export async function withdrawOwn(
+  requests: Requests,
+  ref: string,
+  by: TrustedContext,
+  reason: string,
+): Promise<void> {
+  while (true) {
+    const stored = await requests.read(ref);
+    const now = requests.ledger.now();
+    const next = stored && awaitsRequester(asOf(stored, now)) && cancel(stored, by, now, reason);
+    if (!next || next instanceof Error) return;
+    if (await requests.apply({ next, by, action: "cancel" }, null)) return;
+  }
+}

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import type { TrustedContext } from "../identity/context.ts";
 import * as is from "../values/options.ts";
-import type { Need } from "./request.ts";
+import { combine, type Need } from "./request.ts";
 
 /** Whose answer a call needs, and why. */
 export interface ApprovalRequirement {
@@ -124,3 +124,17 @@ export interface ApprovalAdapter {
 export const autoApprove: ApprovalAdapter = {
   request: () => ({ approved: true, approver: "auto-approve" }),
 };
+
+/** A demand that also needs the requester's confirmation, which vouches for `targets`. */
+export function withConfirmation(
+  demand: Demand | undefined,
+  role: string,
+  { reason, targets }: { reason?: string; targets?: string[] },
+): Demand {
+  const need = { approvers: 0, roles: [role], requester: true, targets };
+  return {
+    ...demand,
+    need: demand ? combine(demand.need, need) : need,
+    reason: [reason, demand?.reason].filter(Boolean).join(" ") || undefined,
+  };
+}

@@ -52,6 +52,8 @@ export interface CallRequest {
   resumes?: RequestRecord & { edited?: Json };
   /** It comes back with its user's answer to a request, so it runs only by spending that. */
   isAnswered?: boolean;
+  /** The host wants the requester to confirm it, whatever its policy says. */
+  confirmation?: { reason?: string };
   /** Carries an approval adapter's decision from the question whether the call must wait to the call itself. */
   adapterMemo?: { fingerprint?: string; decision?: ApprovalDecision };
   /** The host has already refused the call, and it is only to be recorded. */

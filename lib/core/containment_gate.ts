@@ -1,6 +1,5 @@
 // Containment's two steps in a call: the check before it runs, and what its result does to the conversation.
-import type { Demand } from "../approvals/policy.ts";
-import { combine } from "../approvals/request.ts";
+import { type Demand, withConfirmation } from "../approvals/policy.ts";
 import {
   addExposure,
   addVouched,
@@ -63,12 +62,7 @@ export async function contain(
   const hold = await findHold(call);
   if (!hold) return demand;
   call.containment = { mark: "held" };
-  const need = { approvers: 0, roles: [role], requester: true, targets: hold.targets };
-  return {
-    ...demand,
-    need: demand ? combine(demand.need, need) : need,
-    reason: [hold.reason, demand?.reason].filter(Boolean).join(" "),
-  };
+  return withConfirmation(demand, role, hold);
 }
 
 /**

@@ -1,5 +1,5 @@
 // The one place where a call's gates are asked. It reads state, and writes nothing.
-import { type Demand, toDemand } from "../approvals/policy.ts";
+import { type Demand, toDemand, withConfirmation } from "../approvals/policy.ts";
 import type { ConversationState } from "../containment/conversations.ts";
 import { Claim, type Replay } from "../idempotency/claim.ts";
 import { isActor, type Owner, ownerOf, requireTenant } from "../identity/context.ts";
@@ -64,7 +64,7 @@ export async function evaluate(call: Call, services: Services): Promise<Verdict>
 
   const claim = tool.idempotency && await prepareClaim(call, services.approval.role);
   // A resumed call spends its approval whatever the policy says by now, or it could run twice.
-  if ((tool.approval || services.containment) && !request.resumes) {
+  if ((tool.approval || request.confirmation || services.containment) && !request.resumes) {
     call.demand = await findDemand(call, services);
   }
   const involvesApproval = !!(call.demand || request.resumes || request.isAnswered);
@@ -97,7 +97,9 @@ async function findDemand(
   { approval: { role }, containment }: Services,
 ): Promise<Demand | undefined> {
   const { approval } = call.tool;
-  const demand = approval && toDemand(await call.ask("approval", approval), role);
+  const { confirmation } = call.request;
+  const own = approval && toDemand(await call.ask("approval", approval), role);
+  const demand = confirmation ? withConfirmation(own, role, confirmation) : own;
   return containment ? await contain(call, containment, demand, role) : demand;
 }
 

@@ -4,22 +4,43 @@ import { awaitsRequester } from "../approvals/request.ts";
 import { type ApprovalRequest, show } from "../approvals/view.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import { findRequest } from "./approval_gate.ts";
-import { Call, type CallRequest } from "./call.ts";
-import { coreOf } from "./core.ts";
+import { Call, type CallRequest, type CallResult, type Pending } from "./call.ts";
+import { type Core, coreOf } from "./core.ts";
 import { checkArguments } from "./gates.ts";
 import type { Services } from "./services.ts";
+import type { Tool } from "./tool.ts";
 import type { DefinedTool } from "./tools.ts";
 
 /** A call as such a framework knows it. */
 export type HostedCall = Pick<CallRequest, "tool" | "principal" | "input">;
+
+/** A tool's way into the pipeline, whether `gov.tool` defined it or a rule governs it. */
+export interface HostedTool {
+  tool: Tool;
+  /** Runs a call. A tool under a rule has no handler, so the request brings one. */
+  run(request: Omit<CallRequest, "tool">): Promise<CallResult>;
+  /** Opens the call's request if the call must wait for people, and does nothing else. */
+  prompt(request: Omit<CallRequest, "tool">): Promise<Pending | undefined>;
+}
 
 /** The latest request that a call has made. */
 export interface OwnRequest {
   request: ApprovalRequest;
   /** Whether it waits for its requester's confirmation. */
   needsConfirmation: boolean;
+  /** False if an approver has edited the request, so that it is no longer for this call. */
+  hasSameArguments: boolean;
   /** Records the requester's answer. */
   answer(answer: OwnAnswer): Promise<void>;
+}
+
+/** The tool that has the policy `tool`, from `Rules.for`. */
+export function hostedByRule({ calls }: Core, tool: Tool): HostedTool {
+  return {
+    tool,
+    run: (request) => calls.run({ ...request, tool }),
+    prompt: (request) => calls.prompt({ ...request, tool }),
+  };
 }
 
 /**
@@ -55,6 +76,7 @@ export function findOwnRequest(
     return found && {
       request: await show(requests, found),
       needsConfirmation: awaitsRequester(found),
+      hasSameArguments: found.fingerprint === call.exact.fingerprint,
       answer: (answer: OwnAnswer) => answerOwn(requests, found.ref, call.ctx, answer),
     };
   });

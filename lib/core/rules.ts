@@ -13,15 +13,18 @@ import {
 } from "./tool.ts";
 
 /** The gates of a tool that the application did not define. It is a side effect unless it says not. */
-export interface Rule extends Gates<Record<string, unknown>> {
+export interface Rule<Args = Record<string, unknown>, Result = unknown> extends Gates<Args> {
   /** Makes a repeated call replay the first result, and not reach the tool again. */
-  idempotency?: Idempotency<Record<string, unknown>>;
+  idempotency?: Idempotency<Args>;
   /** For containment: the values in its result that come from the application's own systems. */
-  vouches?: (result: unknown) => Values | Promise<Values>;
+  vouches?: (result: Result) => Values | Promise<Values>;
 }
 
 /** Options of `gov.instrumentation()`. */
-export interface InstrumentationOptions {
+export type InstrumentationOptions = RuleOptions;
+
+/** The policy for the tools that the application did not define, in any framework. */
+export interface RuleOptions {
   /**
    * By tool name, or by a pattern with `*`. A name beats a pattern, and a longer pattern a shorter.
    * No rule applies to a tool made by `gov.tool`, and one that names such a tool is an error.
@@ -34,11 +37,14 @@ export interface InstrumentationOptions {
   otherwise?: "record" | "deny";
 }
 
-const OPTIONS = is.fields({
+/** The schemas of {@linkcode RuleOptions}, for each framework's own options. */
+export const RULE_OPTIONS: Record<string, is.Schema> = {
   // A Map's rules, or inherited ones, would be passed over.
   rules: is.when("a plain object", isPlainObject),
   otherwise: v.picklist(["record", "deny"], '"record" or "deny"'),
-});
+};
+
+const RULE = is.fields(GATES);
 
 const escapeRegExp = (text: string): string => text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
 
@@ -54,8 +60,9 @@ export class Rules {
   readonly all: readonly (readonly [pattern: string, policy: Tool | "deny"])[];
   readonly #tests: RegExp[];
 
-  constructor(options: InstrumentationOptions, sources: TrustedSources) {
-    this.otherwise = is.parseOptions("instrumentation", OPTIONS, options).otherwise ?? "record";
+  /** `options` must have passed {@linkcode RULE_OPTIONS}. */
+  constructor(options: RuleOptions, sources: TrustedSources) {
+    this.otherwise = options.otherwise ?? "record";
     const rank = (pattern: string): number =>
       pattern.includes("*") ? pattern.replaceAll("*", "").length : Number.MAX_SAFE_INTEGER;
     this.all = Object.entries(options.rules ?? {})
@@ -66,9 +73,14 @@ export class Rules {
     this.#tests = this.all.map(([pattern]) => patternTest(pattern));
   }
 
+  /** Whether a rule has exactly this name. */
+  names(name: string): boolean {
+    return this.all.some(([pattern]) => pattern === name);
+  }
+
   /** Throws if a rule names a governed tool, to which it would seem to apply and would not. */
   refuseOverlap(name: string): void {
-    if (!this.all.some(([pattern]) => pattern === name)) return;
+    if (!this.names(name)) return;
     throw new GovernanceConfigError(
       `"${name}" has a rule, and is defined by gov.tool, to which no rule applies. Put the gates in its spec, or rename one.`,
     );
@@ -79,20 +91,21 @@ export class Rules {
     return this.#tests[index].test(name);
   }
 
-  /** The policy of the tool `name`. One that `isHarmless` needs no rule. */
-  for(name: string, isHarmless = false): Tool | "deny" {
+  /** The policy of the tool `name`. `builtIn` says what a framework's own tool is, for when no rule fits. */
+  for(name: string, builtIn?: "harmless" | "subagent"): Tool | "deny" {
     const policy = this.all[this.#tests.findIndex((test) => test.test(name))]?.[1];
     if (policy) return policy === "deny" ? policy : { ...policy, name };
-    if (isHarmless) return { name, source: "trusted" };
+    if (builtIn === "harmless") return { name, source: "trusted" };
     if (this.otherwise === "deny") return "deny";
+    const recorded = { name, sideEffect: true, needsTurn: true };
     // A subagent shares its parent's conversation, so what it reads and reaches is judged there.
-    return { name, sideEffect: true, ...name === "task" && { source: "trusted", targets: "none" } };
+    return builtIn === "subagent" ? { ...recorded, source: "trusted", targets: "none" } : recorded;
   }
 }
 
 function compileRule(pattern: string, rule: Rule, sources: TrustedSources): Tool {
   const what = `Rule "${pattern}"`;
-  const gates = is.parseOptions(what, is.fields(GATES), rule as Gates<unknown>);
+  const gates = is.parseOptions(what, RULE, rule as Gates<unknown>);
   // The application has mounted the tool already, so a rule only ever adds to what is checked.
   const tool = compileTool(what, { ...gates, name: pattern, sideEffect: false }, sources);
   return { ...tool, sideEffect: gates.sideEffect ?? true, needsTurn: true };

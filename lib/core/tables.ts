@@ -26,6 +26,7 @@ import { budgets } from "../limits/budget.ts";
 import { switchChanges, switchTable } from "../limits/switches.ts";
 import { expiryIndex, lastSweeps } from "../store/sweeper.ts";
 import type { Table } from "../store/table.ts";
+import { chats } from "./chat_state.ts";
 import { manifests } from "./published.ts";
 
 /** Every table. `tests/layout_test.ts` fails if one is declared and is not listed here. */
@@ -55,6 +56,7 @@ export const TABLES: readonly Table[] = [
   vouchedTargets,
   unclaimedWords,
   manifests,
+  chats,
   derivedValues,
   lastSweeps,
   expiryIndex,

@@ -8,7 +8,7 @@ import { allChains, controls, frameworks } from "./operating.ts";
 import { redaction } from "./redaction.ts";
 import { remote } from "./remote.ts";
 import { chains, node, postgres } from "./scale.ts";
-import { commands, pages, startup } from "./surfaces.ts";
+import { chatTurns, commands, pages, startup } from "./surfaces.ts";
 import { printTargets } from "./targets.ts";
 import { traffic } from "./traffic.ts";
 import { verification } from "./verification.ts";
@@ -27,6 +27,7 @@ const SECTIONS = {
   controls,
   flue,
   frameworks,
+  chatTurns,
   allChains,
   commands,
   pages,

@@ -1,9 +1,12 @@
+import * as v from "valibot";
 import { createDashboard } from "../../dashboard/mod.ts";
 import { backUp } from "../../lib/admin.ts";
 import { createCheckpoint, generateSigningKeys, proveEntry } from "../../lib/audit.ts";
 import { eventually, fail, range } from "../support/basics.ts";
+import { chat as conversation } from "../support/flue.ts";
+import { aiChat } from "../support/hosts.ts";
 import { run, serve } from "../support/process.ts";
-import { app, load, median, newPath, row, table, times } from "./measure.ts";
+import { app, context, load, median, newPath, row, table, times } from "./measure.ts";
 
 export async function startup(): Promise<void> {
   table("Start-up", "Path", "ms");
@@ -122,5 +125,40 @@ export async function pages(): Promise<void> {
       large: () => large.get(large.paths[name]),
     }, name.includes("CSV") ? 1 : 15);
     row(name, ms.small, ms.large, ms.large / ms.small);
+  }
+}
+
+/** A turn with one call, on the same tools and messages through each of the AI SDK's two entry points. */
+export async function chatTurns(): Promise<void> {
+  table(
+    "A chat's turn",
+    "Tools",
+    "Messages",
+    "Containment",
+    "`toAiTools`, ms",
+    "`governChat`, ms",
+    "Ratio",
+  );
+  const sizes = [[10, 1], [100, 1], [1, 20], [1, 200]];
+  for (const [count, length] of sizes) {
+    const containment = length > 1 ? "enforce" as const : undefined;
+    await using one = app({ containment });
+    const spec = { description: "A tool.", parameters: v.object({ id: v.string() }), execute() {} };
+    const others = range(count - 1).map((n) => one.gov.tool({ ...spec, name: `tool_${n}` }));
+    const history = range(length - 1).map((n) => (
+      { role: n % 2 ? "assistant" : "user", content: `About order o-${n}. `.repeat(10) } as const
+    ));
+    const turn = (isChat: boolean) => async () => {
+      const chat = aiChat(one.gov, [one.lookup, ...others], context, { isChat });
+      chat.messages.push(...history);
+      const words = crypto.randomUUID();
+      // Without `governChat`, the app must store the user's words itself.
+      if (containment && !isChat) {
+        await one.gov.run(context, () => one.gov.vouch(conversation("c-1"), words));
+      }
+      await chat.call("lookup_order", { id: "o-1" }, undefined, words);
+    };
+    const ms = await times({ tools: turn(false), chat: turn(true) }, 401);
+    row(`${count}`, `${length}`, containment ?? "off", ms.tools, ms.chat, ms.chat / ms.tools);
   }
 }

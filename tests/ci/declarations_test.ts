@@ -41,13 +41,14 @@ true satisfies Same<ExecutionContext<true>["harness"]["name"], string>;
 
 const OTHER_FRAMEWORKS = `
 import { McpServer } from "@modelcontextprotocol/server";
-import { toAiTools } from "@damper/damper/ai-sdk";
+import { governChat, toAiTools } from "@damper/damper/ai-sdk";
 import { registerTools } from "@damper/damper/mcp";
 import { gov, tool } from "./main.js";
 export * as otel from "@damper/damper/otel";
 
 const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
 toAiTools(gov, [tool], { context });
+await governChat(gov, { tools: { tool }, messages: [], conversation: { agent: "a", id: "1" } });
 registerTools(new McpServer({ name: "shop", version: "1" }), gov, [tool], { authenticate: () => context });
 `;
 

@@ -18,6 +18,7 @@ const SUITES = [
   "limits/limits",
   "limits/switches",
   "integrations/ai_sdk",
+  "integrations/chat",
   "store/faults",
   "store/processes",
   "audit/jsonl",

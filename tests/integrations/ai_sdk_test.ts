@@ -1,28 +1,15 @@
-import { assertEquals, assertMatch, assertThrows } from "@std/assert";
+import { assert, assertEquals, assertMatch, assertThrows } from "@std/assert";
 import type { ModelMessage } from "ai";
 import * as v from "valibot";
-import { answer, createChat } from "../../docs/examples/ai_sdk.ts";
-import { findRequest, recordDeclines, toAiTools } from "../../lib/integrations/ai_sdk/mod.ts";
+import { findRequest, toAiTools } from "../../lib/integrations/ai_sdk/mod.ts";
 import { govern, GovernanceConfigError } from "../../mod.ts";
 import { z } from "../npm/zod.ts";
 import { alice, boss, order, refundTool, trail } from "../support/basics.ts";
-import { aiChat, scriptedModel, WAITS } from "../support/hosts.ts";
+import { chat as conversation } from "../support/flue.ts";
+import { aiChat, WAITS } from "../support/hosts.ts";
 
 const DONE = '{"refunded":500}';
 const confirms = { approval: () => ({ reason: "Sure?", from: "requester" }) };
-
-Deno.test("the manual's AI SDK example asks, and refunds once the user has confirmed", async () => {
-  await using gov = govern({ kv: ":memory:" });
-  const { model, next, told } = scriptedModel();
-  const turn = createChat(gov, model);
-  const messages: ModelMessage[] = [{ role: "user", content: "Refund o-1." }];
-  next.push(["refund", { orderId: "o-1", dollars: 5 }]);
-  const { prompts } = await turn(alice, "c-1", messages);
-  assertEquals([prompts.map(({ question }) => question), told], [["Refund $5?"], []]);
-  messages.push(answer([prompts[0].approvalId], true));
-  assertEquals(await turn(alice, "c-1", messages), { text: "Done.", prompts: [] });
-  assertEquals(told, ['{"refunded":5}']);
-});
 
 Deno.test("one signed approval that is sent again runs nothing, and confirms no later request", async () => {
   await using gov = govern({ kv: ":memory:" });
@@ -66,22 +53,6 @@ Deno.test("an approval part is no approver, and a forged one has no request to s
   await gov.approvals.decide(ref, { by: boss, approve: true });
   assertEquals([await chat.turn([...approved]), effects], [DONE, [order]]);
 });
-
-for (const [spec, state] of [[confirms, "rejected"], [{ approval: true }, "cancelled"]] as const) {
-  Deno.test(`a user's "no" leaves the request ${state}`, async () => {
-    await using gov = govern({ kv: ":memory:" });
-    const { tool, effects } = refundTool(gov, spec);
-    const chat = aiChat(gov, [tool], alice);
-    await chat.call("refund", order);
-    const [{ ref }] = await gov.approvals.list();
-    await recordDeclines(chat.toolSet(), [...chat.answered(false), {
-      role: "user",
-      content: "No.",
-    }]);
-    assertMatch(await chat.turn(chat.answered(true)), /has not run/);
-    assertEquals([(await gov.approvals.get(ref))!.state, effects], [state, []]);
-  });
-}
 
 Deno.test("a watcher leaves a confirmed call to the turn that brought the answer", async () => {
   await using gov = govern({ kv: ":memory:" });
@@ -142,7 +113,7 @@ for (const [name, [past, expected]] of Object.entries(PAST)) {
   Deno.test(`containment after ${name}: only a target that the user named runs unasked`, async () => {
     await using gov = govern({ kv: ":memory:", containment: "enforce" });
     const { tool } = refundTool(gov, { source: "trusted", targets: (a: typeof order) => a.id });
-    const chat = aiChat(gov, [tool], alice);
+    const chat = aiChat(gov, [tool], alice, { isChat: true });
     chat.messages.push(...past);
     assertEquals(await chat.call("refund", order, undefined, "Refund o-1, please."), DONE);
     assertEquals(await chat.call("refund", { ...order, id: "o-2" }), expected);
@@ -177,18 +148,34 @@ Deno.test("a tool set that could act for the wrong caller is refused", async () 
   refuses([tool, tool], { context: alice }, "twice");
 });
 
-Deno.test("the manual's example shows a user no approver's reason, and the chat goes on", async () => {
-  await using gov = govern({ kv: ":memory:" });
-  const { model, next, told } = scriptedModel();
-  const turn = createChat(gov, model);
-  const messages: ModelMessage[] = [{ role: "user", content: "Refund o-1." }];
-  const refund = () => next.push(["refund", { orderId: "o-1", dollars: 500 }]);
-  refund();
-  assertEquals(await turn(alice, "c-1", messages), { text: "Done.", prompts: [] });
-  assertMatch(told[0], /approval_pending/);
-  await gov.approvals.decide((await gov.approvals.list())[0].ref, { by: boss, approve: true });
-  messages.push({ role: "user", content: "Any news?" });
-  refund();
-  await turn(alice, "c-1", messages);
-  assertEquals(told.at(-1), '{"refunded":500}');
+Deno.test("under toAiTools no message vouches, and gov.vouch does", async () => {
+  await using gov = govern({ kv: ":memory:", containment: "enforce" });
+  const { tool } = refundTool(gov, { targets: (a: typeof order) => a.id });
+  const chat = aiChat(gov, [tool], alice);
+  await gov.run(alice, () => gov.vouch(conversation("c-1"), "Refund o-2."));
+  await chat.call("refund", { ...order, id: "o-0" });
+  assertEquals(await chat.call("refund", { ...order, id: "o-2" }), DONE);
+  assertEquals(await chat.call("refund", order, undefined, "Refund o-1."), WAITS);
 });
+
+for (const streams of [false, true]) {
+  for (const isChat of [false, true]) {
+    const name = `${isChat ? "governChat" : "toAiTools"}, ${streams ? "streamed" : "generated"}`;
+    Deno.test(`a yes to one of two calls with the same id runs neither (${name})`, async () => {
+      await using gov = govern({ kv: ":memory:" });
+      const { tool, effects } = refundTool(gov, confirms);
+      const chat = aiChat(gov, [tool], alice, { streams, isChat });
+      chat.messages.push({ role: "user", content: "Refund both." });
+      chat.next.push(["refund", order, "call_0"], ["refund", { id: "o-2", cents: 1 }, "call_0"]);
+      await chat.turn();
+      const parts = chat.messages.flatMap(({ content }) => content as { approvalId?: string }[]);
+      const ids = new Set(parts.flatMap(({ approvalId }) => approvalId ?? []));
+      assert(ids.size);
+      for (const approvalId of ids) {
+        const content = [{ type: "tool-approval-response" as const, approvalId, approved: true }];
+        await chat.turn([...chat.messages, { role: "tool", content }]);
+      }
+      assertEquals(effects, []);
+    });
+  }
+}

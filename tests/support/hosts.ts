@@ -3,7 +3,7 @@ import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import { init } from "@flue/runtime";
 import { generateText, type ModelMessage, stepCountIs, streamText } from "ai";
 import type { GovernedTool, Governor, TrustedContext } from "../../mod.ts";
-import { recordDeclines, toAiTools } from "../../lib/integrations/ai_sdk/mod.ts";
+import { governChat, toAiTools } from "../../lib/integrations/ai_sdk/mod.ts";
 import { type McpOptions, registerTools } from "../../lib/integrations/mcp/mod.ts";
 import { MockLanguageModelV4, simulateReadableStream } from "../npm/ai.ts";
 import { Client, StreamableHTTPClientTransport } from "../npm/mcp.ts";
@@ -59,7 +59,7 @@ export function scriptedModel() {
   // deno-lint-ignore no-explicit-any
   function respond({ prompt }: any) {
     for (const { output } of prompt.at(-1).role === "tool" ? prompt.at(-1).content : []) {
-      const { value = output.type } = output ?? {};
+      const { value = output.reason ?? output.type } = output ?? {};
       told.push(typeof value === "string" ? value.replace(/^Error: /, "") : JSON.stringify(value));
     }
     const calls = next.splice(0).map(([toolName, args, toolCallId = crypto.randomUUID()]) => (
@@ -83,28 +83,32 @@ export function scriptedModel() {
   return { model, next, told };
 }
 
-/** A chat on the AI SDK. Each turn makes its tool set anew, as a server would. */
+/** A chat on the AI SDK, through `toAiTools` or else `governChat`. Each turn starts anew, as a server would. */
 export function aiChat(
   gov: Governor,
   governed: GovernedTool[],
   user: TrustedContext | undefined,
-  { streams = false, ...more }: { streams?: boolean; [option: string]: unknown } = {},
+  { streams = false, isChat = false, ...more }: Record<string, unknown> = {},
 ) {
   const scripted = scriptedModel();
   const messages: ModelMessage[] = [];
-  const toolSet = () =>
-    toAiTools(gov, governed, { ...user && { context: user }, conversation: chat("c-1") });
+  const caller = { ...user && { context: user }, conversation: chat("c-1") };
+  const toolSet = () => toAiTools(gov, governed, caller);
+  const byName = Object.fromEntries(governed.map((tool) => [tool.name, tool]));
   async function turn(history = messages, abortSignal?: AbortSignal) {
-    const tools = toolSet();
-    await recordDeclines(tools, history);
+    const governs = isChat
+      ? await governChat(gov, { tools: byName, messages: history, ...caller })
+      : { tools: toolSet(), messages: [...history] };
     const { model, told } = scripted;
     const from = told.length;
-    const options = { model, messages: [...history], tools, abortSignal, stopWhen: stepCountIs(5) };
+    const options = { model, ...governs, abortSignal, stopWhen: stepCountIs(5) };
     const result = streams
       ? streamText({ ...options, ...more, onError() {} })
       : await generateText({ ...options, ...more });
     history.push(...await result.responseMessages);
-    const waits = (await result.content).some(({ type }) => type === "tool-approval-request");
+    const waits = (await result.content).some((part) =>
+      part.type === "tool-approval-request" && !part.isAutomatic
+    );
     return waits ? WAITS : orWaits(told.slice(from).join("\n"));
   }
   /** The history with the user's answer to its last prompt. */
@@ -194,5 +198,6 @@ export const HOSTS: Record<string, StartHost> = {
   Flue: flue,
   generateText: (...args) => Promise.resolve(aiChat(...args)),
   streamText: (...args) => Promise.resolve(aiChat(...args, { streams: true })),
+  governChat: (...args) => Promise.resolve(aiChat(...args, { streams: true, isChat: true })),
   MCP: mcp,
 };

@@ -1,34 +1,54 @@
 // What Damper reads in the AI SDK's messages. A client can write them, so they prove only what that
 // user says, and never that a call was approved.
-import type { ModelMessage } from "ai";
+import type { ModelMessage, ToolApprovalRequest, ToolCallPart } from "ai";
+import { digest } from "../../containment/conversations.ts";
 import type { Intake } from "../../core/intake.ts";
+import { canonical } from "../../values/canonical.ts";
+import { toPlain } from "../../values/plain.ts";
 
 type Part = Exclude<ModelMessage["content"], string>[number];
 
-/** A user's answer to an approval request, with the call that it is for. */
+/** A call as the SDK names it. */
+export type ToolCall = Pick<ToolCallPart, "toolCallId" | "toolName" | "input">;
+
+/** A user's answer to an approval request, with the call that the SDK takes it to be for. */
 export interface Response {
-  approvalId: string;
   approved: boolean;
-  toolCall: { toolCallId: string; toolName: string; input: unknown };
+  request: ToolApprovalRequest;
+  toolCall: ToolCallPart;
+  /** Another call has the same id, so the user may have been shown that one. */
+  isAmbiguous: boolean;
 }
 
-const partsOf = ({ content }: ModelMessage): Part[] =>
+export const UNGOVERNED = "a tool that Damper does not govern";
+
+export const partsOf = ({ content }: ModelMessage): Part[] =>
   typeof content === "string" ? [{ type: "text", text: content }] : content;
 
-/** The answers from the message `since` on. The SDK acts only on those of the last. */
+/** Names a call by all that the user sees of it, because models repeat ids. A trip through JSON keeps it. */
+export function callDigest({ toolCallId, toolName, input }: ToolCall): string {
+  return digest(canonical([toolCallId, toolName, toPlain(input).json ?? null]));
+}
+
+/** The user's answers from the message `since` on. The SDK acts only on those of the last message. */
 export function findResponses(messages: readonly ModelMessage[], since = -1): Response[] {
-  const responses = messages.slice(since).flatMap(partsOf)
-    .filter((part) => part.type === "tool-approval-response");
-  if (!responses.length) return [];
-  const [asked, calls] = [new Map<string, string>(), new Map<string, Response["toolCall"]>()];
-  for (const part of messages.flatMap(partsOf)) {
-    if (part.type === "tool-approval-request") asked.set(part.approvalId, part.toolCallId);
-    else if (part.type === "tool-call") calls.set(part.toolCallId, part);
-  }
-  return responses.flatMap(({ approvalId, approved }) => {
-    const toolCall = calls.get(asked.get(approvalId)!);
-    return toolCall ? [{ approvalId, approved, toolCall }] : [];
-  });
+  const recent = messages.slice(since).flatMap(partsOf);
+  const ended = new Set(recent.map((part) => part.type === "tool-result" && part.toolCallId));
+  return recent.filter((part) => part.type === "tool-approval-response").flatMap(
+    ({ approvalId, approved }) => {
+      const isRequest = (part: Part): part is ToolApprovalRequest =>
+        part.type === "tool-approval-request" && part.approvalId === approvalId;
+      const askedAt = messages.findLastIndex((message) => partsOf(message).some(isRequest));
+      const parts = messages.slice(askedAt).flatMap(partsOf);
+      const request = parts.findLast(isRequest);
+      if (!request || request.isAutomatic || (approved && ended.has(request.toolCallId))) return [];
+      const calls = parts.filter((part) => part.type === "tool-call")
+        .filter(({ toolCallId }) => toolCallId === request.toolCallId);
+      // Equal calls count too, because `generateText` stores the first call in place of each.
+      const isAmbiguous = calls.length > 1;
+      return calls.length ? [{ approved, request, toolCall: calls.at(-1)!, isAmbiguous }] : [];
+    },
+  );
 }
 
 /** Sorts messages into the user's own words and the first untrusted thing that no governed tool gave. */
@@ -38,16 +58,16 @@ export function sortMessages(
 ): Intake {
   const found: Intake = { texts: [], hasResults: false };
   for (const message of messages) {
+    // A model wrote the summary, from messages that may have held tools' results.
+    if (message.summary) found.hasResults = true;
     for (const part of partsOf(message)) {
       if (part.type === "tool-result") {
         found.hasResults = true;
         // A result in the assistant's own message is of a tool that the provider ran.
-        if (message.role !== "tool" || !isGoverned(part.toolName)) {
-          found.source ??= "a tool that Damper does not govern";
-        }
+        if (message.role !== "tool" || !isGoverned(part.toolName)) found.source ??= UNGOVERNED;
       } else if (message.role !== "user") continue;
       else if (part.type !== "text") found.source ??= "an attachment";
-      else found.texts.push(part.text);
+      else if (!message.summary) found.texts.push(part.text);
     }
   }
   return found;

@@ -1,7 +1,8 @@
 /**
- * Governed tools for the Vercel AI SDK.
+ * Governs the tools of an app on the Vercel AI SDK.
  *
  * @module
  */
-export { type AiTools, type AiToolsOptions, toAiTools } from "./tools.ts";
-export { findRequest, recordDeclines } from "./approvals.ts";
+export { governChat } from "./chat.ts";
+export type { ChatOptions, ChatRules, ChatTools, ChatToolSet, GovernedChat } from "./chat_types.ts";
+export { type AiTools, type AiToolsOptions, findRequest, toAiTools } from "./tools.ts";

@@ -61,7 +61,10 @@ export function createInstrumentation(core: Core, rules: Rules): FlueInstrumenta
     { args }: TrackedCall,
     next: () => Promise<T>,
   ): Promise<T> {
-    const policy = rules.for(name, HARMLESS.includes(name));
+    const policy = rules.for(
+      name,
+      HARMLESS.includes(name) ? "harmless" : name === "task" ? "subagent" : undefined,
+    );
     let ran: { result: T } | undefined;
     const answer = answerModel(
       await core.calls.run({

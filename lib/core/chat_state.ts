@@ -1,0 +1,103 @@
+// What a chat must remember between turns. Its messages come back from a browser, and cannot be relied
+// on for this: an unanswered prompt is dropped from them, and an error's words can be replaced.
+import { Buffer } from "node:buffer";
+import type { Ledger } from "../audit/ledger.ts";
+import { RETENTION_MS } from "../approvals/notices.ts";
+import { digest } from "../containment/conversations.ts";
+import {
+  type Conversation,
+  conversationLabel,
+  type Owner,
+  participationId,
+} from "../identity/context.ts";
+import type { Address } from "../store/address.ts";
+import { defineTable, type Table, type TableKey } from "../store/table.ts";
+
+/** A request that a call in the chat has made, and that had not ended when it was last read. */
+export interface Wait {
+  ref: string;
+  /** Set while the user is being asked to confirm: the digest of the call that they were shown. */
+  prompt?: string;
+  /** The last thing that the model was told about it. */
+  told?: string;
+}
+
+/** The lists of one chat, oldest first. */
+export interface ChatState {
+  waits: Wait[];
+  /** Damper's words for each call that did not run, by the digest of the call. */
+  refusals: { call: string; words: string }[];
+  /** The notices that the model was given, each with the digest of the message that it came before. */
+  notices: { before: string; words: string }[];
+}
+
+interface ChatRecord extends ChatState {
+  conversation: Conversation;
+  owner: Owner;
+  expiresAt: number;
+}
+
+type ChatKey = keyof Owner | "app" | "conversation";
+
+/** How many bytes of JSON each list keeps, so that the record fits in one KV value. */
+const ROOM = 16_000;
+
+export const EMPTY_CHAT: ChatState = { waits: [], refusals: [], notices: [] };
+
+/** Each actor's chats. Deleting one is safe: no gate reads it. */
+export const chats: Table<ChatRecord, ChatKey> = defineTable({
+  name: "chat",
+  key: ["tenantId", "actorId", "app", "conversation"],
+  tenant: (key: TableKey<ChatKey>) => key.tenantId,
+  people: (key: TableKey<ChatKey>) => [key.actorId],
+  contents: (_: unknown, { conversation, owner, refusals, notices }: ChatRecord) => ({
+    ids: [participationId({ ...owner, conversation: conversationLabel(conversation) })],
+    conversation,
+    data: [conversation.id, owner.actorId, [...refusals, ...notices].map(({ words }) => words)],
+  }),
+  erase: "delete",
+  expiresAt: (record: ChatRecord) => record.expiresAt,
+});
+
+function keepNewest<T>(items: T[]): T[] {
+  let room = ROOM;
+  const first = items.findLastIndex((item) =>
+    (room -= Buffer.byteLength(JSON.stringify(item))) < 0
+  );
+  return items.slice(first + 1);
+}
+
+/** Reads and changes the state of one actor's chat. */
+export class StoredChat {
+  readonly #ledger: Ledger;
+  readonly #whose: Pick<ChatRecord, "owner" | "conversation">;
+  readonly #at: Address<ChatRecord>;
+
+  constructor(ledger: Ledger, owner: Owner, conversation: Conversation) {
+    this.#ledger = ledger;
+    this.#whose = { owner, conversation };
+    const name = digest(JSON.stringify([conversation.agent, conversation.id]));
+    this.#at = chats.at({ ...owner, app: ledger.chain, conversation: name });
+  }
+
+  async read(): Promise<ChatState> {
+    return (await this.#ledger.records.snapshot(this.#at)).value ?? EMPTY_CHAT;
+  }
+
+  /** Replaces the lists that `change` returns. It is run again if another turn has written first. */
+  async update(change: (state: ChatState) => Partial<ChatState>): Promise<void> {
+    await this.#ledger.commit(undefined, {
+      plan: (tx) => {
+        const before = tx.peek(this.#at) ?? EMPTY_CHAT;
+        const { waits, refusals, notices } = { ...before, ...change(before) };
+        tx.set(this.#at, {
+          waits: keepNewest(waits),
+          refusals: keepNewest(refusals),
+          notices: keepNewest(notices),
+          ...this.#whose,
+          expiresAt: this.#ledger.now() + RETENTION_MS,
+        });
+      },
+    });
+  }
+}

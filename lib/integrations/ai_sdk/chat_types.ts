@@ -1,0 +1,72 @@
+// The types of `governChat`, which keep each tool's input and output.
+import type {
+  InferToolInput,
+  InferToolOutput,
+  ModelMessage,
+  Tool,
+  ToolApprovalConfiguration,
+  ToolSet,
+} from "ai";
+import type { Rule } from "../../core/rules.ts";
+import type { GovernedTool } from "../../core/spec.ts";
+import type { Conversation, TrustedContext } from "../../identity/context.ts";
+
+/** The tools that `governChat` takes, by name: the SDK's, an MCP client's, and those of `gov.tool`. */
+export type ChatTools = Record<string, ToolSet[string] | GovernedTool>;
+
+/** The same tools, as the SDK takes them. */
+export type ChatToolSet<Tools extends ChatTools> = {
+  [Name in keyof Tools]: Tools[Name] extends ToolSet[string] ? Tools[Name]
+    : Tools[Name] extends GovernedTool<infer Input, infer Output> ? Tool<Input, Output>
+    : never;
+};
+
+/** The rule of one tool. An MCP server's tool has no input type, but its input is always an object. */
+type RuleFor<T> = T extends Tool ?
+    | Rule<
+      unknown extends InferToolInput<T> ? Record<string, unknown> : InferToolInput<T>,
+      InferToolOutput<T>
+    >
+    | "deny"
+  : never;
+
+/** A rule for each of `Names`, which are tools' names or patterns with `*`. */
+export type ChatRules<Tools extends ChatTools, Names extends string = keyof Tools & string> = {
+  readonly [Name in Names]?: Name extends `${string}*${string}` ? Rule | "deny"
+    : Name extends keyof Tools ? RuleFor<Tools[Name]>
+    : never;
+};
+
+/** Options of `governChat`. */
+export interface ChatOptions<Tools extends ChatTools, Names extends string = keyof Tools & string> {
+  /** The app's tools, unchanged. */
+  tools: Tools;
+  /** This request's messages. The text of a user message must be the user's own words. */
+  messages: readonly ModelMessage[];
+  /** Who is calling. Left out, it is the conversation's binding, or the governor's `context`. */
+  context?: TrustedContext;
+  /** The chat. Make sure that it is this caller's. */
+  conversation: Conversation;
+  /**
+   * The gates of the tools that `gov.tool` did not define, by name or by a pattern with `*`. A name
+   * beats a pattern, and a longer pattern a shorter. A denied tool is not offered to the model.
+   */
+  rules?: ChatRules<Tools, Names>;
+  /**
+   * For a tool with no rule: run it after recording an intent, or do not offer it.
+   * @default {"record"}
+   */
+  otherwise?: "record" | "deny";
+  /** The app's own approvals. They can deny a call or ask the user, and cannot pass a gate. */
+  toolApproval?: NoInfer<ToolApprovalConfiguration<ChatToolSet<Tools>, Record<string, unknown>>>;
+}
+
+/** What to spread into `streamText` or `generateText`. */
+export interface GovernedChat<Tools extends ChatTools> {
+  /** The tools that the model is offered. */
+  tools: ChatToolSet<Tools>;
+  /** The messages, with what the model must know about earlier calls. */
+  messages: ModelMessage[];
+  /** Asks the user to confirm the calls that need it. */
+  toolApproval: ToolApprovalConfiguration<ChatToolSet<Tools>, Record<string, unknown>>;
+}

@@ -1,0 +1,93 @@
+// The start of a chat's turn: what the user's last move, and the time since, have done to its requests.
+import type { ModelMessage } from "ai";
+import { answerOwn, withdrawOwn } from "../../approvals/own_answer.ts";
+import { asOf, awaitsRequester, isOpen, type RequestRecord } from "../../approvals/request.ts";
+import { payloads } from "../../approvals/request_records.ts";
+import { endingNotice, noticeFor, type Requests } from "../../approvals/requests.ts";
+import type { ChatState, StoredChat, Wait } from "../../core/chat_state.ts";
+import type { TrustedContext } from "../../identity/context.ts";
+import { noticeWords } from "../../refusals.ts";
+import { messageDigest } from "./history.ts";
+import { callDigest, findResponses } from "./messages.ts";
+
+/** Records each "no" that the user has said since the model last spoke. The SDK tells no tool of one. */
+async function recordDeclines(
+  requests: Requests,
+  by: TrustedContext,
+  waits: Wait[],
+  messages: readonly ModelMessage[],
+): Promise<void> {
+  const since = messages.findLastIndex(({ role }) => role === "assistant") + 1;
+  for (const { approved, request, toolCall } of findResponses(messages, since)) {
+    const wait = !approved && waits.find(({ prompt }) => prompt === callDigest(toolCall));
+    if (!wait) continue;
+    await answerOwn(requests, wait.ref, by, {
+      id: request.approvalId,
+      approve: false,
+      revision: 0,
+    });
+  }
+}
+
+/** What the model must be told about a request that waited for approvers, if anything. */
+async function findNews(requests: Requests, request: RequestRecord): Promise<string | undefined> {
+  const { state, running, needsTurn } = request;
+  // The model ran it, and has its result.
+  if (needsTurn && (state === "done" || state === "failed")) return undefined;
+  if (state === "done") return noticeFor(request, "completed", noticeWords.completed).message;
+  const notice = endingNotice(request);
+  // The user is asked for a confirmation when the model makes the call again.
+  if (notice?.status !== "confirm" && (state !== "approved" || running)) return notice?.message;
+  const { value } = await requests.ledger.records.snapshot(payloads.at(request));
+  return noticeFor(request, "repeat", noticeWords.repeat).message +
+    noticeWords.particulars(value?.edited, undefined);
+}
+
+/** Brings one wait up to date, now that the user has typed. `next` is absent once the wait is over. */
+async function review(
+  requests: Requests,
+  by: TrustedContext,
+  { ref, prompt, told }: Wait,
+): Promise<{ ref: string; next?: Wait; news?: string }> {
+  const stored = await requests.read(ref);
+  const request = stored && asOf(stored, requests.ledger.now());
+  if (!request || (prompt && !isOpen(request))) return { ref };
+  if (prompt && awaitsRequester(request)) {
+    await withdrawOwn(requests, ref, by, "The user wrote a message and did not confirm.");
+    return { ref };
+  }
+  const news = await findNews(requests, request);
+  const stage = `${request.state} ${request.revision}`;
+  return {
+    ref,
+    next: request.ended ? undefined : { ref, told: news ? stage : told },
+    news: stage === told ? undefined : news,
+  };
+}
+
+/** Records declines, cancels the prompts that the user passed over, and adds a notice for each decision. */
+export async function startTurn(
+  requests: Requests,
+  by: TrustedContext,
+  chat: StoredChat,
+  messages: readonly ModelMessage[],
+): Promise<ChatState> {
+  const state = await chat.read();
+  if (!state.waits.length) return state;
+  await recordDeclines(requests, by, state.waits, messages);
+  if (messages.at(-1)?.role !== "user") return state;
+
+  const reviews = await Promise.all(state.waits.map((wait) => review(requests, by, wait)));
+  if (reviews.every(({ next, news }, i) => next && !news && !state.waits[i].prompt)) return state;
+  const before = messageDigest(messages, messages.length - 1);
+  const added = reviews.flatMap(({ news }) => news ? [{ before, words: news }] : []);
+  const reviewed = new Map(reviews.map(({ ref, next }) => [ref, next ?? []]));
+  await chat.update(({ waits, notices }) => ({
+    waits: waits.flatMap((wait) => reviewed.get(wait.ref) ?? wait),
+    notices: [
+      ...notices.filter((old) => !added.some(({ words }) => words === old.words)),
+      ...added,
+    ],
+  }));
+  return { ...state, notices: [...state.notices, ...added] };
+}
