@@ -40,7 +40,7 @@ export const requestTable: Table<RequestRecord, "ref"> = defineTable({
   key: ["ref"],
   tenant: (_, request) => request.tenantId,
   people: (_, request) => [request.actorId],
-  contents(_, request) {
+  contents(_, request, now) {
     const { ref, actorId, conversation, votes, ended, reason, message } = request;
     const words = [reason, message, ended?.reason, votes.map((vote) => vote.reason)];
     return {
@@ -48,7 +48,7 @@ export const requestTable: Table<RequestRecord, "ref"> = defineTable({
       conversation,
       data: [actorId, deciders(request), conversation?.id, words],
       participants: deciders(request),
-      isRunning: !!request.running && !ended,
+      isRunning: !ended && now < (request.running?.staleAt ?? 0),
       openRequest: isOpen(request) ? ref : undefined,
     };
   },

@@ -99,7 +99,7 @@ export const openClaims: Table<OpenClaim, keyof Subject> = defineTable({
     conversation: claim.conversation,
     data: [claim.label?.key ?? key, claim.actorId, claim.conversation?.id, claim.error],
     participants: claim.approver?.split(", "),
-    isRunning: !isHeld(claim, now),
+    isRunning: claim.state === "running" && now < claim.staleAt,
   }),
   erase: forget,
   eraseParticipant: (tx, at, claim) => tx.set(at, { ...claim, approver: ERASED }),

@@ -1,4 +1,5 @@
-// An erasure, from the scan to its record. State goes before entries, since entries lead to it.
+// An erasure, from the scan to its record. It can be cut off anywhere and run again, because
+// whatever leads to something else is erased after it.
 import type { Requests } from "../approvals/requests.ts";
 import { accessLog, appendUnderLock } from "../audit/database_log.ts";
 import { dropDerived } from "../audit/derived.ts";
@@ -27,6 +28,7 @@ import { StateErasure } from "./erase_state.ts";
 import { Findings } from "./findings.ts";
 import { REMOVAL, type RemovalOptions, requireKvLog } from "./removal.ts";
 import { type EraseSelector, Selection } from "./selection.ts";
+import { findSuccessor } from "./successor.ts";
 
 /** What an erasure works on. */
 export interface Erasable {
@@ -75,12 +77,8 @@ export async function erase(
   }
   return await withMaintenanceLock(ledger.database.connection, async (lock) => {
     const found = await find(app, ledger, selection, onProgress);
-    return await report(
-      app,
-      selection,
-      found,
-      await remove(app, lock, selection, found, { ...options, by }),
-    );
+    const recordedAt = await remove(app, lock, selection, found, { ...options, by });
+    return await report(app, selection, found, recordedAt);
   });
 }
 
@@ -122,11 +120,17 @@ async function remove(
   { ledger, main, access, tenants, state }: Found,
   { by, reason, onProgress }: RemovalOptions,
 ): Promise<number[]> {
-  for (const ref of state.open) await requests.cancelForErasure(ref, by, lock.fence);
-  if (state.open.size) {
-    for (const findings of [main, ...tenants.values()]) await findings.addEndings(state.open);
+  const logs = [main, ...tenants.values()];
+  async function cancelRequests(filter: (ref: string) => boolean): Promise<void> {
+    const refs = new Set([...state.open].filter(filter));
+    if (!refs.size) return;
+    for (const ref of refs) await requests.cancelForErasure(ref, by, lock.fence);
+    for (const findings of logs) await findings.addEndings(refs);
     await state.find();
   }
+  const goesLast = (id: string): boolean => state.leadsToEntries(id);
+  const goesFirst = (id: string): boolean => !goesLast(id);
+  await cancelRequests(goesFirst);
 
   // The record says what kind of thing was selected, and never which.
   const detail = selection.names.reduce((text, name) => text?.replaceAll(name, ERASED), reason);
@@ -140,37 +144,54 @@ async function remove(
     return by.tenantId === OPERATOR ? copyForTenant(entry, selection.tenantId ?? OPERATOR) : entry;
   };
 
-  const changed = [...tenants].filter(([, { seqs }]) => seqs.length);
   const recordedAt: number[] = [];
   const hasOnlyCopies = by.tenantId === OPERATOR &&
-    (ledger.tenantChain ? main.seqs.length : changed.length);
+    (ledger.tenantChain ? [main] : [...tenants.values()]).some(({ seqs }) => seqs.length);
   if (state.count || hasOnlyCopies) {
     const own = await chains.find(by);
     const seq = await appendUnderLock(own.log, lock, record());
     if (own === ledger) recordedAt.push(seq);
   }
-  await state.apply(lock);
-  await eraseEntries(access.log, lock, access.seqs, record);
-  const onErased = (done: number): void => onProgress?.("removed", done, main.seqs.length);
-  recordedAt.push(
-    ...await eraseEntries(main.log, lock, main.seqs, () => recordIn(ledger), onErased),
-  );
-  if (main.seqs.length || !ledger.tenantChain) await dropDerived(ledger, lock);
 
-  // A chain that takes no record must not keep the others from being erased.
-  const failures: string[] = [];
-  for (const [name, { log, seqs }] of changed) {
-    try {
-      await eraseEntries(log, lock, seqs, () => recordIn(chains.named(name)));
-      await dropDerived(chains.named(name), lock);
-    } catch (error) {
-      if (error instanceof LockLostError) throw error;
-      failures.push(`"${name}": ${errorMessage(error)}`);
+  async function eraseIn(chain: Ledger, findings: Findings): Promise<void> {
+    const seqs = findings.take();
+    if (!seqs.length) return;
+    const onErased = (done: number): void => onProgress?.("removed", done, seqs.length);
+    // Before, in case this is cut off, and after, in case a reader has worked them out again.
+    await dropDerived(chain, lock);
+    const records = await eraseEntries(chain.log, lock, seqs, () => recordIn(chain), onErased);
+    if (findings === main) recordedAt.push(...records);
+    await dropDerived(chain, lock);
+  }
+  // Another chain that takes no record must not keep the rest from being erased.
+  const failures = new Map<string, string>();
+  const noteFailure = ({ log }: Findings) => (error: unknown): void => {
+    if (error instanceof LockLostError) throw error;
+    failures.set(log.chain!, `"${log.chain}": ${errorMessage(error)}`);
+  };
+  async function eraseLogs(): Promise<void> {
+    await eraseEntries(access.log, lock, access.take(), record).catch(noteFailure(access));
+    await eraseIn(ledger, main);
+    for (const [name, findings] of tenants) {
+      await eraseIn(chains.named(name), findings).catch(noteFailure(findings));
     }
   }
-  if (!failures.length) return recordedAt;
+  await state.apply(lock, goesFirst);
+  await eraseLogs();
+  // Cancelling a request deletes its arguments, and adds an entry.
+  await cancelRequests(goesLast);
+  await eraseLogs();
+  await state.apply(lock, goesLast);
+  await state.dropOrphans(lock);
+  if (!ledger.tenantChain) await dropDerived(ledger, lock);
+
+  // Admins who erase themselves are named by the records that they have just written.
+  if (by.actor.id === selection.selector.actorId) {
+    for (const findings of [...logs, access]) await findings.addMentions();
+  }
+  if (!failures.size) return recordedAt;
   throw new AuditUnavailableError(
-    `All is erased but in ${failures.slice(0, 5).join(" ")} ` +
+    `All is erased but in ${[...failures.values()].slice(0, 5).join(" ")} ` +
       "`damper recover --archive` takes a broken chain out of the database.",
   );
 }
@@ -189,8 +210,13 @@ async function report(
       [name, { seqs, broken, mentions }],
     ) => [name, { seqs, broken, ...mentions.length > 0 && { mentions } }]);
   const off = selector.actorId === undefined ? [] : await switches.list({ tenantId: by.tenantId });
-  const running = new Set(all.flatMap((findings) => [...findings.running]));
-  const warning = maskingWarning(selector, chains.redactor);
+  const calls = new Set(all.flatMap((findings) => [...findings.running]));
+  const successor = await findSuccessor(chains.home.log);
+  const warning = [
+    successor &&
+    `This chain was recovered as "${successor}", which has its state and its later entries. Erase there too.`,
+    maskingWarning(selector, chains.redactor),
+  ].filter(Boolean).join(" ");
   return {
     ...tenants.size > 0 && { chains: Object.fromEntries(byChain) },
     seqs: main.seqs,
@@ -204,25 +230,27 @@ async function report(
       format1: main.format1,
       broken: main.broken,
       mentions: main.mentions,
+      access: { format1: access.format1, broken: access.broken, mentions: access.mentions },
       records: state.mentions,
       switches: off.filter((one) =>
         one.actorId === selector.actorId &&
         [OPERATOR, tenantId ?? one.tenantId].includes(one.tenantId)
       )
         .map(({ tenantId, actorId, tool }) => ({ tenantId, actorId, ...tool && { tool } })),
-      running: running.union(state.running).size,
+      // The state shows the same calls, and also those whose intents were pruned.
+      running: Math.max(calls.size, ...state.running.values()),
     },
   };
 }
 
 /** Says so if the redactor hides what is selected, since the log then cannot show where it was. */
 function maskingWarning(
-  { contains, actorId }: EraseSelector,
+  { contains, mentions, actorId }: EraseSelector,
   redactor: Redactor,
 ): string | undefined {
   const isMasked = (text?: string): boolean =>
     text !== undefined && logText(text, redactor) !== text;
-  if (isMasked(contains)) {
+  if (isMasked(contains) || isMasked(mentions)) {
     return "The log masks this text, so it cannot be searched for it. Only calls whose stored result or " +
       "request still holds the text were found. To find the rest, select by the actor, the conversation, " +
       "or an id that the log keeps, such as a customer's or an order's.";

@@ -26,7 +26,7 @@ export interface EraseReport {
   recordedAt: number[];
   /** The same for each tenant's chain in which anything matched. */
   chains?: Record<string, ChainErasure>;
-  /** Set if the log masks the selected text or id, and so cannot be searched for it. It says what to select by. */
+  /** Set if the erasure could not search everywhere, as when the log masks the selected text. It says what to do. */
   warning?: string;
   /** What is still there. */
   kept: {
@@ -34,13 +34,18 @@ export interface EraseReport {
     format1: number[];
     /** Entries that fail their hash, and are evidence. */
     broken: number[];
-    /** Other people's entries that hold the erased actor's id, as a whole value or a whole scope segment. */
+    /**
+     * Other people's entries that hold the erased actor's id, as a whole value or a whole scope segment,
+     * and the records of that actor's own erasures and prunes. The selector `mentions` erases them.
+     */
     mentions: number[];
-    /** How many of other people's records hold that id in the same way, such as stored results. */
+    /** The same three lists for the access chain. */
+    access: { format1: number[]; broken: number[]; mentions: number[] };
+    /** How many of other people's records hold that id in the same way, such as stored results. `mentions` erases them too. */
     records: number;
     /** The switches that name the erased actor. They stay off. */
     switches: SwitchSelector[];
-    /** How many calls are under way. Erase again when they have ended. */
+    /** How many calls are under way, or began in the last 24 hours and have no outcome. Erase again when they have ended. */
     running: number;
   };
 }

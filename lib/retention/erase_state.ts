@@ -1,6 +1,6 @@
 // Finds and removes the state that an erasure covers. It knows the tables only by their declarations.
 import type { Ledger } from "../audit/ledger.ts";
-import { type Address, isPart, type Part, rawAddress, type Stored } from "../store/address.ts";
+import { type Address, isPart, rawAddress, type Stored } from "../store/address.ts";
 import { inBatches, updateEach } from "../store/bulk.ts";
 import type { MaintenanceLock } from "../store/maintenance_lock.ts";
 import { expiryIndex } from "../store/sweeper.ts";
@@ -15,12 +15,19 @@ interface Row {
   record: Stored;
 }
 
+type RowContents = Omit<Contents, "ids"> & { ids: string[] };
+
+/** A selected record. Those with the same `id` belong to one call or request. */
+interface Selected extends Pick<Row, "table" | "at"> {
+  id: string;
+}
+
 /** The records that an erasure removes or changes. */
 export class StateErasure {
   /** The requests that must be cancelled first. */
   readonly open: Set<string> = new Set();
-  /** The ids of the selected calls that are under way. They store their data when they end. */
-  readonly running: Set<string> = new Set();
+  /** For each table, how many selected records wait for a call that is under way. A call has one in each at most. */
+  readonly running: Map<Table, number> = new Map();
   /** How many records are selected, apart from the rows of indexes. */
   count = 0;
   /** How many other records name the selected actor. */
@@ -29,8 +36,11 @@ export class StateErasure {
   readonly #tables: readonly Table[];
   readonly #selection: Selection;
   readonly #ids: Set<string>;
+  readonly #runningIds = new Set<string>();
   /** By the id of a record's address. */
-  readonly #selected = new Map<string, Pick<Row, "table" | "at">>();
+  readonly #selected = new Map<string, Selected>();
+  /** The calls and requests whose own state holds the selected text. */
+  readonly #withText = new Set<string>();
 
   /** `ids` gets those of the calls and requests whose entries are selected, before {@linkcode find} is called. */
   constructor(ledger: Ledger, tables: readonly Table[], selection: Selection, ids: Set<string>) {
@@ -43,16 +53,26 @@ export class StateErasure {
   /** Notes which calls and requests hold the selected text in their state, where the log may have masked it. */
   async findText(): Promise<void> {
     const selection = this.#selection;
-    if (selection.selector.contains === undefined) return;
+    if (!selection.isByText) return;
     for await (const row of this.#scan(this.#tables.filter(({ contents }) => contents))) {
       const { ids, data } = this.#contents(row);
-      if (selection.holdsText(data)) { for (const id of ids) selection.idsWithText.add(id); }
+      for (const id of selection.holdsText(data) ? ids : []) {
+        selection.idsWithText.add(id);
+        this.#withText.add(id);
+      }
     }
+  }
+
+  /** Whether a call's or a request's state may be the only way to find its entries, and so must outlast them. */
+  leadsToEntries(id: string): boolean {
+    return this.#selection.selectsRecords && this.#withText.has(id);
   }
 
   /** Reads the state, and changes nothing. It can be called again, to find what has been added since. */
   async find(): Promise<void> {
+    const { ofMentions } = this.#selection;
     this.running.clear();
+    this.#runningIds.clear();
     this.mentions = 0;
     /** The calls and requests that the admin may know of. */
     const reached = new Set<string>();
@@ -60,19 +80,24 @@ export class StateErasure {
     for await (
       const row of this.#scan(this.#tables.toSorted((a, b) => +!!a.partOf - +!!b.partOf))
     ) {
-      const { table, at, record } = row;
-      const { ids, data, about, isRunning, openRequest } = this.#contents(row);
-      const match = this.#match(row);
+      const { table, at } = row;
+      const contents = this.#contents(row);
+      const { ids, data, isRunning, openRequest } = contents;
+      const match = this.#match(row, contents);
       if (!match) {
+        if (!ofMentions) continue;
+        // With `isLinkedToText`, this asks only whether an erasure of the mentions would reach the record.
         const isReached = table.partOf
           ? reached.has(ids[0])
-          : this.#selection.reaches({ owner: tenantOf(table, at, record), about });
-        if (!isReached || this.#selection.selector.actorId === undefined) continue;
-        for (const id of ids) reached.add(id);
-        if (this.#selection.mentionsActor(data)) this.mentions++;
-      } else if (isRunning) this.running.add(ids[0]);
-      else if (!this.#selected.has(at.id)) {
-        this.#selected.set(at.id, { table, at });
+          : ofMentions.matchRecord({ ...this.#subject(row, contents), isLinkedToText: true });
+        if (!isReached) continue;
+        if (!table.partOf) { for (const id of ids) reached.add(id); }
+        if (ofMentions.holdsText(data)) this.mentions++;
+      } else if (isRunning) {
+        this.#runningIds.add(ids[0]);
+        this.running.set(table, (this.running.get(table) ?? 0) + 1);
+      } else if (!this.#selected.has(at.id)) {
+        this.#selected.set(at.id, { table, at, id: ids[0] ?? at.id });
         if (table.contents) this.count++;
         if (match === "participant") continue;
         for (const id of ids) this.#ids.add(id);
@@ -81,59 +106,78 @@ export class StateErasure {
     }
   }
 
-  /** Erases what was found. It can be cut off anywhere: each record goes before whatever leads to it. */
-  async apply(lock: MaintenanceLock): Promise<void> {
-    const { database, chain } = this.#ledger;
-    const rows = [...this.#selected.values()];
-    const erase = (row: Pick<Row, "table" | "at">): Promise<unknown> =>
-      this.#ledger.commit(undefined, { plan: lock.fenced((tx) => this.#erase(tx, row)) });
-    await inBatches(rows.filter(({ table }) => table.partOf), erase);
-    await inBatches(rows.filter(({ table }) => !table.partOf), erase);
-
-    // A row of the expiry index repeats its record's key, which can hold data, and outlives the record.
-    const { names } = this.#selection;
-    await updateEach<{ id: string }>(database, chain, expiryIndex.range(), (row, { value }) => {
-      if (
-        !value || !(this.#selected.has(value.id) || names.some((name) => value.id.includes(name)))
-      ) return undefined;
-      return lock.fenced((tx) =>
-        tx.snapshot(rawAddress(value.id)).version ? undefined : tx.delete(row)
-      );
+  /**
+   * Erases the records of the calls and requests that pass `filter`. Those of one call go in one
+   * commit, so an erasure that is cut off leaves no record that nothing leads to.
+   */
+  async apply(lock: MaintenanceLock, filter: (id: string) => boolean): Promise<void> {
+    const rows = [...this.#selected.values()].filter(({ id }) => filter(id));
+    await inBatches(Map.groupBy(rows, ({ id }) => id).values(), (group) => {
+      const plan = lock.fenced((tx) => group.forEach((row) => this.#erase(tx, row)));
+      return this.#ledger.commit(undefined, { plan });
     });
   }
 
+  /**
+   * Deletes every row of the expiry index whose record is gone. A row repeats its record's key, which
+   * can hold personal data, and without the record nothing says whose that is.
+   */
+  async dropOrphans(lock: MaintenanceLock): Promise<void> {
+    const { database, records, chain } = this.#ledger;
+    await updateEach<{ id: string }>(
+      database,
+      chain,
+      expiryIndex.range(),
+      async (row, { value }) => {
+        const at = value && rawAddress(value.id);
+        if (!at || (await records.snapshot(at)).version) return undefined;
+        return lock.fenced((tx) => tx.snapshot(at).version ? undefined : tx.delete(row));
+      },
+    );
+  }
+
   /** Judges a record again as its commit finds it, since it may be someone else's by now. */
-  #erase(tx: Transaction, { table, at }: Pick<Row, "table" | "at">): void {
+  #erase(tx: Transaction, { table, at }: Selected): void {
     const record = tx.peek(at);
-    const match = record && this.#match({ table, at, record });
-    if (!match || this.#contents({ table, at, record }).isRunning) return;
+    if (!record) return;
+    const contents = this.#contents({ table, at, record });
+    const match = this.#match({ table, at, record }, contents);
+    if (!match || contents.isRunning) return;
     if (match === "participant") {
       table.eraseParticipant!(tx, at, record, this.#selection.selector.actorId!);
     } else if (typeof table.erase === "function") table.erase(tx, at, record);
     else tx.delete(at);
   }
 
-  #match(row: Row): Match | undefined {
-    const { table, at, record } = row;
-    const { ids, conversation, ...contents } = this.#contents(row);
-    if (table.partOf) {
-      return this.#ids.has(ids[0]) && !this.running.has(ids[0]) ? "whole" : undefined;
+  #match(row: Row, contents: RowContents): Match | undefined {
+    const [selection, { ids }] = [this.#selection, contents];
+    if (row.table.partOf) {
+      return this.#ids.has(ids[0]) && !this.#runningIds.has(ids[0]) ? "whole" : undefined;
     }
-    const selection = this.#selection;
     // A conversation that is not itself erased is still told that its request was cancelled.
-    const links = this.#selected.has(at.id) ? ids : ids.filter((id) => !this.open.has(id));
-    const subject: Subject = {
-      ...contents,
-      owner: tenantOf(table, at, record),
-      people: table.people === "nobody" ? [] : table.people(table.keyOf(at), record),
-      isIn: ({ agent, id }) => isPart(conversation?.agent, agent) && isPart(conversation?.id, id),
-      isLinkedToText: links.some((id) => selection.idsWithText.has(id)),
-    };
+    const links = this.#selected.has(row.at.id) ? ids : ids.filter((id) => !this.open.has(id));
+    const subject = this.#subject(row, contents);
     if (selection.reaches(subject) && links.some((id) => this.#ids.has(id))) return "whole";
+    subject.isLinkedToText = links.some((id) => selection.idsWithText.has(id));
     return selection.matchRecord(subject);
   }
 
-  #contents({ table, at, record }: Row): Omit<Contents, "ids"> & { ids: string[] } {
+  #subject(
+    { table, at, record }: Row,
+    { conversation, about, participants, data }: RowContents,
+  ): Subject {
+    const [key, { tenant = OPERATOR, people }] = [table.keyOf(at), table];
+    return {
+      about,
+      participants,
+      data,
+      owner: typeof tenant === "function" ? tenant(key, record) : tenant,
+      people: typeof people === "function" ? people(key, record) : [],
+      isIn: ({ agent, id }) => isPart(conversation?.agent, agent) && isPart(conversation?.id, id),
+    };
+  }
+
+  #contents({ table, at, record }: Row): RowContents {
     const key = table.keyOf(at);
     const contents = table.contents?.(key, record, this.#ledger.now()) ?? {};
     const ids = table.partOf ? [String(table.partOf(key, record))] : contents.ids ?? [];
@@ -151,8 +195,4 @@ export class StateErasure {
       }
     }
   }
-}
-
-function tenantOf({ tenant = OPERATOR, keyOf }: Table, at: Address, record: Stored): Part {
-  return typeof tenant === "function" ? tenant(keyOf(at), record) : tenant;
 }

@@ -17,17 +17,21 @@ export class Findings {
   format1: number[] = [];
   /** Those that match, and fail their hash. Erasing one would hide that. */
   broken: number[] = [];
-  /** Other people's entries that name the selected actor. */
+  /** The entries that stay, and that name the selected actor. */
   mentions: number[] = [];
   /** How many of `seqs` are of other people's calls, which the selected actor approved. */
   approvedForOthers = 0;
-  /** The calls that have an intent and no outcome, and that are selected or were erased before. */
+  /**
+   * The ids of the selected calls that have an intent and no outcome. An intent that was erased before
+   * no longer says whose it is, so it counts for everyone in its tenant.
+   */
   readonly running: Set<string> = new Set();
   readonly log: AuditLog;
   readonly #selection: Selection;
   readonly #ids: Set<string>;
   /** Where the scan has come to. */
   #count = 0;
+  #taken = 0;
 
   /** `ids` gets those of the calls, requests and conversations that the selected entries belong to. */
   constructor(log: AuditLog, selection: Selection, ids: Set<string>) {
@@ -42,20 +46,9 @@ export class Findings {
     const from = seqs?.reduce((a, b) => Math.min(a, b), Infinity) ?? 0;
     const to = (seqs?.reduce((a, b) => Math.max(a, b), -1) ?? Infinity) + 1;
     const known = idsWithText.size;
-    await this.#read(from, to, onProgress, (seq, text) => {
-      if (this.running.size) this.running.delete(CALL_ID.exec(text)?.[1]!);
-      const isErasedIntent = text.includes('"erased":') && text.includes('"outcome":"executing"');
-      const parsed = (isErasedIntent || this.#selection.mayMatch(seq, text)) && parseLine(text);
-      if (!parsed || !parsed.header) return;
-      const isSelected = parsed.body === "erased"
-        ? this.#selection.reaches({ owner: parsed.header.tenantId })
-        : this.#judge(seq, parsed);
-      const { outcome, callId, ts } = parsed.header;
-      // A scan of some seqs cannot see an outcome that lies past them.
-      if (isSelected && !seqs && outcome === "executing" && now < Date.parse(ts) + RUNNING_MS) {
-        this.running.add(callId!);
-      }
-    });
+    // The outcome of a selected call may lie past the last of `seqs`.
+    const isDone = (next: number): boolean => next >= to && !this.running.size;
+    await this.#read(from, (seq, text) => this.#scanLine(seq, text, now), onProgress, isDone);
     if (idsWithText.size === known) return;
     // A result has led to its request, whose first entries the scan had passed already.
     Object.assign(this, { seqs: [], format1: [], broken: [], mentions: [], approvedForOthers: 0 });
@@ -64,24 +57,61 @@ export class Findings {
 
   /** Takes the entries that have been added since the scan for the requests in `refs`. */
   async addEndings(refs: Set<string>): Promise<void> {
-    await this.#read(this.#count, Infinity, undefined, (seq, text) => {
+    await this.#read(this.#count, (seq, text) => {
       const parsed = parseLine(text);
       if (parsed.header && refs.has(parsed.entry.approvalRef!)) this.#add(seq, parsed);
     });
   }
 
+  /** Notes the mentions that have been added since the scan. */
+  async addMentions(): Promise<void> {
+    await this.#read(this.#count, (seq, text) => {
+      const parsed = parseLine(text);
+      if (parsed.header) this.#noteMention(seq, parsed);
+    });
+  }
+
+  /** The `seqs` that no earlier call of this has returned. */
+  take(): number[] {
+    return this.seqs.slice(this.#taken, this.#taken = this.seqs.length);
+  }
+
   async #read(
     from: number,
-    to: number,
-    onProgress: ((count: number) => void) | undefined,
     onLine: (seq: number, text: string) => void,
+    onProgress?: (count: number) => void,
+    isDone?: (next: number) => boolean,
   ): Promise<void> {
     const { count } = await this.log.status();
-    for await (const page of this.log.rows(from, Math.min(to, count))) {
+    for await (const page of this.log.rows(Math.min(from, count), count)) {
       for (const { position, text = "" } of page) onLine(position, text);
-      if (page.length) onProgress?.(page.at(-1)!.position + 1);
+      if (!page.length) continue;
+      const next = page.at(-1)!.position + 1;
+      onProgress?.(next);
+      if (isDone?.(next)) break;
     }
     this.#count = count;
+  }
+
+  #scanLine(seq: number, text: string, now: number): void {
+    const selection = this.#selection;
+    if (this.running.size) this.running.delete(CALL_ID.exec(text)?.[1]!);
+    if (!selection.covers(seq)) return;
+    const isErasedIntent = text.includes('"outcome":"executing"') && text.includes('"erased":');
+    const parsed = (isErasedIntent || selection.mayMatch(text)) && parseLine(text);
+    if (!parsed || !parsed.header) return;
+    const { tenantId, outcome, callId, origin, ts } = parsed.entry;
+    const isSelected = parsed.body === "erased"
+      ? selection.reaches({ owner: tenantId })
+      : this.#judge(seq, parsed);
+    if (!isSelected || outcome !== "executing") return;
+    // A durable call that is run again takes the place of the one whose process died.
+    this.running.delete(origin!);
+    if (now < Date.parse(ts) + RUNNING_MS) this.running.add(callId!);
+  }
+
+  #noteMention(seq: number, { entry }: Parsed): void {
+    if (this.#selection.ofMentions?.matchEntry(entry)) this.mentions.push(seq);
   }
 
   /** Notes an entry if it is selected or is a mention, and says whether it is selected. */
@@ -89,15 +119,12 @@ export class Findings {
     const selection = this.#selection;
     const { entry, entry: { tool, actorId, callId, approvalRef, conversation, outcome, origin } } =
       parsed;
-    const { seqs, contains, actorId: selected } = selection.selector;
+    const { seqs, actorId: selected } = selection.selector;
     // The record of a removal is kept, unless it is named, or holds the very text.
-    const isKept = [ERASE_TOOL, PRUNE_TOOL].includes(tool) && !seqs && !contains;
+    const isKept = [ERASE_TOOL, PRUNE_TOOL].includes(tool) && !seqs && !selection.isByText;
     const match = isKept ? undefined : selection.matchEntry(entry);
     if (!match) {
-      if (
-        selection.isMention(entry) ||
-        (isKept && actorId === selected && selection.matchEntry(entry))
-      ) this.mentions.push(seq);
+      this.#noteMention(seq, parsed);
       return false;
     }
     this.#add(seq, parsed);

@@ -24,6 +24,8 @@ export interface EraseSelector {
   conversation?: Conversation;
   /** Whatever holds this text, of at least three characters. Case matters. */
   contains?: string;
+  /** Whatever holds this id as a whole value or a whole scope segment, as `kept.mentions` lists them. */
+  mentions?: string;
   /** What is older than this. */
   before?: Date;
   /** These entries. */
@@ -46,6 +48,7 @@ const SELECTOR = is.fields({
     "a text of at least three characters",
     (text) => typeof text === "string" && text.trim().length >= 3,
   ),
+  mentions: is.id,
   before: DATE,
   chain: is.text,
   seqs: v.array(
@@ -97,7 +100,14 @@ export class Selection {
   readonly idsWithText: Set<string> = new Set();
   /** The admin who erases. */
   readonly by: TrustedContext;
+  /** Whether it selects by what something holds, which is `contains` or `mentions`. */
+  readonly isByText: boolean;
+  /** Whether it can select a record without that record's entries. A record has no seq and no one time. */
+  readonly selectsRecords: boolean;
+  /** With `actorId`, the same selection of whatever only names that actor. */
+  readonly ofMentions?: Selection;
   readonly #seqs?: Set<number>;
+  readonly #texts: string[];
   readonly #needles: string[];
 
   /** @throws {AccessDeniedError} Unless `by` is an admin of its tenant. */
@@ -108,28 +118,40 @@ export class Selection {
     if (unset || !Object.keys(rest).length) {
       const problem = unset ? `"${unset}" is undefined` : "nothing is selected";
       throw new GovernanceConfigError(
-        `erase: ${problem}. Give actorId, conversation, contains, before or seqs.`,
+        `erase: ${problem}. Give actorId, conversation, contains, mentions, before or seqs.`,
       );
     }
     if (rest.chain && !rest.seqs) {
       throw new GovernanceConfigError('erase: "chain" goes with "seqs". Narrow it by "tenantId".');
     }
     requireAdmin(by, tenantId);
-    const { actorId, conversation, contains, seqs } = this.selector = selector;
+    const { actorId, conversation, contains, mentions, before, seqs } = this.selector = selector;
     this.tenantId = tenantId === OPERATOR ? undefined : tenantId;
     this.by = by;
     this.#seqs = seqs && new Set(seqs);
-    this.names = [actorId, conversation?.id, contains].filter((name) => name !== undefined);
+    this.names = [actorId, conversation?.id, contains, mentions].filter((name) =>
+      name !== undefined
+    );
+    this.#texts = [contains, mentions].filter((text) => text !== undefined).map(escaped);
+    this.isByText = this.#texts.length > 0;
+    this.selectsRecords = !before && !seqs;
+    const { actorId: _, ...others } = selector;
+    if (actorId !== undefined) {
+      this.ofMentions = new Selection({ ...others, mentions: actorId }, by);
+    }
     this.#needles = [actorId, conversation && conversationLabel(checkConversation(conversation))]
       .filter((text) => text !== undefined).map(escaped);
   }
 
+  /** Whether an entry is among the `seqs`, if any are given. */
+  covers(seq: number): boolean {
+    return this.#seqs?.has(seq) ?? true;
+  }
+
   /** A quick test that spares most lines their parsing. */
-  mayMatch(seq: number, line: string): boolean {
-    const { contains } = this.selector;
-    return (this.#seqs?.has(seq) ?? true) &&
-      this.#needles.every((needle) => line.includes(needle)) &&
-      (contains === undefined || this.idsWithText.size > 0 || line.includes(escaped(contains)));
+  mayMatch(line: string): boolean {
+    const isIn = (text: string): boolean => line.includes(text);
+    return this.#needles.every(isIn) && (this.idsWithText.size > 0 || this.#texts.every(isIn));
   }
 
   /** Whether an entry is selected. */
@@ -140,10 +162,9 @@ export class Selection {
       : this.#match(this.#subjectOf(entry));
   }
 
-  /** A record has no seq and no one time, so those select it only through its call's entries. */
+  /** Whether a record is selected for itself, and not through its call's entries. */
   matchRecord(subject: Subject): Match | undefined {
-    const { before, seqs } = this.selector;
-    return before || seqs ? undefined : this.#match(subject);
+    return this.selectsRecords ? this.#match(subject) : undefined;
   }
 
   /** Whether the erasure may touch something at all: it is of the selected tenant, and the admin owns it. */
@@ -155,20 +176,9 @@ export class Selection {
 
   /** Whether `data` holds the text that is selected. */
   holdsText(data: unknown): boolean {
-    return someText(data, (text) => text.includes(this.selector.contains!));
-  }
-
-  /** Whether `data` holds the selected actor's id, as a whole value or a whole segment of one. */
-  mentionsActor(data: unknown): boolean {
-    const { actorId } = this.selector;
-    return actorId !== undefined && someText(data, (text) => hasSegment(text, actorId));
-  }
-
-  /** Whether an entry is someone else's, and names the selected actor. */
-  isMention(entry: AuditEntry): boolean {
-    const subject = this.#subjectOf(entry);
-    return entry.actorId !== this.selector.actorId && this.reaches(subject) &&
-      this.mentionsActor(subject.data);
+    const { contains, mentions } = this.selector;
+    return (contains === undefined || someText(data, (text) => text.includes(contains))) &&
+      (mentions === undefined || someText(data, (text) => hasSegment(text, mentions)));
   }
 
   #subjectOf(entry: AuditEntry): Subject {
@@ -197,11 +207,9 @@ export class Selection {
   }
 
   #match(subject: Subject): Match | undefined {
-    const { actorId, conversation, contains } = this.selector;
+    const { actorId, conversation } = this.selector;
     if (!this.reaches(subject) || (conversation && !subject.isIn(conversation))) return undefined;
-    if (contains !== undefined && !subject.isLinkedToText && !this.holdsText(subject.data)) {
-      return undefined;
-    }
+    if (!subject.isLinkedToText && !this.holdsText(subject.data)) return undefined;
     if (actorId === undefined || subject.people.some((id) => isPart(id, actorId))) return "whole";
     return subject.participants?.includes(actorId) ? "participant" : undefined;
   }

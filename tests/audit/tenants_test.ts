@@ -189,11 +189,11 @@ Deno.test("an erasure covers every chain of its tenants, also past a broken one"
 
   const report = await gov.erase({ contains: "Baker" }, { by: acmeAdmin });
   assertEquals([report.chains, report.cancelled], [
-    { acme: { seqs: [0, 1, 2, 3], broken: [] } },
+    { acme: { seqs: [0, 1, 2, 5], broken: [] } },
     1,
   ]);
   const foreign = await gov.erase({ seqs: [0], chain: "globex" }, { by: acmeAdmin });
-  assertEquals([foreign.seqs, await countVerified(gov)], [[], 10]);
+  assertEquals([foreign.seqs, await countVerified(gov)], [[], 11]);
 
   await breakEnd(kv, "globex");
   await assertRejects(
