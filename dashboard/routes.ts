@@ -21,7 +21,7 @@ import { requestPage } from "./inbox/request_page.ts";
 import { chainsPage } from "./pages/chains.ts";
 import { callsPage, entriesPage } from "./pages/entries.ts";
 import { callPage, entryPage } from "./pages/entry.ts";
-import { erase, erasePage } from "./pages/erase.ts";
+import { erase, erasedPage, erasePage } from "./pages/erase.ts";
 import { CONTENT_SECURITY_POLICY, pageVersion } from "./pages/layout.ts";
 import { loginPage, problemPage, returnPath } from "./pages/notices.ts";
 import { overviewPage } from "./pages/overview.ts";
@@ -184,6 +184,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.post("/tools/:action{disable|enable}", as("admin"), writes, moveSwitch);
   app.get("/entries/:seq/erase", as("admin"), writes, (c) => erasePage(c));
   app.post("/entries/:seq/erase", as("admin"), writes, erase);
+  app.get("/entries/:seq/erased", as("admin"), writes, erasedPage);
 
   app.get("/approvals", inInbox, inboxPage);
   app.get("/approvals/:ref", inInbox, (c) => requestPage(c));

@@ -251,7 +251,7 @@ Deno.test("the dashboard erases after a preview, and shows erased and pruned ent
   assertEquals([
     (await admin.post(path, { seen: "old" })).status,
     (await admin.post(path, { seen, reason: "asked" })).status,
-  ], [409, 200]);
+  ], [409, 303]);
   assertStringIncludes((await admin.get("/entries/3")).text, "data was erased");
   assert(!(await admin.get("/calls")).text.includes("alice"));
 

@@ -12,46 +12,78 @@ import { compactIfFile } from "./compact.ts";
 const OUT_OF_REACH =
   "Backups, exports, archives and Flue's own database still hold what they held.";
 
+const SECOND_STEP =
+  "To erase what still names this person, run this again with --mentions in place of --actor. It shows a preview first.";
+
 function readSelector(flags: Flags): EraseSelector {
-  const names = ["actor", "conversation", "contains", "before", "seqs"];
-  const [actorId, label, contains, before, seqs] = names.map((name) => textFlag(flags, name));
+  const names = ["actor", "conversation", "contains", "mentions", "before", "seqs"];
+  const [actorId, label, contains, mentions, before, seqs] = names.map((name) =>
+    textFlag(flags, name)
+  );
   const conversation = label && parseConversationLabel(label);
   if (label && !conversation) throw misuse("--conversation is an agent's name, a slash and an id.");
   const selector = {
     ...actorId && { actorId },
     ...conversation && { conversation },
     ...contains && { contains },
+    ...mentions && { mentions },
     ...before && { before: parseBefore(before) },
     ...seqs && { seqs: seqs.split(",").map((seq) => wholeNumber(seq.trim(), "--seqs")) },
   };
   if (!Object.keys(selector).length) {
-    throw misuse("Give --actor, --conversation, --contains, --before or --seqs.");
+    throw misuse("Give --actor, --conversation, --contains, --mentions, --before or --seqs.");
   }
-  requireActorTenant(flags);
+  requireActorTenant({ ...flags, actor: actorId ?? mentions });
   const tenantId = textFlag(flags, "tenant");
   return { ...tenantId && { tenantId }, ...selector };
 }
 
-const listSeqs = (seqs: number[]): string =>
-  `seq ${seqs.slice(0, 20).join(", ")}${seqs.length > 20 ? ", …" : ""}`;
+/** Formats a list, such as "2 entries (seq 4, 5)". */
+const listed = (seqs: number[]): string =>
+  `${entries(seqs.length)} (seq ${seqs.slice(0, 20).join(", ")}${seqs.length > 20 ? ", …" : ""})`;
+
+/** One line for each chain that has any of the entries. */
+function perChain(words: string, lists: [where: string, seqs?: number[]][]): string[] {
+  return lists.flatMap(([where, seqs]) => seqs?.length ? `${words}${where}: ${listed(seqs)}.` : []);
+}
+
+function hasMentions({ kept, chains = {} }: EraseReport): boolean {
+  return kept.records > 0 ||
+    [kept, kept.access, ...Object.values(chains)].some(({ mentions }) => mentions?.length);
+}
 
 function describe(verb: string, report: EraseReport): string[] {
-  const { seqs, accessSeqs, records, cancelled, kept, chains = {} } = report;
-  const total = Object.values(chains).reduce((sum, one) => sum + one.seqs.length, seqs.length);
-  const where = total > seqs.length ? "in the default chain, " : "";
-  const erased = entries(total) + (seqs.length ? ` (${where}${listSeqs(seqs)})` : "");
-  const [format1, broken] = [kept.format1, kept.broken].map(listSeqs);
+  const { seqs, accessSeqs, records, cancelled, approvedForOthers, warning, kept } = report;
+  const chains = Object.entries(report.chains ?? {});
+  const total = chains.reduce((sum, [, one]) => sum + one.seqs.length, seqs.length);
+  const inChains = (list: "seqs" | "broken" | "mentions"): [string, number[]?][] =>
+    chains.map(([name, one]) => [` the chain "${name}"`, one[list]]);
+  const keptIn = (words: string, list: "format1" | "broken" | "mentions"): string[] =>
+    perChain(words, [
+      ["", kept[list]],
+      [", in the access chain", kept.access[list]],
+      ...list === "format1"
+        ? []
+        : inChains(list).map(([where, seqs]): [string, number[]?] => [`, in${where}`, seqs]),
+    ]);
+  const erased = total && total === seqs.length ? listed(seqs) : entries(total);
   return [
     `${verb} ${erased}, ${accessSeqs.length} of the access chain, and ${records} records of state.`,
-    ...Object.entries(chains).flatMap(([name, { seqs, broken }]) => [
-      seqs.length && `In the chain "${name}": ${entries(seqs.length)} (${listSeqs(seqs)}).`,
-      broken.length && `Kept as evidence in the chain "${name}": ${listSeqs(broken)}.`,
+    ...perChain("In", [
+      [" the default chain", total > seqs.length ? seqs : []],
+      ...inChains("seqs"),
     ]),
+    approvedForOthers &&
+    `Entries among these of other people's calls, which this person approved: ${approvedForOthers}.`,
     cancelled && `Open requests that this cancels: ${cancelled}.`,
-    kept.format1.length &&
-    `Kept: ${entries(kept.format1.length)} of format 1, which can only be pruned (${format1}).`,
-    kept.broken.length &&
-    `Kept as evidence: ${entries(kept.broken.length)} that fail their hash (${broken}).`,
+    warning && `Warning: ${warning}`,
+    ...keptIn("Kept, because format 1 can only be pruned", "format1"),
+    ...keptIn("Kept as evidence of tampering", "broken"),
+    ...keptIn("Kept, and still naming this person", "mentions"),
+    kept.records && `Other people's stored records that still name this person: ${kept.records}.`,
+    ...kept.switches.map(({ tool = "every tool", tenantId }) =>
+      `Kept: the switch that turns off ${tool} for this person in the tenant "${tenantId}".`
+    ),
     kept.running &&
     `Calls that are under way, and need another erasure when they end: ${kept.running}.`,
   ].filter((line) => typeof line === "string");
@@ -62,10 +94,11 @@ export const erase: Command = {
   usage: "--by <name> [flags]",
   flags: {
     ...KV_FLAGS,
-    tenant: ["<id>", "Only in this tenant (default: all, but --actor needs one)"],
+    tenant: ["<id>", "Only in this tenant (default: all, but --actor and --mentions need one)"],
     actor: ["<id>", "What this person called, asked for or decided"],
     conversation: ["<agent/id>", "What happened in this conversation"],
     contains: ["<text>", "Whatever holds this text"],
+    mentions: ["<id>", "Whatever holds this id as a whole value or scope segment"],
     before: ["<time>", "What is older than this"],
     seqs: ["<n,n,…>", "These entries"],
     all: ["", "In every chain of the database, and not only in one app's"],
@@ -73,6 +106,7 @@ export const erase: Command = {
   },
   examples: [
     "damper erase --tenant acme --actor u-7 --by ops --reason 'ticket 4411'",
+    "damper erase --tenant acme --mentions u-7 --by ops",
     "damper erase --contains 'Baker Street' --by ops --dry-run",
   ],
   async run(flags, use) {
@@ -90,7 +124,8 @@ export const erase: Command = {
         const json = await gov.erase({ ...selector, ...chain && { chain } }, options);
         // The database must be closed before it is compacted, so each pass opens its own targets.
         await gov.close();
-        return { json, lines: describe(options.dryRun ? "This would erase" : "Erased", json) };
+        const lines = describe(options.dryRun ? "This would erase" : "Erased", json);
+        return { json, lines: hasMentions(json) ? [...lines, SECOND_STEP] : lines };
       });
     });
     if (!flags["dry-run"]) result.lines.push(await compactIfFile(existingKv(flags)), OUT_OF_REACH);
