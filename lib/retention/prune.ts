@@ -18,11 +18,7 @@ import { freezeContext, type TrustedContext } from "../identity/context.ts";
 import { LogTree } from "../proof/log_tree.ts";
 import { writeNewFile } from "../runtime/files.ts";
 import { deleteItems } from "../store/bulk.ts";
-import {
-  LockLostError,
-  type MaintenanceLock,
-  withMaintenanceLock,
-} from "../store/maintenance_lock.ts";
+import { type MaintenanceLock, withMaintenanceLock } from "../store/maintenance_lock.ts";
 import { OPERATOR } from "../store/table.ts";
 import * as is from "../values/options.ts";
 import { REMOVAL, type RemovalOptions, requireKvLog } from "./removal.ts";
@@ -137,12 +133,18 @@ async function pruneChain(
   const earlier = await removals.lastPrune();
   const from = earlier?.header.prunes?.count ?? 0;
   // One that was cut off has its archive and its record, and only the deleting is left.
+  let resumed: PruneReport | undefined;
   for await (const { seq } of log.stream({ to: from })) {
-    if (lock) await dropEntries(log, lock, from);
-    return { count: from - seq, first: from, isResumed: true, recordedAt: earlier!.header.seq };
+    resumed = { count: from - seq, first: from, isResumed: true, recordedAt: earlier!.header.seq };
+    break;
   }
   const count = await attempt(chains, PRUNE_TOOL, by, {}, () => findCut(ledger, from, before, by));
-  if (!lock || count === from) return { count: count - from, first: count };
+  if (lock && resumed) {
+    await dropEntries(log, lock, from);
+    await dropDerived(ledger, lock);
+  }
+  if (count === from) return resumed ?? { count: 0, first: from };
+  if (!lock) return { count: count - from, first: count };
 
   // The tiles stay, so that later checkpoints can be proved to extend earlier ones.
   const tree = new LogTree(log, cache);
@@ -176,13 +178,23 @@ async function pruneChain(
     const hint = databaseLog(log).layout.key("proof", PRUNE_HINT);
     await lock.write([{ key: hint, value: Buffer.from(`${seq}`) }]);
   } catch (error) {
-    // Whoever took over archives these entries again, and two archives of them would not join.
-    if (archive && error instanceof LockLostError) rmSync(archive);
+    // The next prune archives these entries again, and two archives of them would not join.
+    const hasFailed = seq === undefined ||
+      await lock.isLost() && !await tookEffect(log, seq, count);
+    if (archive && hasFailed) rmSync(archive);
     throw error;
   }
   await dropEntries(log, lock, count, (done) => onProgress?.("removed", done - from, count - from));
   await dropDerived(ledger, lock);
   return { count: count - from, first: count, recordedAt: seq };
+}
+
+/** Whether the prune that is recorded at `seq` stored its hint, though the answer to that write was lost. */
+async function tookEffect(log: AuditLog, seq: number, count: number): Promise<boolean> {
+  const last = await databaseLog(log).removals.lastPrune();
+  if (!last || last.header.seq <= seq) return last?.header.seq === seq;
+  // Only a later prune that started before `count` shows that it did not.
+  return !(Object(last.entry.args).from < count);
 }
 
 /** Writes the entries before `count`, after a copy of each later removal record that they need. */

@@ -41,6 +41,12 @@ export class MaintenanceLock {
     return plan && ((tx) => (this.fence(tx), plan(tx)));
   }
 
+  /** Whether another command is known to have taken over. No write of this one can then be stored, not even a late one. */
+  async isLost(): Promise<boolean> {
+    const holder = await this.#connection.get(HOLDER.key).catch(() => this.#check);
+    return holder.version !== this.#check.version;
+  }
+
   /** Stores writes that are safe to repeat, only while the lock is held. With `checks`, read back whether they held. */
   async write(writes: Commit["writes"], checks: Commit["checks"] = []): Promise<void> {
     if (!writes.length) return;
@@ -74,6 +80,9 @@ export async function withMaintenanceLock<T>(
   });
   try {
     return await work(lock);
+  } catch (error) {
+    // After a stall, a deadline has passed or the log looks broken, and neither is the cause.
+    throw await lock.isLost() ? lockLost() : error;
   } finally {
     await heartbeat.stop();
     await lock.write([{ key: HOLDER.key }, { key: HEARTBEAT }]).catch(() => {});
