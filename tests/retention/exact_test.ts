@@ -105,10 +105,10 @@ Deno.test("a masked text selects its call's entries by the stored result or requ
     const gated = refundTool(gov, { name: "gated", approval: true, scope: () => "order:1" });
     await refused(gated.call({ id: "diabetes of pat@example.com", cents: 1 }), "approval_pending");
     let commits = 0;
-    function atomic() {
+    const atomic = () => {
       if (commits++ < limit) return real.atomic();
       throw Object.assign(new Error("killed"), { name: "BadResource" });
-    }
+    };
     await using dying = govern({ kv: overriding(real, { atomic }), deadlineMs: 100 });
     isCut = await dying.erase(selector, { by }).then(() => false, () => true);
     const { warning } = await gov.erase(selector, { by });
