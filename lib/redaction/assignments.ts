@@ -3,7 +3,7 @@ import { literalParts } from "./code.ts";
 import { type Detector, type Found, lengthAt, type Span } from "./detector.ts";
 import type { NameTest } from "./field_names.ts";
 import { isSetting } from "./shapes.ts";
-import { headerAt, startsWithScheme, valueAt, wordAt } from "./values.ts";
+import { headerAt, startsWithScheme, valueAt, WORD_GAP, wordAt } from "./values.ts";
 
 /** Harmless as field names, but credentials in a query string. */
 const QUERY_NAMES = /^(?:key|sig|code|sid|session(?:_?id)?|(?:[\w-]+[_-])?signature)$/i;
@@ -86,7 +86,7 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     {
       needs: { oneOf: ":=" },
       pattern:
-        /[:=](?<=([\w-]{2,64}(?:[ .](?:[Kk]ey(?: provided)?|[Nn]umber|[Cc]ode))?)(\\{0,15}(?:["']\]?|\*\*|\[\d{0,4}\])?[ \t]{0,40}(?:[?+.|!]{1,2}(?==))?).)(?::{0,2}={1,2}|>|\*\*)?[ \t]{0,40}(?:(?<=["'] ?: ?)\s{1,64}(?=\\*["'{[]))?/g,
+        /[:=](?<=([\w-]{2,64}(?:[ .](?:[Kk]ey(?: provided)?|[Nn]umber|[Cc]ode)|\.login)?)(\\{0,15}(?:["']\]?|\*\*|\[\d{0,4}\])?[ \t]{0,40}(?:[?+.|!]{1,2}(?==))?).)(?::{0,2}={1,2}|>|\*\*)?[ \t]{0,40}(?:(?<=["'] ?: ?)\s{1,64}(?=\\*["'{[]))?/g,
       locate: afterSeparator,
     },
     // `name: Type = "value"`, `var name string = "value"` and R's `name <- "value"`.
@@ -99,7 +99,11 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     // `--name value`
     {
       needs: { oneOf: "-" },
-      pattern: /--(?!(?:no|ask|prompt|skip|show|use)-)([a-z][\w-]{1,40}) +(?!-)/gi,
+      pattern: new RegExp(
+        String
+          .raw`--(?!(?:no|ask|prompt|skip|show|use)-)([a-z][\w-]{1,40})${WORD_GAP}(?!-|\\{0,3}["']--?[a-z-]+\\{0,3}["'=])`,
+        "gi",
+      ),
       locate: (match, text) => valueOf(match[1], text, end(match), wordAt),
     },
     // `name%3Dvalue`, in a URL inside a URL.
@@ -136,9 +140,9 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     },
     // `ENV DB_PASSWORD value`, and the like in other commands.
     {
-      needs: { oneOf: " " },
+      needs: { oneOf: " \t" },
       pattern:
-        /\b(?:ENV|set|setx|setenv|define) (?:\/\/\S{1,80}:)?(\w{2,64}) +(?![=:]|--?[A-Za-z][a-z-]*[ =])/g,
+        /\b(?:ENV|set|setx|setenv|define)[ \t]+(?:\/\/\S{1,80}:)?(\w{2,64})[ \t]+(?![\s=:]|--?[A-Za-z][a-z-]*[ =])/g,
       locate: (match, text) => valueOf(match[1], text, end(match), wordAt),
     },
     // `password is hunter2`, `PIN 4821` and SQL's `PASSWORD 'x'`, but not `password is wrong`.

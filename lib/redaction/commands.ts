@@ -1,11 +1,15 @@
 // Passwords that a command or a file takes by their place, with no name before them.
-import type { Detector } from "./detector.ts";
-import { wordAt } from "./values.ts";
+import { literalParts } from "./code.ts";
+import { type Detector, type Found, type Span, textMasker } from "./detector.ts";
+import { WORD_GAP, wordAt } from "./values.ts";
 
-/** Each row is a command, and what stands right before its password. To add a command, add a row. */
+/** Each row is a command, and what stands right before its password. A space stands for any gap. */
 const PASSWORD_ARGUMENTS: [command: RegExp, before: RegExp][] = [
-  [/sshpass/, /-p ?(?<=sshpass -p ?)/],
-  [/(?:docker|podman|buildah|skopeo|nerdctl|oras|helm registry|az(?: acr)?|oc|cf) login/, /-p[ =]/],
+  [/sshpass/, /-p(?<=sshpass -p) ?/],
+  [
+    /(?:docker|podman|buildah|skopeo|nerdctl|oras|helm registry|az(?: acr)?|oc|cf) login/,
+    /-p(?: |=)/,
+  ],
   [/(?:redis|valkey)-cli/, /-a /],
   [/mysql\w{0,8}|mariadb|7za?|(?:un)?rar/, /-p(?=[^\s-])/],
   [/mongo(?:sh|dump|restore|export|import)?|cqlsh|rabbitmqadmin/, /-p /],
@@ -16,12 +20,18 @@ const PASSWORD_ARGUMENTS: [command: RegExp, before: RegExp][] = [
   [/htpasswd(?= -\w{0,4}b)/, /(?:-\w{0,5}n\w{0,4}|-\w{1,6} \S{1,80}) \w{1,40} /],
   [/smbclient|rpcclient/, /-U ?[\w\\/.-]{1,64}%/],
   [/nmcli/, /password /],
-  [/gh secret set/, /(?:-b|--body)[ =]/],
+  [/gh secret set/, /(?:-b|--body)(?: |=)/],
+  [/create secret/, /--from-literal(?: |=)[\w.-]{1,80}=/],
 ];
 
-const ROWS = PASSWORD_ARGUMENTS.map(([command, before]) =>
-  `(?:${before.source})(?<=\\b(?:${command.source})(?: [^\\n;&|]{0,160})? (?:${before.source}))`
-);
+const withGaps = ({ source }: RegExp): string => source.replaceAll(" ", WORD_GAP);
+/** The arguments between a command and one of its flags. */
+const ARGUMENTS = String.raw`(?:[\s"'\\](?:[^\n;&|]|(?<=[\\,]\r?)\n){0,200})?`;
+const WORD_START = String.raw`[ \t"']`;
+const ROWS = PASSWORD_ARGUMENTS.map((row) => {
+  const [command, before] = row.map(withGaps);
+  return `(?:${before})(?<=\\b(?:${command})${ARGUMENTS}${WORD_START}(?:${before}))`;
+});
 const ENDS_BEFORE_PASSWORD = new RegExp(`(?:${ROWS.join("|")})$`);
 
 /** Whether the next of a command's arguments is its password. */
@@ -31,20 +41,62 @@ export function takesPasswordNext(words: readonly unknown[]): boolean {
 
 const nextWord: Detector["locate"] = (match, text) => wordAt(text, match.index + match[0].length);
 
+const IN_CURL = new RegExp(String.raw`(?<=\bcurl${ARGUMENTS})`, "y");
+/** What services take for a password when the user's name is the key. */
+const NO_PASSWORD = /^(?:x|x-oauth-basic|api_token)?$/i;
+
+function locateLogin(match: RegExpExecArray, text: string): Found {
+  const { 0: all, 1: otherFlags, 2: quote = "", 3: user, 4: closed, index } = match;
+  IN_CURL.lastIndex = index + 1;
+  const isCurl = IN_CURL.test(text);
+  const start = index + all.length;
+  const userAt = start - 1 - closed.length - user.length;
+  // `docker run -u 1000:1000` names a user and a group.
+  if (!isCurl && (otherFlags || /^\d+\b/.test(text.substr(start, 12)))) return;
+  const password = quote && !closed
+    ? wordAt(text, userAt - quote.length).filter(([, to]) => to > start)
+      .map(([from, to]): Span => [Math.max(from, start), to])
+    : wordAt(text, start);
+  const isKey = user.length >= 8 &&
+    (password.length
+      ? NO_PASSWORD.test(text.slice(...password[0]))
+      : /^(?:\\*["']){0,2}(?:[\s,;]|$)/.test(text.substr(start, 10)));
+  return isKey ? [...literalParts(text, [userAt, userAt + user.length]), ...password] : password;
+}
+
+/** `curl -u user:password`, and `curl -u key:` with no password. */
+const LOGIN: Detector = {
+  needs: { oneOf: "-" },
+  pattern: new RegExp(
+    String
+      .raw`${WORD_START}-(?:[uU]|([a-zA-Z]{1,6})u|-user|-proxy-user)(?:${WORD_GAP}|=|(?<=-[uU]))` +
+      String.raw`(\\{0,3}["'])?((?:[\w.@+=$\{\}/-]|\\(?=\w)){0,256})(\2|):(?!//)`,
+    "g",
+  ),
+  locate: locateLogin,
+};
+const maskLoginInText = textMasker([LOGIN]);
+
+/** One of a command's arguments, masked if the flag before it takes `user:password`. */
+export function maskLogin(flag: string, argument: string): string {
+  if (!/^-(?:u|U|-user|-proxy-user)$/.test(flag)) return argument;
+  const quote = argument.includes("'") ? '"' : "'";
+  return maskLoginInText(` -u ${quote}${argument}${quote}`).slice(5, -1);
+}
+
 /** The detectors of those passwords. */
 export const COMMAND_DETECTORS: readonly Detector[] = [
-  { needs: { oneOf: " " }, pattern: new RegExp(` (?:${ROWS.join("|")})`, "g"), locate: nextWord },
-  // `curl -u user:password`, but not `docker run -u 1000:1000`.
   {
-    needs: { oneOf: ":" },
-    pattern: / -(?:u|U|-user|-proxy-user)[ =]?['"]?[\w.@+-]{0,64}:(?!\d+\b|\/\/)/g,
+    needs: { oneOf: " \t," },
+    pattern: new RegExp(`${WORD_START}(?:${ROWS.join("|")})`, "g"),
     locate: nextWord,
   },
+  LOGIN,
   // One word that is piped into a command which reads a password.
   {
     needs: { oneOf: "|" },
     pattern:
-      /\b(?:echo|printf)(?: -n)? (?=\S{1,400} ?\| ?(?:sudo )?(?:chpasswd|[\w .:/=$-]{1,160} --(?:password-stdin|with-token)))(?:["']?[\w-]{1,40}:)?/g,
+      /\b(?:echo|printf)(?:[ \t]+(?:-n|["']?%s["']?))?[ \t]+(?=\S{1,400}[ \t]{0,40}\|[ \t]{0,40}(?:sudo )?(?:chpasswd|[\w .:/=$-]{1,160} --(?:password-stdin|with-token)))(?:["']?[\w-]{1,40}:)?/g,
     locate: nextWord,
   },
   // A `.netrc` entry, on one line or on several.

@@ -2,7 +2,9 @@ import { fromBase64 } from "../values/bytes.ts";
 import { literalParts } from "./code.ts";
 import { COMMAND_DETECTORS } from "./commands.ts";
 import { type Detector, type Span, tail, whole } from "./detector.ts";
+import { SECRET_MANIFEST } from "./kubernetes.ts";
 import { PROVIDER_KEYS, WEBHOOK_HOSTS } from "./provider_keys.ts";
+import { looksLikeKey } from "./shapes.ts";
 import { findRuns } from "./stretches.ts";
 
 /** Every provider's key lies inside such a run, with all that its pattern looks back at. */
@@ -56,7 +58,9 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
     pattern:
       /bearer(?<!(?:\b(?:the|a) |=)bearer(?= +[a-z./]{1,14}\d?(?![\w.+/=-])))(?:[ \t]{1,8}|%20)((?:\d+\|(?=\w{20}))?[\w.~+/=%:-]+)/gi,
     locate: (match) =>
-      /^(?:[A-Z]?[a-z]{1,7}|authentication|authorization)[.:]?$/.test(match[1])
+      /^(?:[A-Z]?[a-z]{1,7}|authentication|authorization)[.:]?$/.test(
+          match[1],
+        )
         ? undefined
         : tail(match),
     overlaps: true,
@@ -77,5 +81,12 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
       /:\\?\/\\?\/[^\s:/?#"]{0,256}:(?!\d{1,5}[\\/?#])((?:(?!:\\?\/\\?\/)[^\s"]){1,4096})(?=@)/g,
     locate: (match, text) => literalParts(text, tail(match)[0], true),
   },
+  // A key in place of a user's name: in a URL, as `git remote` shows it, and in the output of `curl -v`.
+  {
+    needs: { oneOf: "@'" },
+    pattern: /(?::\/\/(?=[\w.~%+=-]{16,400}(?::[^\s@/]{0,20})?@)|with user ')([\w.~%+=-]{14,400})/g,
+    locate: (match) => looksLikeKey(match[1]) ? tail(match) : undefined,
+  },
   ...COMMAND_DETECTORS,
+  SECRET_MANIFEST,
 ];

@@ -1,3 +1,4 @@
+import { ESCAPE_STARTS, withEscapes, withoutEscapes } from "./escapes.ts";
 import { createPrefilter, type Needs } from "./needs.ts";
 
 /** What stands in for anything that is masked or withheld. */
@@ -32,6 +33,7 @@ const MAX_PASSES = 4;
 const NOTHING: readonly Span[] = [];
 /** Full-width signs and spaces, and the digits of Arabic, Persian and Devanagari. */
 const WIDE = /[\uff01-\uff5e\u3000\u0660-\u0669\u06f0-\u06f9\u0966-\u096f]/g;
+const NOT_PLAIN = new RegExp(`[${ESCAPE_STARTS}${WIDE.source.slice(1)}`);
 /** A word that has a mask in it. */
 const HALF_MASKED = /(?<![\w.+@%[\]-])[\w.+@%-]*\[redacted\][\w.+@%[\]-]*/g;
 
@@ -41,18 +43,22 @@ function narrow(wide: string): string {
   return code >= 0x3000 ? wide.normalize("NFKC") : String((code - (code > 0x900 ? 6 : 0)) % 16);
 }
 
-/** Builds the function that masks what the detectors find, in any width of character. */
+/** Builds the function that masks what the detectors find, in any width and colour of character. */
 export function textMasker(detectors: readonly Detector[]): (text: string) => string {
   const mask = maskUntilStable(detectors);
   return (text) => {
     if (text.length < MIN_LENGTH) return text;
-    if (text.search(WIDE) < 0) return mask(text);
-    // The narrow copy has the same length, so what it keeps is taken from the original.
-    const copy = text.replace(WIDE, narrow);
+    if (!NOT_PLAIN.test(text)) return mask(text);
+    const copy = withoutEscapes(text).replace(WIDE, narrow);
+    const masked = mask(copy);
+    if (copy === text) return masked;
+    // What the plain copy keeps is taken from the original.
+    const original = withEscapes(text, mask);
+    if (masked === copy) return original(0, copy.length);
     let at = 0;
-    return mask(copy).split(PLACEHOLDER).map((kept) => {
-      const start = copy.indexOf(kept, at);
-      return text.slice(start, at = start + kept.length);
+    return masked.split(PLACEHOLDER).map((kept, i, all) => {
+      const start = i === all.length - 1 ? copy.length - kept.length : copy.indexOf(kept, at);
+      return original(start, at = start + kept.length);
     }).join(PLACEHOLDER);
   };
 }

@@ -1,4 +1,5 @@
 import { memoize } from "../values/memoize.ts";
+import { withoutEscapes } from "./escapes.ts";
 import { holdsKey, looksLikeKey, looksLikeName, looksPostal, looksRandom } from "./shapes.ts";
 import { snakeCase, squash, wordTest } from "./spelling.ts";
 
@@ -51,7 +52,7 @@ export const CREDENTIAL_NAMES: FieldNames = {
     recoverycode backupcode securitycode verificationcode securityanswer authcode mfacode otpcode
     pincode jsessionid phpsessid consumerkey recoverykey sharedkey appkey aeskey webhookkey stripekey
     openaikey sendgridkey githubpat userpass functionskey onetimecode twofactorcode resetcode
-    accesscode codeverifier clientassertion dbpwd dockerconfigjson dockercfg`),
+    accesscode codeverifier clientassertion dbpwd dockerconfigjson dockercfg sonarlogin`),
   words: list(`
     pin pwd pw pswd psk pass cred auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf`),
   guarded: [
@@ -67,6 +68,8 @@ export const CREDENTIAL_NAMES: FieldNames = {
       ),
       looksLikeKey,
     ],
+    // Some services take a token in place of a user's name.
+    [/(?:^|_)login$/, (value) => value.length >= 20 && looksRandom(value)],
     [
       /(?:webhook|password|reset|magic|secret|token)s?_(?:\w+_)?(?:ur[il]|link)$|webhook$/,
       holdsKey,
@@ -159,8 +162,15 @@ const endsWithDescriptive = endsWith(DESCRIPTIVE);
 
 /** Whether a field only describes the object that it is in. */
 export const isDescriptive: (name: string) => boolean = memoize((name) =>
-  endsWithDescriptive(name) || /^(?:last_?4|bank_?name)$/i.test(name)
+  endsWithDescriptive(name) || /^(?:last_?(?:4|four)|bank_?name)$/i.test(name)
 );
+
+/** Whether a field is the id of a card's or an account's record, such as `credit_card_4421486`. */
+export function isRecordId(name: string, value: unknown): boolean {
+  return /(?:^|_)id$/.test(name) && typeof value === "string" &&
+    /^(?:[a-z]{1,20}_){0,2}(?:card|account|method|pm|src)_[A-Za-z\d]{1,32}$/.test(value) &&
+    !/\d{9}/.test(value);
+}
 
 /** Builds the test for some lists of names. */
 export function nameTest(lists: readonly FieldNames[]): NameTest {
@@ -193,5 +203,8 @@ export function nameTest(lists: readonly FieldNames[]): NameTest {
     return isGuarded.test(snake) ? guarded.find(([pattern]) => pattern.test(snake))![1] : undefined;
   }
 
-  return memoize((name) => byName(name) ?? byValue(name));
+  return memoize((coloured) => {
+    const name = withoutEscapes(coloured);
+    return byName(name) ?? byValue(name);
+  });
 }

@@ -1,14 +1,21 @@
 import { Buffer } from "node:buffer";
 import { fromBase64 } from "../values/bytes.ts";
-import { type Json, type JsonObject, put } from "../values/json.ts";
+import { isRecord, type Json, type JsonObject, put } from "../values/json.ts";
 import { memoize } from "../values/memoize.ts";
 import { assignmentDetectors } from "./assignments.ts";
 import { isCard } from "./checksums.ts";
 import { hasCode } from "./code.ts";
-import { takesPasswordNext } from "./commands.ts";
+import { maskLogin, takesPasswordNext } from "./commands.ts";
 import { DEPENDS_ON_PLACE, ID_NAME, isBareId, isPersonal } from "./context.ts";
 import { type Detector, PLACEHOLDER, textMasker } from "./detector.ts";
-import { type FieldNames, isDescriptive, nameTest, type Sensitivity } from "./field_names.ts";
+import {
+  type FieldNames,
+  isDescriptive,
+  isRecordId,
+  nameTest,
+  type Sensitivity,
+} from "./field_names.ts";
+import { isSecret, SECRET_DATA } from "./kubernetes.ts";
 import { UUID } from "./personal.ts";
 import { isSetting } from "./shapes.ts";
 import { snakeCase } from "./spelling.ts";
@@ -81,6 +88,7 @@ export function createMasker({ names, detectors, isPersonal: people, extra }: Ma
     sensitivity: test(name),
     isId: ID_NAME.test(snakeCase(name.slice(-80))),
     dependsOnPlace: people && DEPENDS_ON_PLACE.test(name),
+    isData: SECRET_DATA.test(name),
     isLabelled: LABELLED.test(name),
   }));
   /** Where a string may not be a name at all, a short word such as `phone` or `pass` is not enough. */
@@ -119,15 +127,20 @@ export function createMasker({ names, detectors, isPersonal: people, extra }: Ma
         : isFlag || isHeader || list.length === 2
         ? label(before, isFlag || isItem)
         : undefined;
+      if (isFlag && typeof item === "string") item = maskLogin(before, item);
       return json(item, unlessCode(named, item, before) ?? under, parent, true);
     });
 
   const fields = (object: JsonObject, under: Sensitivity, parent: string): JsonObject =>
     mapFields(object, key, (name, maskedName) => {
       const value = object[name];
-      const { sensitivity, dependsOnPlace, isLabelled } = classifyName(name);
+      const { sensitivity, dependsOnPlace, isData, isLabelled } = classifyName(name);
       if (name === "base64" && typeof value === "string" && !under) return maskBytes(value);
       if (dependsOnPlace && isPersonal(name, object, parent)) return PLACEHOLDER;
+      if (isData && !under && isRecord(value) && isSecret(object)) {
+        return mapFields(value, key, (entry) => value[entry] === null ? null : PLACEHOLDER);
+      }
+      if (under === "most" && isRecordId(name, value)) return json(value);
       const from = isLabelled ? LABELS.find((from) => label(object[from], true)) : undefined;
       const own = (from && unlessCode(label(object[from], true), value, object[from])) ||
         (sensitivity ?? (maskedName === name ? undefined : test(maskedName)));

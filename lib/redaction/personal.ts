@@ -1,4 +1,4 @@
-import { IBAN_LENGTHS, ibanEnd, isCard, isEpoch, passesLuhn } from "./checksums.ts";
+import { IBAN_LENGTHS, ibanEnd, isCard, isTimestamp, passesLuhn } from "./checksums.ts";
 import { ID_NAME, isBareId, NAME_IN_JSON } from "./context.ts";
 import { type Detector, type Found, lengthAt, type Span, whole } from "./detector.ts";
 import { snakeCase } from "./spelling.ts";
@@ -7,10 +7,12 @@ import { snakeCase } from "./spelling.ts";
 const UUID_TAIL = /-(?<=[0-9a-f]{8}-)(?:[0-9a-f]{4}-){3}[0-9a-f]{12}/gi;
 /** A UUID, which is an id and is never masked. */
 export const UUID: RegExp = new RegExp(`[0-9a-f]{8}${UUID_TAIL.source}`);
-// These three are tried where a run of digits starts.
+// These are tried where a run of digits starts.
 const FRACTION = /(?<=(?<![\d.])\d{1,12}\.)\d/y;
-const IN_ID =
-  /(?<=(?<!\\)[a-z]|\b(?:ord|order|inv|invoice|po|ref|sku|ticket|txn|req|job|run)[_-])\d|\d+[a-z]/iy;
+const IN_ID = /(?<=(?<!\\)[A-Za-z])\d|\d+[A-Za-z]/y;
+const JOINED = /(?<=[A-Za-z\d][/_-]{1,2}|[a-z]\.|\.\/)\d|\d+[/_.-][a-z]/y;
+const AFTER_PERSONAL_WORD =
+  /(?<=(?:acc(?:oun)?t|card|iban|phone|mobile|aadhaar|passport|(?<![a-z])(?:a\/?c|acc|cc|pan|ssn|tel|tax))(?:[_-]?(?:no|num|number))?[/_.-])\d/iy;
 const WORD = /(?<=([a-z0-9]{0,20}))\d+[a-z0-9]{0,20}/iy;
 // These two are tried on the text before it.
 const IN_URI = /(?::\/\/[^\s?#]*\/|\b(?:arn|urn):\S*:)$/;
@@ -41,7 +43,7 @@ function outsideUuid(text: string, span: Span): Found {
 
 function locateDigitRun(match: RegExpExecArray, text: string): Found {
   const { 0: digits, index } = match;
-  if (isEpoch(digits) || lengthAt(FRACTION, text, index) || !/[1-9]/.test(digits)) return;
+  if (isTimestamp(digits) || lengthAt(FRACTION, text, index) || !/[1-9]/.test(digits)) return;
   const before = text.slice(Math.max(0, index - 200), index);
   const name = NAME_BEFORE.exec(before.slice(-50))?.[1];
   if ((IN_URI.test(before) || (name && ID_NAME.test(snakeCase(name)))) && isBareId(digits)) return;
@@ -50,6 +52,7 @@ function locateDigitRun(match: RegExpExecArray, text: string): Found {
     const [rest, start] = WORD.exec(text)!;
     if (HEX.test(start + rest)) return;
   } else if (lengthAt(IN_ID, text, index)) return;
+  else if (lengthAt(JOINED, text, index) && !lengthAt(AFTER_PERSONAL_WORD, text, index)) return;
   return outsideUuid(text, whole(match)[0]);
 }
 

@@ -2,7 +2,8 @@
 import { setImmediate } from "node:timers/promises";
 import type { Json } from "../values/json.ts";
 import { MAX_ARGUMENT_BYTES } from "../values/plain.ts";
-import { PLACEHOLDER } from "./detector.ts";
+import { PLACEHOLDER, textMasker } from "./detector.ts";
+import { SECRET_MANIFEST } from "./kubernetes.ts";
 import type { Masker } from "./masker.ts";
 
 /** The length of the pieces that a long text is masked in. */
@@ -12,6 +13,8 @@ const MARGIN = 2048;
 /** A text that cannot be cut anywhere in this length is masked in one go, if it could be an argument. */
 const MAX_PIECE = 16 * PIECE;
 const SLICE_MS = 5;
+/** A Secret's `kind` can be any distance from its values, so they are masked before a text is cut. */
+const maskManifests = textMasker([SECRET_MANIFEST]);
 
 /** As `masker.json(value)`, but other work gets its turn every few milliseconds. */
 export async function maskInSlices(masker: Masker, value: Json): Promise<Json> {
@@ -35,6 +38,7 @@ export async function maskInSlices(masker: Masker, value: Json): Promise<Json> {
 
 /** Cuts only where that changes no mask, so that no secret is cut in two. */
 function* maskPieces(mask: (text: string) => string, text: string): Generator<string> {
+  if (text.length > PIECE && text.includes("ata")) text = maskManifests(text);
   let start = 0;
   for (let end = PIECE; end + MARGIN < text.length; end += PIECE) {
     // After a line break or a space, if there is one near.

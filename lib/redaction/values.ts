@@ -1,11 +1,18 @@
 // Reads the value that follows a name in running text.
 import { COMMAND_LINE, literalParts, OPERATOR } from "./code.ts";
 import { lengthAt, type Span } from "./detector.ts";
-import { isDescriptive } from "./field_names.ts";
+import { isDescriptive, isRecordId } from "./field_names.ts";
 
-const QUOTE = /\\{0,15}["']/y;
-/** Markdown's and JavaScript's quotes, around one word that names no command. */
-const IN_BACKTICKS = /`(?=[\w.+=-]{0,80}\d)[\w.+=-]{6,400}`/y;
+/** A quote, with the backslashes that escape it. */
+export const QUOTE: RegExp = /\\{0,15}["']/y;
+/** The quotes of Go, JavaScript and Markdown, around one word. */
+const IN_BACKTICKS = /`[^\s`]{6,4096}`/y;
+const PATH = /^(?:\.{0,2}|~)\/[a-z\d_./-]*$/;
+const BLANK = String.raw`(?:[ \t\u00a0]|\\{1,2}\r?\n|\\t|\\\\\\n)`;
+const FLAG_QUOTE = String.raw`(?<=["']-[\w-]{1,42})\\{0,3}["']`;
+/** What parts two words of a command: blanks, a continued line, or the quotes and comma of a list. */
+export const WORD_GAP: string = String
+  .raw`(?:(?:${FLAG_QUOTE})?${BLANK}{1,400}(?!${BLANK})|${FLAG_QUOTE},\s{0,80}(?=\\{0,3}["']))`;
 /** Code that says where a secret comes from, and holds none. */
 const EXPRESSION = new RegExp(
   [
@@ -29,6 +36,7 @@ const WORD_END = new RegExp(
 const LINE_END = /[\r\n]|\\[rn]/g;
 /** The further cookies of a header, or the further parameters of a scheme. */
 const PARAMETER = /(?:;|, ?(?=\w+=))\s?[\w.$-]{1,64}=/y;
+const COOKIE_ATTRIBUTE = /^; ?(?:path|domain|expires|max-age|samesite)=$/i;
 /** A line of YAML's block scalar. One with a space or an operator in it may be a command. */
 const BLOCK_LINE = /(?:[|>][+-]?)?\r?\n[ \t]{1,40}(?=[\w+/=.@!#%^*:[\]-]{1,4096}(?:\r?\n|$))/y;
 /** An item of YAML's list, but no mapping. */
@@ -50,7 +58,7 @@ function next(pattern: RegExp, text: string, from: number): number {
 }
 
 /** `quote` carries its backslashes, so JSON that is quoted inside JSON closes at its own level. */
-function closingQuote(text: string, from: number, quote: string): number {
+export function closingQuote(text: string, from: number, quote: string): number {
   const escapes = quote.length - 1;
   for (let at = from; (at = text.indexOf(quote[escapes], at)) >= 0; at++) {
     let run = 0;
@@ -76,9 +84,22 @@ function quotedAt(text: string, at: number, quote: string): Span[] {
   if (!/[\s;&|<>()\\]/.test(value) || opens(text, at, quote)) {
     return literalParts(text, [start, end], true);
   }
+  // The value is empty, as in `-H 'Cookie:' https://…`.
+  if (/^\s/.test(value)) return [];
   // Right after `name=`, a second word would be the command that gets the variable.
   const isAssignment = /\w=$/.test(text.slice(Math.max(0, at - 2), at));
   return literalParts(text, [start, isAssignment ? start + value.search(/\s|$/) : end]);
+}
+
+/** To a shell, backticks run a command, so a script stays, and so does a plain word. */
+function backtickedAt(text: string, at: number, length: number): Span[] {
+  const span: Span = [at + 1, at + length - 1];
+  const word = text.slice(...span);
+  const isSourceCode = /[ :]= $|:=$/.test(text.slice(Math.max(0, at - 3), at));
+  if (PATH.test(word) || lengthAt(COMMAND_LINE, word, 0)) return [];
+  return isSourceCode || /\d|^(?=.*[A-Z]).*\//.test(word)
+    ? literalParts(text, span, isSourceCode)
+    : [];
 }
 
 /** The values inside a JSON object or list, as far as it is one. */
@@ -97,7 +118,9 @@ function itemsAt(text: string, at: number): Span[] {
     const span: Span = [at, closingQuote(text, at, quote)];
     at = span[1] + quote.length;
     if (lengthAt(AFTER_KEY, text, at)) key = text.slice(...span);
-    else if (!isDescriptive(key)) spans.push(...literalParts(text, span, true));
+    else if (!isDescriptive(key) && !isRecordId(key, text.slice(...span))) {
+      spans.push(...literalParts(text, span, true));
+    }
     if (!lengthAt(AFTER_STRING, text, at)) break;
   }
   return spans;
@@ -129,7 +152,7 @@ export function wordAt(text: string, start: number): Span[] {
   if (quote) return quotedAt(text, start, quote);
   if (lengthAt(COMMAND_LINE, text, start)) return [];
   const ticked = lengthAt(IN_BACKTICKS, text, start);
-  if (ticked) return [[start + 1, start + ticked - 1]];
+  if (ticked) return backtickedAt(text, start, ticked);
   const groups = lengthAt(DIGIT_GROUPS, text, start);
   return literalParts(text, [start, groups ? start + groups : next(WORD_END, text, start)]);
 }
@@ -159,7 +182,7 @@ export function headerAt(text: string, start: number, fillsLine: boolean): Span[
   if (scheme && spans[0]?.[0] === start + scheme) spans[0] = [start, spans[0][1]];
   for (let at = spans.at(-1)?.[1] ?? start, name; (name = lengthAt(PARAMETER, text, at));) {
     const more = wordAt(text, at + name);
-    spans.push(...more);
+    if (!COOKIE_ATTRIBUTE.test(text.substr(at, name))) spans.push(...more);
     at = more.at(-1)?.[1] ?? at + name;
     at += lengthAt(QUOTE, text, at);
   }

@@ -58,6 +58,15 @@ const HOSTILE: (string | (() => string))[] = [
   "|4111111111111111-4111111111111111",
   "1://<DE89中ab://\\DE89{No1234567890123basic value+No123",
   "a".repeat(15) + " ",
+  ...["\x1b[m", "\x1b]", "\x1b]0;pw=1\x07", "pw=\x1b[1ma ", "\\033[1;", "`a/", "pw=`aaaaa"],
+  ...[" -u a:", " -u 'a:", "curl -su aaaaaaaa: ", '"-p",', " -p\t", "\t", " \\\n", "-123456789012"],
+  `://${"a".repeat(399)}`,
+  "://aZ9qX7kW2mP4vB8n@",
+  `--pw${" ".repeat(399)}`,
+  `-p${" ".repeat(399)}`,
+  ...["kind: Secret\ndata:\n a: b\n", "stringData:{a:b,", '{"stringData":{"a":"', "{stringData:"],
+  `stringData:\\n${" a: b\\n".repeat(999)}`,
+  `stringData:\n${" ".repeat(9999)}a${" ".repeat(9999)}b\n`,
 ];
 /** Secrets that uncover each other, so that all the text after them is searched four times. */
 const CASCADE = "123-45-6789+14155552671+14155552671pin 123 ";

@@ -246,7 +246,7 @@ Deno.test("no text that a detector would mask is passed over for what it lacks",
   const keys = ["A3-{U6}-{U11}-{U5}-{U5}-{U5}", "xoxa-{a10}", ...KEY_FORMATS.slice(-2)]
     .map((format) => `é ${makeKey(format, seeded(1))} é`)
     .concat("machine a login b password c", "var pin string = 'x'", "echo a:b|chpasswd")
-    .concat('{"name":"Pat","email":1}');
+    .concat('{"name":"Pat","email":1}', "kind: Secret\ndata:\n a: b").concat(`https://${filler}@h`);
   const texts = [...mustMask, ...moreToMask].flatMap(([value]) =>
     typeof value === "string" ? [value, value.toUpperCase(), value.toLowerCase()] : []
   ).concat(keys, "%2B14155552671", "046-454-286", 'Name="pin" Value="x"');
