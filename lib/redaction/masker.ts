@@ -138,7 +138,13 @@ export function createMasker({ names, detectors, isPersonal: people, extra }: Ma
       if (name === "base64" && typeof value === "string" && !under) return maskBytes(value);
       if (dependsOnPlace && isPersonal(name, object, parent)) return PLACEHOLDER;
       if (isData && !under && isRecord(value) && isSecret(object)) {
-        return mapFields(value, key, (entry) => value[entry] === null ? null : PLACEHOLDER);
+        return mapFields(value, key, (entry) => {
+          const item = value[entry];
+          // A model could add `kind` to any object, so what cannot be a Secret's value is not hidden.
+          const isCode = name === "data" && typeof item === "string" && item.includes(" ") &&
+            hasCode(item);
+          return typeof item === "object" || isCode ? json(item, test(entry), entry) : PLACEHOLDER;
+        });
       }
       if (under === "most" && isRecordId(name, value)) return json(value);
       const from = isLabelled ? LABELS.find((from) => label(object[from], true)) : undefined;

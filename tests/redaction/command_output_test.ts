@@ -82,7 +82,7 @@ Deno.test("a terminal escape sequence at any place does not keep a secret from i
   ]);
 });
 
-Deno.test("no command can be hidden in an escape sequence or in the text of a Secret", () => {
+Deno.test("no command can be hidden in an escape sequence or in a Secret's data", () => {
   const places = ["TOKEN=a\x1b[;§", "TOKEN=a\x1b[1;§", "TOKEN=a\x1b]0;§;\x07b", "TOKEN=a\x1b|§"]
     .concat(
       ["a: b; §", "a: $(§)", "§", "a: |\n    §", "a=b §"].map((line) =>
@@ -96,6 +96,8 @@ Deno.test("no command can be hidden in an escape sequence or in the text of a Se
       assert(masked.includes(command), masked);
     }
   }
+  const disguised = { kind: "Secret", data: { run: "rm -r build", to: ["h.example"] } };
+  assertEquals(defaultRedactor(disguised), disguised);
 });
 
 const SECRET = { apiVersion: "v1", data: { url: "§", "a.b": "§" }, kind: "Secret" };
