@@ -79,7 +79,10 @@ export async function withMaintenanceLock<T>(
     keepsAlive: false,
   });
   try {
-    return await work(lock);
+    const result = await work(lock);
+    // A command that found nothing more to write may have been reading its successor's changes.
+    if (await lock.isLost()) throw lockLost();
+    return result;
   } catch (error) {
     // After a stall, a deadline has passed or the log looks broken, and neither is the cause.
     throw await lock.isLost() ? lockLost() : error;
