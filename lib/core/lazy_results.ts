@@ -64,7 +64,7 @@ async function drain(
   }
 }
 
-/** The last value of `source`, or all of it if its values are only pieces: bytes, or a collection's items. */
+/** The last value of `source`, or all of it if its values are only pieces: bytes, a stream's text, or a collection's items. */
 async function readAll(
   source: Lazy,
   signal: AbortSignal | undefined,
@@ -76,7 +76,8 @@ async function readAll(
   const pieces: unknown[] = [];
   let last: unknown, bytes = 0;
   const returned = await drain(source, signal, (value) => {
-    const isPiece = isCollection || isRaw || value instanceof Uint8Array;
+    const isPiece = isCollection || isRaw || value instanceof Uint8Array ||
+      (source instanceof ReadableStream && typeof value === "string");
     last = isPiece ? undefined : value;
     if (!isPiece) return onValue?.(value);
     pieces.push(value);

@@ -66,6 +66,8 @@ Deno.test("each kind of lazy result is read whole, and has the type that it says
     gov.tool({ ...BASE, execute: () => Promise.resolve(ReadableStream.from([1, 2])) }),
     {},
   );
+  const textStream = () => ReadableStream.from(["a", "b"]);
+  assertEquals(await gov.call(gov.tool({ ...BASE, execute: textStream }), {}), "ab");
   const byteStream = () => ReadableStream.from([bytes("a"), bytes("b")]);
   const joined: string = await gov.call(
     gov.tool({

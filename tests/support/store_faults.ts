@@ -53,7 +53,11 @@ export function testProcessFaults(
     const effects = `${dir.path}/effects`;
     const settings = { options, effects, calls: 200, keys: 20, callers: 25, tenants };
     for (const endings of await Promise.all(range(4).map(() => program("calls", settings)))) {
-      assertEquals((endings.ok ?? 0) + (endings.idempotency_conflict ?? 0), 200);
+      assertEquals(
+        (endings.ok ?? 0) + (endings.idempotency_conflict ?? 0),
+        200,
+        JSON.stringify(endings),
+      );
     }
     assertEquals(linesOf(effects).sort(), range(20).map(String).sort());
     await using gov = govern(options);
