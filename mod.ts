@@ -62,7 +62,7 @@ export type {
   Toolkit,
 } from "./lib/governor.ts";
 export type { Manifest, ManifestEntry } from "./lib/core/manifest.ts";
-export type { GovernOptions, InboxOptions } from "./lib/options.ts";
+export type { ContainmentOptions, GovernOptions, InboxOptions } from "./lib/options.ts";
 export type {
   ApprovalAdapter,
   ApprovalAnswer,

@@ -185,7 +185,7 @@ export function govern(options: GovernOptions = {}): Governor {
     instrumentation(options = {}) {
       const rules = new Rules(
         is.parseOptions("instrumentation", is.fields(RULE_OPTIONS), options),
-        services.sources,
+        services,
       );
       tools.useRules(rules);
       return createInstrumentation(core, rules);

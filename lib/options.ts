@@ -9,6 +9,7 @@ import { Ledger } from "./audit/ledger.ts";
 import { AuditLog, driverOf } from "./audit/log.ts";
 import { chainSetting, hmacKeySetting } from "./audit/settings.ts";
 import { SinkDriver } from "./audit/sink_driver.ts";
+import { AllowList } from "./containment/allow_list.ts";
 import { Conversations } from "./containment/conversations.ts";
 import type { TrustedSources } from "./core/authorize.ts";
 import { Outcomes } from "./core/outcomes.ts";
@@ -24,7 +25,19 @@ import { appDatabase, HashChainAuditLog, KV_SOURCE } from "./logs.ts";
 import type { CheckpointSchedule } from "./proof/schedule.ts";
 import { defaultRedactor, type Redactor } from "./redaction/redactors.ts";
 import type { KvSource } from "./runtime/kv.ts";
+import { isRecord } from "./values/json.ts";
 import * as is from "./values/options.ts";
+
+/** The long form of the `containment` option. */
+export interface ContainmentOptions {
+  /** Whether to hold calls, only to record what would be held, or to do neither. */
+  mode: "enforce" | "observe" | "off";
+  /**
+   * Targets that never need confirmation: an exact value, `*@example.com` for the addresses at a
+   * domain, or `*.example.com` for links to that host and its subdomains.
+   */
+  allow?: readonly string[];
+}
 
 /** Options of the built-in inbox. */
 export interface InboxOptions {
@@ -73,8 +86,11 @@ export interface GovernOptions {
   approval?: ApprovalAdapter;
   /** The built-in inbox. */
   inbox?: InboxOptions;
-  /** After untrusted text, asks the user before a call reaches what they did not name. `"observe"` only records that. */
-  containment?: "enforce" | "observe";
+  /**
+   * After untrusted text, asks the user before a call reaches what they did not name. `"observe"`
+   * only records such calls. It must be set, if only to `"off"`, once a tool has `targets` or `vouches`.
+   */
+  containment?: ContainmentOptions["mode"] | ContainmentOptions;
   /** Signs checkpoints on a schedule. */
   checkpoints?: CheckpointSchedule;
   /**
@@ -89,6 +105,8 @@ export interface GovernOptions {
   clock?: () => number;
 }
 
+const MODE = v.picklist(["enforce", "observe", "off"], '"enforce", "observe" or "off"');
+
 const OPTIONS = is.fields({
   kv: KV_SOURCE,
   chain: is.either(is.text, is.callback),
@@ -100,7 +118,9 @@ const OPTIONS = is.fields({
   rbac: is.withMethods("can"),
   approval: is.withMethods("request"),
   inbox: is.fields({ role: is.text, ttlMs: is.positive, maxPerActor: is.positive }),
-  containment: v.picklist(["enforce", "observe"], '"enforce" or "observe"'),
+  containment: v.lazy((setting) =>
+    isRecord(setting) ? is.fields({ allow: is.texts }, { mode: MODE }) : MODE
+  ),
   checkpoints: is.object,
   deadlineMs: is.positive,
   clock: is.callback,
@@ -125,13 +145,18 @@ export function createServices(
   const ledger = createLedger(options, name);
   const chains = new Chains(ledger, options.redaction ?? defaultRedactor, choose, onWritten);
   const { role = "approver", ttlMs = 24 * 3_600_000, maxPerActor = 100 } = inbox;
-  const { containment: mode } = options;
+  const { mode = "off", allow: patterns }: Partial<ContainmentOptions> =
+    typeof options.containment === "object" ? options.containment : { mode: options.containment };
+  const allow = new AllowList(patterns);
   return {
     chains,
     identity: new Identity(options.context, new Bindings(chains)),
     rbac,
     sources,
-    containment: mode && { mode, conversations: new Conversations(ledger) },
+    containment: mode === "off"
+      ? undefined
+      : { mode, allow, conversations: new Conversations(ledger) },
+    hasContainmentSetting: !!options.containment,
     approval: { requests: new Requests(chains), adapter, role, ttlMs, maxPerActor },
     switches: new Switches(ledger.records),
     outcomes: new Outcomes(ledger.database.connection),

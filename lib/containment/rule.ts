@@ -1,8 +1,11 @@
 // The rule: after untrusted text, a call runs unasked only if all that it reaches is vouched for.
 // It never looks at the untrusted text, since a model can spell a value in another way.
 import { clip, type Json } from "../values/json.ts";
+import type { AllowList } from "./allow_list.ts";
 import type { ConversationState } from "./conversations.ts";
-import { createMatcher, findLinks } from "./targets.ts";
+import { findLinks, TOO_DEEP } from "./links.ts";
+import { parseAddresses } from "./parsing.ts";
+import { createMatcher } from "./targets.ts";
 
 /** A confirmation names at most this many targets, and so vouches for no more. */
 const MAX_NAMED = 5;
@@ -24,16 +27,24 @@ export interface Hold {
   targets: string[];
 }
 
-/** The strings and numbers in what a label's callback gave. Anything else is kept as it is. */
+/** The values in a label's answer, with lists and sets flattened, and numbers and URLs as text. */
 export function toList(answer: unknown): unknown[] {
-  return [answer].flat().filter((item) => (item ?? "") !== "")
-    .map((item) => typeof item === "number" || typeof item === "bigint" ? String(item) : item);
+  // A Set's iterator also visits what is added on the way, and visits a cycle only once.
+  const [items, values] = [new Set([answer]), [] as unknown[]];
+  for (const item of items) {
+    if (Array.isArray(item) || item instanceof Set) item.forEach((part) => items.add(part));
+    else if (typeof item === "number" || typeof item === "bigint" || item instanceof URL) {
+      values.push(String(item));
+    } else if ((item ?? "") !== "") values.push(item);
+  }
+  return values;
 }
 
 /** Says why a call must be confirmed, if it must. Without a conversation, `state` is unset. */
 export function judge(
   { sideEffect, declared, args }: Reach,
   state: ConversationState | undefined,
+  allow: AllowList,
 ): Hold | undefined {
   if ((state && !state.exposure) || (!sideEffect && !declared)) return undefined;
   const named = Array.isArray(declared) ? declared : [];
@@ -41,11 +52,12 @@ export function judge(
     texts: [state?.unclaimed, state?.vouched].flatMap((record) => record?.texts ?? []),
     values: [state?.unclaimed, state?.vouched].flatMap((record) => record?.values ?? []),
   });
+  const isKnown = (target: string): boolean => allow.has(target) || isVouched(target);
   const unvouched: unknown[] = [];
   for (const target of new Set([...named, ...findLinks(args)])) {
-    if (!(typeof target === "string" && isVouched(target)) && unvouched.push(target) > MAX_NAMED) {
-      break;
-    }
+    const mayRun = typeof target === "string" &&
+      (isKnown(target) || parseAddresses(target)?.every(isKnown));
+    if (!mayRun && unvouched.push(target) > MAX_NAMED) break;
   }
   const isBlind = sideEffect && (!state || (declared !== "none" && !named.length));
   if (!unvouched.length && !isBlind) return undefined;
@@ -54,7 +66,9 @@ export function judge(
   const list = shown.map((target) =>
     typeof target === "string"
       ? JSON.stringify(clip(target, MAX_NAMED_LENGTH))
-      : "something that is no text"
+      : target === TOO_DEEP
+      ? "something that is nested too deeply to check"
+      : "a value that is not text"
   );
   const what = list.length
     ? `This call reaches ${list.join(", ")}${

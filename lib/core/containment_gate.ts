@@ -1,5 +1,6 @@
 // Containment's two steps in a call: the check before it runs, and what its result does to the conversation.
 import { type Demand, withConfirmation } from "../approvals/policy.ts";
+import type { AllowList } from "../containment/allow_list.ts";
 import {
   addExposure,
   addVouched,
@@ -16,6 +17,7 @@ import type { Call } from "./call.ts";
 /** Containment, where it is on. */
 export interface Containment {
   mode: "enforce" | "observe";
+  allow: AllowList;
   conversations: Conversations;
 }
 
@@ -34,32 +36,32 @@ export async function claimUnclaimedWords(
   await call.conversationState;
 }
 
-async function findHold(call: Call): Promise<Hold | undefined> {
+async function findHold(call: Call, allow: AllowList): Promise<Hold | undefined> {
   const { sideEffect = false, targets } = call.tool;
   const state = await call.conversationState;
   if (state && !state.exposure) return undefined;
   const declared = typeof targets === "function"
     ? toList(await call.ask("containment", targets))
     : targets;
-  return judge({ sideEffect, declared, args: call.plainArgs }, state);
+  return judge({ sideEffect, declared, args: call.plainArgs }, state, allow);
 }
 
 /** What a call demands once containment has added the requester's confirmation, if it must. */
 export async function contain(
   call: Call,
-  { mode }: Containment,
+  { mode, allow }: Containment,
   demand: Demand | undefined,
   role: string,
 ): Promise<Demand | undefined> {
   call.gate = "containment";
   if (mode === "observe") {
-    const hold = await findHold(call).catch(() => ({
+    const hold = await findHold(call, allow).catch(() => ({
       reason: "Its targets could not be worked out.",
     }));
     if (hold) call.containment = { mark: "would_hold", detail: call.loggedText(hold.reason) };
     return demand;
   }
-  const hold = await findHold(call);
+  const hold = await findHold(call, allow);
   if (!hold) return demand;
   call.containment = { mark: "held" };
   return withConfirmation(demand, role, hold);

@@ -1,3 +1,4 @@
+import type { Containment } from "./containment_gate.ts";
 import type { Rules } from "./rules.ts";
 import type { Checks, Tool } from "./tool.ts";
 
@@ -56,13 +57,15 @@ export interface Manifest {
   otherwise: "record" | "deny" | "unseen";
   /** The mode of containment, if it is on. */
   containment?: "enforce" | "observe";
+  /** The targets that containment never asks about, sorted, if there are any. */
+  allow?: string[];
 }
 
 /** Describes a governor's policy. The same policy always gives the same JSON. */
 export function createManifest(
   tools: Tool[],
   rules: Rules | undefined,
-  containment?: Manifest["containment"],
+  containment?: Containment,
 ): Manifest {
   const sorted = tools.toSorted((a, b) => a.name < b.name ? -1 : 1);
   return {
@@ -75,7 +78,8 @@ export function createManifest(
       };
     }) ?? [],
     otherwise: rules?.otherwise ?? "unseen",
-    ...containment && { containment },
+    ...containment && { containment: containment.mode },
+    ...containment?.allow.patterns.length && { allow: [...containment.allow.patterns] },
   };
 }
 

@@ -2,13 +2,13 @@ import * as v from "valibot";
 import { GovernanceConfigError } from "../errors.ts";
 import { isPlainObject } from "../values/json.ts";
 import * as is from "../values/options.ts";
-import type { TrustedSources } from "./authorize.ts";
 import {
   compileTool,
   GATES,
   type Gates,
   type Idempotency,
   type Tool,
+  type ToolSettings,
   type Values,
 } from "./tool.ts";
 
@@ -61,7 +61,7 @@ export class Rules {
   readonly #tests: RegExp[];
 
   /** `options` must have passed {@linkcode RULE_OPTIONS}. */
-  constructor(options: RuleOptions, sources: TrustedSources) {
+  constructor(options: RuleOptions, settings: ToolSettings) {
     this.otherwise = options.otherwise ?? "record";
     const rank = (pattern: string): number =>
       pattern.includes("*") ? pattern.replaceAll("*", "").length : Number.MAX_SAFE_INTEGER;
@@ -69,7 +69,7 @@ export class Rules {
       .sort(([a], [b]) => rank(b) - rank(a))
       .map((
         [pattern, rule],
-      ) => [pattern, rule === "deny" ? rule : compileRule(pattern, rule, sources)]);
+      ) => [pattern, rule === "deny" ? rule : compileRule(pattern, rule, settings)]);
     this.#tests = this.all.map(([pattern]) => patternTest(pattern));
   }
 
@@ -103,10 +103,10 @@ export class Rules {
   }
 }
 
-function compileRule(pattern: string, rule: Rule, sources: TrustedSources): Tool {
+function compileRule(pattern: string, rule: Rule, settings: ToolSettings): Tool {
   const what = `Rule "${pattern}"`;
   const gates = is.parseOptions(what, RULE, rule as Gates<unknown>);
   // The application has mounted the tool already, so a rule only ever adds to what is checked.
-  const tool = compileTool(what, { ...gates, name: pattern, sideEffect: false }, sources);
+  const tool = compileTool(what, { ...gates, name: pattern, sideEffect: false }, settings);
   return { ...tool, sideEffect: gates.sideEffect ?? true, needsTurn: true };
 }

@@ -2,18 +2,17 @@ import type { Chains } from "../identity/chains.ts";
 import type { Identity } from "../identity/identity.ts";
 import type { Switches } from "../limits/switches.ts";
 import type { ApprovalSettings } from "./approval_gate.ts";
-import type { TrustedSources } from "./authorize.ts";
 import type { Call } from "./call.ts";
 import type { Containment } from "./containment_gate.ts";
 import type { Outcomes } from "./outcomes.ts";
 import type { RbacAdapter } from "./roles.ts";
+import type { ToolSettings } from "./tool.ts";
 
 /** What the steps of every call share. */
-export interface Services {
+export interface Services extends ToolSettings {
   chains: Chains;
   identity: Identity;
   rbac: RbacAdapter;
-  sources: TrustedSources;
   approval: ApprovalSettings;
   containment?: Containment;
   switches: Switches;

@@ -54,13 +54,22 @@ export interface Gates<Args> extends ObservedGates<Args> {
   targets?: "none" | ((args: Args, ctx: TrustedContext) => Values | Promise<Values>);
 }
 
-/** One value or several. `undefined`, `null` and `""` are passed over. */
+/** One value, or lists and sets of them at any depth. `undefined`, `null` and `""` are ignored. */
 export type Values =
   | string
   | number
+  | URL
   | undefined
   | null
-  | readonly (string | number | undefined | null)[];
+  | readonly Values[]
+  | ReadonlySet<Values>;
+
+/** The governor's settings that a tool or a rule is checked against. */
+export interface ToolSettings {
+  sources: TrustedSources;
+  /** Whether `containment` was given, even as `"off"`. */
+  hasContainmentSetting: boolean;
+}
 
 /** {@linkcode ObservedGates}, once they have been checked. */
 export interface Checks extends Omit<ObservedGates<unknown>, "approval"> {
@@ -150,7 +159,7 @@ function compileChecks(
 export function compileTool(
   what: string,
   spec: Omit<Tool, "approval" | "observe"> & Gates<unknown>,
-  sources: TrustedSources,
+  { sources, hasContainmentSetting }: ToolSettings,
 ): Tool {
   const refuse = (problem: string): never => {
     throw new GovernanceConfigError(`${what}: ${problem}`);
@@ -175,6 +184,14 @@ export function compileTool(
   }
   if (sideEffect && spec.durable && !idempotency) {
     refuse('a durable side effect is run again after a crash, so it needs an "idempotency" key.');
+  }
+  if ((spec.targets || spec.vouches) && !hasContainmentSetting) {
+    refuse(
+      `"${
+        spec.targets ? "targets" : "vouches"
+      }" does nothing, because govern() has no "containment" setting. ` +
+        'Set it to "enforce", to "observe", or to "off" to run without containment.',
+    );
   }
   return Object.freeze({ ...spec, ...checks, approval: checks.approval, observe });
 }

@@ -5,7 +5,6 @@ import { currentTurn } from "../identity/identity.ts";
 import { SharedBudgets } from "../limits/shared_budgets.ts";
 import { onReload, reloadCount } from "../runtime/dev_server.ts";
 import * as is from "../values/options.ts";
-import type { TrustedSources } from "./authorize.ts";
 import type { CallRequest, CallResult, Pending } from "./call.ts";
 import type { Calls } from "./calls.ts";
 import { createManifest, type Manifest } from "./manifest.ts";
@@ -13,7 +12,7 @@ import { type Definition, Registry } from "./registry.ts";
 import type { Rules } from "./rules.ts";
 import type { StandardSchema } from "./schema.ts";
 import type { Services } from "./services.ts";
-import { compileTool, GATES, type Tool } from "./tool.ts";
+import { compileTool, GATES, type Tool, type ToolSettings } from "./tool.ts";
 
 const SPEC = is.fields({
   ...GATES,
@@ -86,9 +85,9 @@ export class Tools {
     context: TrustedContext | undefined,
     shape: (defined: DefinedTool) => T,
   ): T {
-    const { identity, sources, containment } = this.#services;
+    const { identity, containment } = this.#services;
     const known = this.#byHandle.get((source as T)?.run);
-    const tool = known?.tool ?? compile(source, sources);
+    const tool = known?.tool ?? compile(source, this.#services);
     this.#rules?.refuseOverlap(tool.name);
     const facilities = { log: SILENT, ...tool.durable && { step: STEP } };
     const complete = (request: HostRequest): CallRequest => (
@@ -137,7 +136,7 @@ export class Tools {
   /** The policy of all that is defined so far. */
   manifest(): Manifest {
     const tools = [...this.registry.latest.values()].map(({ tool }) => tool);
-    return createManifest(tools, this.#rules, this.#services.containment?.mode);
+    return createManifest(tools, this.#rules, this.#services.containment);
   }
 
   /** What stands behind a tool that runs outside Flue. */
@@ -152,10 +151,10 @@ export class Tools {
   }
 }
 
-function compile(source: object, sources: TrustedSources): Tool {
+function compile(source: object, settings: ToolSettings): Tool {
   const what = `Tool ${JSON.stringify((source as Tool)?.name) ?? "spec"}`;
   const spec = is.parseOptions(what, SPEC, source as Tool);
-  return compileTool(what, { ...spec, needsTurn: spec.durable || spec.harness }, sources);
+  return compileTool(what, { ...spec, needsTurn: spec.durable || spec.harness }, settings);
 }
 
 function withTimeout(

@@ -1,6 +1,7 @@
 // deno task bench [section…] [--million]. It prints Markdown tables.
 import { cpus } from "node:os";
 import { calls } from "./calls.ts";
+import { containment } from "./containment.ts";
 import { features, flue } from "./features.ts";
 import { scratch } from "./measure.ts";
 import { million } from "./million.ts";
@@ -22,6 +23,7 @@ const SECTIONS = {
   postgres,
   node,
   redaction,
+  containment,
   startup,
   features,
   controls,

@@ -143,7 +143,7 @@ test("a result from before containment was on counts, also if the router has vou
   using dir = tempDir();
   await using mcp = serveMcp(["read"]);
   {
-    await using before = await boot(dir.path, mcp.url, {});
+    await using before = await boot(dir.path, mcp.url, { containment: "off" });
     await before.say("c", script(["mcp__crm__read", { id: "1" }]));
   }
   await using s = await boot(dir.path, mcp.url);

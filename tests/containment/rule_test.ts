@@ -1,6 +1,7 @@
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import * as v from "valibot";
-import { createMatcher, findLinks } from "../../lib/containment/targets.ts";
+import { findLinks } from "../../lib/containment/links.ts";
+import { createMatcher } from "../../lib/containment/targets.ts";
 import { coreOf } from "../../lib/core/core.ts";
 import { govern, type GovernOptions, type Governor, isApprovalPending } from "../../mod.ts";
 import {
@@ -69,7 +70,10 @@ Deno.test("a link is found in any string or key, and a file's name or an address
     "notes.md/x",
   ];
   for (const link of links) {
-    assertEquals([...findLinks({ deep: [`see ![x](${link}).`] }), ...findLinks({ [link]: 1 })], [
+    assertEquals([
+      ...new Set(findLinks({ deep: [`see ![x](${link}).`] })),
+      ...findLinks({ [link]: 1 }),
+    ], [
       link,
       link,
     ]);
@@ -272,7 +276,7 @@ Deno.test("the state is sealed, bounded and erasable, and each of those only ask
 
 Deno.test("containment adds no round trip to a bound call", async () => {
   const counts = [];
-  for (const containment of [undefined, "enforce"] as const) {
+  for (const containment of ["off", "enforce"] as const) {
     using real = await Deno.openKv(":memory:");
     let trips = 0;
     const counted = (name: "getMany" | "list" | "atomic") =>
@@ -359,7 +363,7 @@ Deno.test("in no random sequence is an unvouched target reached unconfirmed afte
 Deno.test("a link in HTML or Markdown is the link alone, and an address needs no space in Chinese", () => {
   const link = "https://example.com/a";
   assertEquals([
-    ...findLinks([`<a href="${link}">x</a>`, `<p>See ${link}</p>`, `[${link}](${link})`]),
+    ...new Set(findLinks([`<a href="${link}">x</a>`, `<p>See ${link}</p>`, `[${link}](${link})`])),
   ], [link]);
   assertEquals([...findLinks(`${link}"@example.net`)], [link, "example.net"]);
   for (

@@ -110,7 +110,7 @@ test("a confirmation counts once, for its own user and its own arguments", async
 });
 
 test("annotations and the input's schema follow from the spec", async () => {
-  await using gov = govern({ kv: ":memory:" });
+  await using gov = govern({ containment: "off", kv: ":memory:" });
   const tools = [
     refundTool(gov, { name: "read", sideEffect: false, source: "trusted" }),
     refundTool(gov, { name: "pay", ...keyed, annotations: { title: "Pay", readOnlyHint: true } }),

@@ -3,6 +3,7 @@ import { inRepo } from "./process.ts";
 
 const PACKAGES = [
   "esbuild fast-check zod pg ai@7 hono@4 @modelcontextprotocol/server @modelcontextprotocol/client",
+  "linkify-it@6 linkifyjs@4",
   "@flue/runtime @earendil-works/pi-ai@1.4.0 @earendil-works/pi-agent-core@1.4.0",
 ].join(" ");
 

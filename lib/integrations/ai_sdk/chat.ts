@@ -111,7 +111,7 @@ export async function governChat<Tools extends ChatTools, Names extends string =
 /** The tools that the model is offered, by name. */
 function findOffers(gov: Governor, tools: ChatTools, options: RuleOptions): Map<string, Offer> {
   const core = coreOf(gov);
-  const rules = new Rules(options, core.sources);
+  const rules = new Rules(options, core);
   const offers = new Map<string, Offer>();
   const handles = Object.values(tools).filter((tool) => "run" in Object(tool));
   const defined = findTools("governChat", gov, handles);
