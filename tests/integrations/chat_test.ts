@@ -121,7 +121,7 @@ Deno.test("a tool keeps its fields and options, and its arguments are parsed onc
 });
 
 Deno.test("rules and UI tools have each tool's own types", async () => {
-  await using gov = govern({ kv: ":memory:" });
+  await using gov = govern({ containment: "off", kv: ":memory:" });
   const pay = tool({ inputSchema: z.object({ to: z.string() }), execute: () => ({ paid: 1 }) });
   const lookup = gov.tool({
     name: "lookup",
