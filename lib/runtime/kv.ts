@@ -1,11 +1,12 @@
 // Opening Deno KV: the built-in one on Deno, and the `@deno/kv` package on Node.
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import process from "node:process";
 import { GovernanceConfigError } from "../errors.ts";
 import { errorMessage, withoutPasswords } from "../values/thrown.ts";
 import { deno, onDeploy, secretSetting, setting, variable } from "./environment.ts";
 import { exists } from "./files.ts";
-import { loadPackage } from "./packages.ts";
+import { loadKv } from "./packages.ts";
 
 /** An open database, from `Deno.openKv()` or from the `openKv()` of `@deno/kv`. */
 export interface Kv {
@@ -27,7 +28,6 @@ export type KvSource = Kv | StoreSource | string;
 /** The folder of the default database. */
 export const DEFAULT_FOLDER = ".damper";
 const DEFAULT_PATH = `${DEFAULT_FOLDER}/damper.db`;
-const NODE_PACKAGE = "@deno/kv";
 
 /** A path, a URL or `":memory:"`; `undefined` is the database attached on Deno Deploy. */
 export function locate(source: string | undefined): string | undefined {
@@ -102,10 +102,7 @@ function open(location?: string): Promise<Kv> {
 }
 
 async function openOnNode(location: string): Promise<Kv> {
-  const { openKv } = await loadPackage<{ openKv(location: string, options: object): Promise<Kv> }>(
-    `On Node, Damper needs ${NODE_PACKAGE}. Add it to the app's dependencies.`,
-    NODE_PACKAGE,
-  );
+  const { openKv } = await loadKv<{ openKv(location: string, options: object): Promise<Kv> }>();
   try {
     if (!isRemote(location)) return await openKv(location, { inMemory: location === ":memory:" });
     // Damper does its own retrying, and no request outlives the database.
@@ -116,8 +113,9 @@ async function openOnNode(location: string): Promise<Kv> {
   } catch (cause) {
     if (!errorMessage(cause).includes("napi interface")) throw cause;
     throw new GovernanceConfigError(
-      `${NODE_PACKAGE} has no SQLite binary here. Install it with its optional dependencies, use ` +
-        "a glibc image in place of Alpine, or set DAMPER_KV to a KV Connect URL.",
+      `@deno/kv has no SQLite binary here (${process.platform}, ${process.arch}). Set DAMPER_KV to a ` +
+        "postgres:// URL or a KV Connect URL. It has none for Alpine or for Windows on ARM. " +
+        "Elsewhere, you can also install it with its optional dependencies.",
       { cause },
     );
   }
@@ -128,7 +126,8 @@ function openAttached(): Promise<Kv> {
   const path = variable("DENO_KV_DEFAULT_PATH");
   if (deno && path && isRemote((variable("DENO_KV_PATH_PREFIX") ?? "") + path)) return open();
   throw new GovernanceConfigError(
-    "No KV database is attached to this Deno Deploy app. Attach one, or set DAMPER_KV to its URL.",
+    "No KV database is attached to this Deno Deploy app. Attach one, or set DAMPER_KV to its URL. " +
+      'For an attached Postgres, pass kv: Deno.env.get("DATABASE_URL").',
   );
 }
 

@@ -23,9 +23,10 @@ import {
   tempDir,
   user,
 } from "../support/basics.ts";
-import { faultyProxy, PASSWORD, sql, startPostgres } from "../support/postgres.ts";
-import { program, run, serve } from "../support/process.ts";
+import { faultyProxy, PASSWORD, sql, startPgBouncer, startPostgres } from "../support/postgres.ts";
+import { inRepo, program, run, serve } from "../support/process.ts";
 import { countVerified, linesOf, testStoreFaults } from "../support/store_faults.ts";
+import { sh } from "./support.ts";
 
 let server: Awaited<ReturnType<typeof startPostgres>>;
 Deno.test.beforeAll(async () => void (server = await startPostgres()));
@@ -173,4 +174,103 @@ Deno.test("a backup moves Deno KV to Postgres, where the commands and the dashbo
   const headers = { authorization: "Bearer token" };
   const status = await (await fetch(`${dashboard.url}api/status`, { headers })).json();
   assertEquals([status.valid, status.chains], [true, 3]);
+});
+
+Deno.test("through PgBouncer in transaction mode, each key runs once", async () => {
+  for (const settings of [[], ["default_transaction_isolation = serializable"]]) {
+    using dir = tempDir();
+    await using pooler = await startPgBouncer(await server.createDatabase(...settings));
+    const [kv, effects] = [pooler.url, `${dir.path}/effects`];
+    // Another client's setting stays on the server's connection, which Damper then gets.
+    await sql(kv, "SET search_path = nowhere");
+    const load = { options: { kv }, effects, calls: 200, callers: 20, tenants: 5 };
+    await Promise.all(range(3).map(() => program("calls", load)));
+    assertEquals(linesOf(effects).map(Number).sort((a, b) => a - b), range(200));
+    assertEquals((await run("lib/cli/mod.ts", ["verify", "--all", "--kv", kv])).code, 0);
+  }
+});
+
+Deno.test("a missing CA file and a pooler's refused login are mistakes, and not outages", async () => {
+  const good = await server.createDatabase();
+  await using pooler = await startPgBouncer(good);
+  const cases = [
+    { kv: `${good}?sslmode=verify-full&sslrootcert=missing.pem`, cause: "missing.pem" },
+    { kv: `${good}?sslrootcert=system`, cause: "does not support SSL" },
+    { kv: pooler.url.replace(PASSWORD, "wrong"), cause: "authentication failed" },
+    { kv: pooler.url.replace("admin", "nobody"), cause: "authentication failed" },
+    { kv: `${pooler.url}x`, cause: "no such database" },
+    { kv: `${pooler.url}?options=-cwork_mem%3D1MB`, cause: "unsupported startup parameter" },
+  ];
+  for (const { kv, cause } of cases) {
+    await using log = new KvAuditLog({ kv });
+    await assertRejects(() => log.status(), GovernanceConfigError, cause);
+  }
+});
+
+Deno.test("sslrootcert=system accepts only a certificate that the runtime trusts", async () => {
+  using dir = tempDir();
+  await using tls = await startPostgres();
+  const url = await tls.createDatabase();
+  const [{ data_directory: data }] = await sql(url, "SHOW data_directory");
+  const request = "openssl req -x509 -newkey rsa:2048 -nodes";
+  await sh(
+    dir.path,
+    `${request} -subj /CN=authority -keyout ca.key -out ca.pem &&
+    ${request} -subj /CN=localhost -CA ca.pem -CAkey ca.key -keyout ${data}/server.key \
+      -out ${data}/server.crt -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost &&
+    chown --reference=${data} ${data}/server.*`,
+  );
+  await sql(url, "ALTER SYSTEM SET ssl = on");
+  await tls.stop("fast");
+  await tls.start();
+  const kv = `${url.replace("127.0.0.1", "localhost")}?sslrootcert=system`;
+  await using log = new KvAuditLog({ kv });
+  await assertRejects(() => log.status(), GovernanceConfigError, "certificate");
+  const env = { DENO_CERT: `${dir.path}/ca.pem`, NODE_EXTRA_CA_CERTS: `${dir.path}/ca.pem` };
+  assertEquals(await program("calls", { options: { kv } }, { env }), { ok: 1 });
+});
+
+Deno.test("a pool that asks for binary results works", async () => {
+  const options = { connectionString: await server.createDatabase(), binary: true };
+  const pool = new Pool(options);
+  for (const runs of [1, 0]) {
+    await using gov = govern({ kv: postgres(pool) });
+    const { call, effects } = refundTool(gov, keyed);
+    assertEquals({ result: await call(), runs: effects.length }, {
+      result: { refunded: 500 },
+      runs,
+    });
+  }
+  await pool.end();
+});
+
+Deno.test("under --cached-only, an app that imports pg uses each timeline's DATABASE_URL", async () => {
+  using dir = tempDir();
+  const { imports } = JSON.parse(Deno.readTextFileSync(inRepo("tests/npm/imports.json")));
+  const own = { valibot: imports.valibot, "@std/crypto/timing-safe-equal": "node:crypto" };
+  const others = { "@valibot/to-json-schema": imports["@valibot/to-json-schema"] };
+  const config = { imports: { ...own, ...others }, unstable: ["kv"] };
+  Deno.writeTextFileSync(`${dir.path}/deno.json`, JSON.stringify(config));
+  const app = `import * as v from "valibot";
+    import { govern } from "${import.meta.resolve("../../mod.ts")}";
+    await using gov = govern({ kv: Deno.env.get("DATABASE_URL") });
+    const tool = gov.tool({ name: "hi", description: "Greets.", parameters: v.object({}), execute: () => "hi" });
+    await gov.withContext({ actor: { id: "a", roles: [] }, tenantId: "t" }).call(tool, {});
+    console.log((await gov.audit.status()).count);`;
+  // As on Deploy, the cache has only what the build saw the app import.
+  const deno = `DENO_DIR=cache DENO_DEPLOY=true ${Deno.execPath()}`;
+  async function deploy(source: string, url: string, code = 0) {
+    Deno.writeTextFileSync(`${dir.path}/app.ts`, source);
+    await sh(dir.path, `${deno} install -q --entrypoint app.ts`);
+    return await sh(dir.path, `DATABASE_URL=${url} ${deno} run -A --cached-only app.ts`, code);
+  }
+  const [production, preview] = [await server.createDatabase(), await server.createDatabase()];
+  const line = 'import "npm:pg@^8";';
+  assertStringIncludes(await deploy(app, production, 1), line);
+  const count = async (url: string) => Number(await deploy(line + app, url));
+  await count(production);
+  assertEquals(
+    { production: await count(production), preview: await count(preview) },
+    { production: 2, preview: 1 },
+  );
 });

@@ -2,7 +2,7 @@
 import { Buffer } from "node:buffer";
 import { connect, createServer, type Socket } from "node:net";
 import { Pool } from "../npm/pg.ts";
-import { tempDir } from "./basics.ts";
+import { eventually, tempDir } from "./basics.ts";
 
 export const PASSWORD = "s3cret-Pa55word";
 
@@ -59,6 +59,38 @@ export async function startPostgres() {
 export async function sql(connectionString: string, text: string) {
   const pool = new Pool({ connectionString });
   return (await pool.query(text).finally(() => pool.end())).rows;
+}
+
+/** Debian's PgBouncer in transaction mode, with two server connections to the database of `target`. */
+export async function startPgBouncer(target: string) {
+  const [dir, url, port] = [tempDir(), new URL(target), freePort()];
+  Deno.chmodSync(dir.path, 0o755);
+  Deno.writeTextFileSync(`${dir.path}/users`, `"${url.username}" "${PASSWORD}"\n`);
+  const settings = [
+    "[databases]",
+    `${url.pathname.slice(1)} = host=127.0.0.1 port=${url.port}`,
+    "[pgbouncer]",
+    "listen_addr = 127.0.0.1",
+    `listen_port = ${port}`,
+    "unix_socket_dir =",
+    "auth_type = scram-sha-256",
+    `auth_file = ${dir.path}/users`,
+    "pool_mode = transaction",
+    "default_pool_size = 2",
+  ];
+  Deno.writeTextFileSync(`${dir.path}/pgbouncer.ini`, settings.join("\n"));
+  // PgBouncer refuses to run as root.
+  const args = ["-q", ...Deno.uid() ? [] : ["-u", "postgres"], `${dir.path}/pgbouncer.ini`];
+  const child = new Deno.Command("/usr/sbin/pgbouncer", { args }).spawn();
+  url.port = `${port}`;
+  await eventually(() => sql(url.href, "SELECT").catch(() => false));
+  return {
+    url: url.href,
+    async [Symbol.asyncDispose]() {
+      child.kill("SIGKILL");
+      await child.status.finally(dir[Symbol.dispose]);
+    },
+  };
 }
 
 /** Stands between a client and Postgres, and cuts connections on request. */

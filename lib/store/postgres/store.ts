@@ -1,7 +1,6 @@
 // Postgres as a store. Everything above `get`, `list` and `commit` is the same as for Deno KV.
 import { Buffer } from "node:buffer";
-import { deno } from "../../runtime/environment.ts";
-import { loadPackage } from "../../runtime/packages.ts";
+import { loadPg } from "../../runtime/packages.ts";
 import { errorCode } from "../../values/thrown.ts";
 import type { Commit, Item, Key, Store } from "../store.ts";
 import { Client, type Pool } from "./client.ts";
@@ -152,9 +151,9 @@ export async function connectPostgres(url: string): Promise<Store> {
   const connectionString = parameters.get("sslrootcert") === "system"
     ? `${url}&sslrootcert=&sslmode=verify-full`
     : url;
-  const { default: pg } = await loadPackage<
+  const { default: pg } = await loadPg<
     { default: { Pool: new (options: object) => Pool & { end(): Promise<void> } } }
-  >("A postgres:// URL needs the package pg. Install it.", "pg", ...deno ? ["npm:pg@^8"] : []);
+  >();
   const pool = new pg.Pool({
     connectionString,
     fallback_application_name: "damper",
