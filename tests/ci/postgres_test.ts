@@ -247,9 +247,9 @@ Deno.test("a pool that asks for binary results works", async () => {
 Deno.test("under --cached-only, an app that imports pg uses each timeline's DATABASE_URL", async () => {
   using dir = tempDir();
   const { imports } = JSON.parse(Deno.readTextFileSync(inRepo("tests/npm/imports.json")));
-  const own = { valibot: imports.valibot, "@std/crypto/timing-safe-equal": "node:crypto" };
-  const others = { "@valibot/to-json-schema": imports["@valibot/to-json-schema"] };
-  const config = { imports: { ...own, ...others }, unstable: ["kv"] };
+  // Without the tests' own files, among which is `pg`.
+  const packages = Object.entries<string>(imports).filter(([, target]) => target[0] !== ".");
+  const config = { imports: Object.fromEntries(packages), unstable: ["kv"] };
   Deno.writeTextFileSync(`${dir.path}/deno.json`, JSON.stringify(config));
   const app = `import * as v from "valibot";
     import { govern } from "${import.meta.resolve("../../mod.ts")}";
@@ -261,7 +261,7 @@ Deno.test("under --cached-only, an app that imports pg uses each timeline's DATA
   const deno = `DENO_DIR=cache DENO_DEPLOY=true ${Deno.execPath()}`;
   async function deploy(source: string, url: string, code = 0) {
     Deno.writeTextFileSync(`${dir.path}/app.ts`, source);
-    await sh(dir.path, `${deno} install -q --entrypoint app.ts`);
+    await sh(dir.path, `${deno} cache -q app.ts`);
     return await sh(dir.path, `DATABASE_URL=${url} ${deno} run -A --cached-only app.ts`, code);
   }
   const [production, preview] = [await server.createDatabase(), await server.createDatabase()];
