@@ -27,7 +27,8 @@ const printed = new Set<string>();
 export async function setUp(query: Query, { schema, comment, table }: Placement): Promise<void> {
   const sql = setUpSql(literal(schema), comment);
   try {
-    await query(sql);
+    // A stricter isolation would hide a table that another process created while this one waited.
+    await query(`BEGIN ISOLATION LEVEL READ COMMITTED; ${sql} COMMIT`);
   } catch (error) {
     if (!MAY_NOT_CREATE.includes(String(errorCode(error)))) throw error;
     const [[role]] = await query("SELECT quote_ident(current_user)");
