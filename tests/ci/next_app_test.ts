@@ -47,7 +47,7 @@ export const fileTools = () => files ??= connect();
 
 /** It makes the call that the user's last message spells out, and then says all that it was shown. */
 const MODEL = `
-import { MockLanguageModelV4, simulateReadableStream } from "ai/test";
+import { MockLanguageModelV4 } from "ai/test";
 
 const inputTokens = { total: 0, noCache: 0, cacheRead: 0, cacheWrite: 0 };
 const usage = { inputTokens, outputTokens: { total: 0, text: 0, reasoning: 0 } };
@@ -59,19 +59,20 @@ export const model = new MockLanguageModelV4({
     const [, toolName, hex] = /^call (\\w+) (\\w+)/.exec(text) ?? [];
     const input = Buffer.from(hex ?? "", "hex").toString();
     const delta = JSON.stringify({ prompt, offered: tools.map(({ name }) => name) });
+    const finishReason = { unified: toolName ? "tool-calls" : "stop", raw: "" } as const;
     return {
-      stream: simulateReadableStream({
-        chunks: toolName
-          ? [
-            { type: "tool-call", toolCallId: crypto.randomUUID(), toolName, input },
-            { type: "finish", usage, finishReason: { unified: "tool-calls", raw: "" } },
-          ]
-          : [
-            { type: "text-start", id: "t" },
-            { type: "text-delta", id: "t", delta },
-            { type: "text-end", id: "t" },
-            { type: "finish", usage, finishReason: { unified: "stop", raw: "" } },
-          ],
+      stream: new ReadableStream({
+        start(stream) {
+          if (toolName) {
+            stream.enqueue({ type: "tool-call", toolCallId: crypto.randomUUID(), toolName, input });
+          } else {
+            stream.enqueue({ type: "text-start", id: "t" });
+            stream.enqueue({ type: "text-delta", id: "t", delta });
+            stream.enqueue({ type: "text-end", id: "t" });
+          }
+          stream.enqueue({ type: "finish", usage, finishReason });
+          stream.close();
+        },
       }),
     };
   },

@@ -131,7 +131,10 @@ function findOffers(gov: Governor, tools: ChatTools, options: RuleOptions): Map<
     if (!tool.execute && rules.names(name)) {
       throw invalid('has no execute, so Damper cannot enforce its rule. Only "deny" applies to it');
     }
-    offers.set(name, { sdkTool: tool, hosted: tool.execute && hostedByRule(core, policy) });
+    offers.set(name, {
+      sdkTool: tool as AiTool,
+      hosted: tool.execute && hostedByRule(core, policy),
+    });
   }
   core.tools.useRules(rules);
   return offers;

@@ -8,32 +8,43 @@ import type {
   ToolSet,
 } from "ai";
 import type { Rule } from "../../core/rules.ts";
-import type { GovernedTool } from "../../core/spec.ts";
+import type { GovernedTool, ResultOf } from "../../core/spec.ts";
 import type { Conversation, TrustedContext } from "../../identity/context.ts";
 
+/**
+ * A tool as another copy of the SDK types it. An MCP client often brings its own copy, and TypeScript
+ * tells their schemas apart although they work alike.
+ */
+interface ForeignTool<Input = never, Returned = unknown> {
+  inputSchema: object;
+  execute?: (input: Input, options: never) => Returned;
+}
+
 /** The tools that `governChat` takes, by name: the SDK's, an MCP client's, and those of `gov.tool`. */
-export type ChatTools = Record<string, ToolSet[string] | GovernedTool>;
+export type ChatTools = Record<string, ToolSet[string] | ForeignTool | GovernedTool>;
+
+type ToSdkTool<T> = [T] extends [ToolSet[string]] ? T
+  : [T] extends [GovernedTool<infer Input, infer Output>] ? Tool<Input, Output>
+  : [T] extends [ForeignTool<infer Input, infer Returned>]
+    ? Tool<Input, ResultOf<Awaited<Returned>>>
+  : Tool;
 
 /** The same tools, as the SDK takes them. */
 export type ChatToolSet<Tools extends ChatTools> = {
-  [Name in keyof Tools]: Tools[Name] extends ToolSet[string] ? Tools[Name]
-    : Tools[Name] extends GovernedTool<infer Input, infer Output> ? Tool<Input, Output>
-    : never;
+  [Name in keyof Tools]: Extract<ToSdkTool<Tools[Name]>, ToolSet[string]>;
 };
 
 /** The rule of one tool. An MCP server's tool has no input type, but its input is always an object. */
-type RuleFor<T> = T extends Tool ?
-    | Rule<
-      unknown extends InferToolInput<T> ? Record<string, unknown> : InferToolInput<T>,
-      InferToolOutput<T>
-    >
-    | "deny"
-  : never;
+type RuleFor<T extends Tool> = Rule<
+  unknown extends InferToolInput<T> ? Record<string, unknown> : InferToolInput<T>,
+  InferToolOutput<T>
+>;
 
 /** A rule for each of `Names`, which are tools' names or patterns with `*`. */
 export type ChatRules<Tools extends ChatTools, Names extends string = keyof Tools & string> = {
   readonly [Name in Names]?: Name extends `${string}*${string}` ? Rule | "deny"
-    : Name extends keyof Tools ? RuleFor<Tools[Name]>
+    : Name extends keyof Tools ? [Tools[Name]] extends [GovernedTool] ? never
+      : RuleFor<Extract<ToSdkTool<Tools[Name]>, Tool>> | "deny"
     : never;
 };
 
