@@ -236,6 +236,19 @@ Deno.test("a no is recorded, and typing in place of an answer cancels the reques
   assertEquals(effects, []);
 });
 
+Deno.test("a confirmed call that a gate then refuses is not offered to the model again", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  let scope = "order:1";
+  const rules = { pay: { ...confirms, scope: () => scope } };
+  const page = openPage(gov, { pay: recordingTool().tool }, { rules });
+  await page.call("pay", {});
+  scope = "vault:1";
+  await page.client.answer(true);
+  await page.client.say("Why?");
+  assertMatch(page.prompt(), /may not access that resource/);
+  assert(!page.prompt().includes("Call it again"));
+});
+
 Deno.test("a history of model messages goes on after an unanswered prompt", async () => {
   await using gov = govern({ kv: ":memory:" });
   const { model, next } = scriptedModel();

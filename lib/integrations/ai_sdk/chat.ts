@@ -13,7 +13,7 @@ import { ChatCalls, type Status } from "./chat_calls.ts";
 import { fromGoverned, fromSdk } from "./chat_tools.ts";
 import type { ChatOptions, ChatTools, GovernedChat } from "./chat_types.ts";
 import { mendHistory, reviveInputs } from "./history.ts";
-import { type ToolCall, UNGOVERNED } from "./messages.ts";
+import { hasToolErrors, type ToolCall, UNGOVERNED } from "./messages.ts";
 import { startTurn } from "./turn.ts";
 
 type OwnApproval = ToolApprovalConfiguration<ToolSet, Record<string, unknown>>;
@@ -73,8 +73,13 @@ export async function governChat<Tools extends ChatTools, Names extends string =
   const isGoverned = (name: string): boolean => !!offers.get(name)?.hosted;
   const caller = new Caller("governChat", core, options, isGoverned);
   const offers = findOffers(gov, options.tools, options as RuleOptions);
+  // Otherwise nothing in the chat's state could matter, and the turn saves a read.
+  const needsState = !!options.toolApproval || hasToolErrors(options.messages) ||
+    offers.values().some(({ hosted, sdkTool }) =>
+      hosted && (caller.mayWait(hosted.tool) || sdkTool?.needsApproval)
+    );
   const [{ chat, state }] = await Promise.all([
-    openChat(core, caller, options.messages),
+    openChat(core, caller, options.messages, needsState),
     caller.readChat(options.messages),
   ]);
   const calls = new ChatCalls(caller, chat, state);
@@ -145,13 +150,14 @@ async function openChat(
   { identity, chains, approval }: Core,
   { principal: { context, conversation }, parent }: Caller,
   messages: ChatOptions<ChatTools>["messages"],
+  needsState: boolean,
 ): Promise<{ chat?: StoredChat; state: ChatState }> {
   let chat;
   try {
     const by = context ?? await identity.lookUp(conversation);
     chat = by && new StoredChat(chains.home, ownerOf(by), conversation!);
     // A subagent's prompt is no move of the user's.
-    if (chat && !parent) {
+    if (chat && needsState && !parent) {
       return { chat, state: await startTurn(approval.requests, by!, chat, messages) };
     }
   } catch (error) {

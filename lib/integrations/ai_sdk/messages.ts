@@ -25,6 +25,12 @@ export const UNGOVERNED = "a tool that Damper does not govern";
 export const partsOf = ({ content }: ModelMessage): Part[] =>
   typeof content === "string" ? [{ type: "text", text: content }] : content;
 
+export const hasToolErrors = (messages: readonly ModelMessage[]): boolean =>
+  messages.some(({ role, content }) =>
+    role === "tool" &&
+    content.some((part) => part.type === "tool-result" && part.output.type === "error-text")
+  );
+
 /** Names a call by all that the user sees of it, because models repeat ids. A trip through JSON keeps it. */
 export function callDigest({ toolCallId, toolName, input }: ToolCall): string {
   return digest(canonical([toolCallId, toolName, toPlain(input).json ?? null]));

@@ -48,6 +48,7 @@ async function review(
   requests: Requests,
   by: TrustedContext,
   { ref, prompt, told }: Wait,
+  { refusals }: ChatState,
 ): Promise<{ ref: string; next?: Wait; news?: string }> {
   const stored = await requests.read(ref);
   const request = stored && asOf(stored, requests.ledger.now());
@@ -56,6 +57,8 @@ async function review(
     await withdrawOwn(requests, ref, by, "The user wrote a message and did not confirm.");
     return { ref };
   }
+  // The user confirmed it and a gate then refused it, so the model must not be told to try again.
+  if (refusals.some(({ call }) => call === prompt)) return { ref };
   const news = await findNews(requests, request);
   const stage = `${request.state} ${request.revision}`;
   return {
@@ -77,7 +80,7 @@ export async function startTurn(
   await recordDeclines(requests, by, state.waits, messages);
   if (messages.at(-1)?.role !== "user") return state;
 
-  const reviews = await Promise.all(state.waits.map((wait) => review(requests, by, wait)));
+  const reviews = await Promise.all(state.waits.map((wait) => review(requests, by, wait, state)));
   if (reviews.every(({ next, news }, i) => next && !news && !state.waits[i].prompt)) return state;
   const before = messageDigest(messages, messages.length - 1);
   const added = reviews.flatMap(({ news }) => news ? [{ before, words: news }] : []);
