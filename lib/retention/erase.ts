@@ -211,11 +211,16 @@ async function report(
     ) => [name, { seqs, broken, ...mentions.length > 0 && { mentions } }]);
   const off = selector.actorId === undefined ? [] : await switches.list({ tenantId: by.tenantId });
   const calls = new Set(all.flatMap((findings) => [...findings.running]));
+  const inText = all.reduce((sum, findings) => sum + findings.inText, 0);
   const successor = await findSuccessor(chains.home.log);
   const warning = [
     successor &&
     `This chain was recovered as "${successor}", which has its state and its later entries. Erase there too.`,
     maskingWarning(selector, chains.redactor),
+    [...tenants.values()].some(({ mentions }) => mentions.length) &&
+    "Entries in tenants' chains still name this person. The report lists them for each chain.",
+    inText > 0 &&
+    `Entries that stay, and have this id inside a longer text: ${inText}. Preview an erasure by "contains" to see them.`,
   ].filter(Boolean).join(" ");
   return {
     ...tenants.size > 0 && { chains: Object.fromEntries(byChain) },

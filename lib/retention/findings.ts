@@ -19,6 +19,8 @@ export class Findings {
   broken: number[] = [];
   /** The entries that stay, and that name the selected actor. */
   mentions: number[] = [];
+  /** How many other entries stay that have the selected id inside a longer text. */
+  inText = 0;
   /** How many of `seqs` are of other people's calls, which the selected actor approved. */
   approvedForOthers = 0;
   /**
@@ -51,7 +53,14 @@ export class Findings {
     await this.#read(from, (seq, text) => this.#scanLine(seq, text, now), onProgress, isDone);
     if (idsWithText.size === known) return;
     // A result has led to its request, whose first entries the scan had passed already.
-    Object.assign(this, { seqs: [], format1: [], broken: [], mentions: [], approvedForOthers: 0 });
+    Object.assign(this, {
+      seqs: [],
+      format1: [],
+      broken: [],
+      mentions: [],
+      inText: 0,
+      approvedForOthers: 0,
+    });
     await this.scan(now, onProgress);
   }
 
@@ -112,6 +121,7 @@ export class Findings {
 
   #noteMention(seq: number, { entry }: Parsed): void {
     if (this.#selection.ofMentions?.matchEntry(entry)) this.mentions.push(seq);
+    else if (this.#selection.hasIdInText(entry)) this.inText++;
   }
 
   /** Notes an entry if it is selected or is a mention, and says whether it is selected. */

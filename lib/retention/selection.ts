@@ -87,6 +87,9 @@ function hasSegment(text: string, id: string): boolean {
   return false;
 }
 
+/** Whatever ends an id in a sentence. A full stop does so only at the end of a word. */
+const WORD_BREAK = /[\s,;:!?'"`()[\]{}<>=]|\.(?!\w)/;
+
 const escaped = (text: string): string => JSON.stringify(text).slice(1, -1);
 
 /** A selector that has been checked. */
@@ -179,6 +182,14 @@ export class Selection {
     const { contains, mentions } = this.selector;
     return (contains === undefined || someText(data, (text) => text.includes(contains))) &&
       (mentions === undefined || someText(data, (text) => hasSegment(text, mentions)));
+  }
+
+  /** Whether an entry that the admin may touch has the selected id as a word of a longer text. */
+  hasIdInText(entry: AuditEntry): boolean {
+    const { actorId, mentions: id = actorId } = this.selector;
+    const subject = this.#subjectOf(entry);
+    return id !== undefined && this.reaches(subject) &&
+      someText(subject.data, (text) => text.split(WORD_BREAK).includes(id));
   }
 
   #subjectOf(entry: AuditEntry): Subject {

@@ -299,3 +299,15 @@ Deno.test("the command shows all that stays, and how to erase the mentions", asy
   ) assertStringIncludes(out, words);
   assertStringIncludes(await erase("--mentions"), "This would erase");
 });
+
+Deno.test("the report warns of an id inside a sentence, and of mentions in a tenant's chain", async () => {
+  await using gov = govern({ kv: ":memory:", chain });
+  const { call } = refundTool(gov, { sideEffect: false, scope: undefined });
+  for (const id of ["Called cust-1.", "Called cust-12 and ann.cust-1", "cust-1"]) {
+    await call({ id, cents: 1 });
+  }
+  const first = await gov.erase({ actorId: "cust-1" }, { by });
+  assertStringIncludes(first.warning!, "tenants' chains still name this person");
+  const second = await gov.erase({ mentions: "cust-1" }, { by });
+  for (const { warning } of [first, second]) assertStringIncludes(warning!, "longer text: 1.");
+});

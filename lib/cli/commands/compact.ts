@@ -4,7 +4,7 @@ import { type Command, misuse } from "../command.ts";
 import { existingKv } from "../files.ts";
 import { KV_FLAGS } from "../flags.ts";
 
-const VACUUM = "VACUUM FULL damper_kv";
+const VACUUM = "VACUUM FULL on the table damper_kv, in Damper's schema";
 
 /** Compacts the database if it is a file, and returns a line that says what is left to do. */
 export async function compactIfFile(location: string | undefined): Promise<string> {
