@@ -14,10 +14,7 @@ import { apiEntries, apiStatus } from "./api.ts";
 import { type Authenticator, can, cookieOptions, hasInbox, requireRole, REVEAL } from "./auth.ts";
 import { chooseChain, parseChainPath } from "./choose_chain.ts";
 import { exportLog, exportProof, exportReport } from "./downloads.ts";
-import { answer, settle } from "./inbox/answers.ts";
-import { claimPage } from "./inbox/claim_page.ts";
-import { inboxPage } from "./inbox/inbox_page.ts";
-import { requestPage } from "./inbox/request_page.ts";
+import { addInboxRoutes, LONG_FORM_PATH } from "./inbox/routes.ts";
 import { chainsPage } from "./pages/chains.ts";
 import { callsPage, entriesPage } from "./pages/entries.ts";
 import { callPage, entryPage } from "./pages/entry.ts";
@@ -32,8 +29,6 @@ import type { Source } from "./source.ts";
 
 /** The longest form that is read: two texts of 2,000 characters, at nine bytes each. */
 const MAX_FORM_BYTES = 65_536;
-/** The same for an edit, which is read only once its sender is known. */
-const MAX_EDIT_BYTES = 4 * 2 ** 20;
 
 /** `Origin` counts only where a browser sends no `Sec-Fetch-Site`, which says more. */
 const isOwnOrigin = (origin: string, c: Visit): boolean =>
@@ -114,7 +109,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.use(except((c) => auth.hasBearer(c), csrf({ origin: isOwnOrigin })));
   app.get("/healthz", (c) => c.text("ok"));
 
-  app.post("*", except("/approvals/:ref/edit", form(MAX_FORM_BYTES)));
+  app.post("*", except(LONG_FORM_PATH, form(MAX_FORM_BYTES)));
   app.post("/login", async (c) => {
     const isIn = await auth.logIn(c, (await c.req.parseBody()).token);
     return isIn ? await back(c) : await loginPage(c, auth, "That is not the token.");
@@ -186,12 +181,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.post("/entries/:seq/erase", as("admin"), writes, erase);
   app.get("/entries/:seq/erased", as("admin"), writes, erasedPage);
 
-  app.get("/approvals", inInbox, inboxPage);
-  app.get("/approvals/:ref", inInbox, (c) => requestPage(c));
-  app.post("/approvals/:ref", inInbox, writes, answer);
-  app.post("/approvals/:ref/edit", inInbox, writes, form(MAX_EDIT_BYTES), answer);
-  app.get("/claims/:id", inInbox, (c) => claimPage(c));
-  app.post("/claims/:id", inInbox, writes, settle);
+  addInboxRoutes(app, { inInbox, writes, form });
 
   app.all("*", (c) => problemPage(c, 404, "There is no such page."));
   app.onError((error, c) => {
