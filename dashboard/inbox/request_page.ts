@@ -1,5 +1,5 @@
 // One request: what will run, who has answered, and the way to answer.
-import { html, raw } from "hono/html";
+import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
 import type { Json } from "../../lib/values/json.ts";
 import { visibleJson } from "../../lib/values/visible.ts";
@@ -246,15 +246,13 @@ export async function requestPage(c: Visit, shown: Shown = {}): Promise<Response
   if (shown.revision !== request.revision) shown = { ...shown, unmasked: undefined };
   if (request.ended) shown = { problem: shown.problem };
   const { ref, tool, actorId, tenantId, conversation, approvers, roles } = request;
-  // A page with a form stays as its reader saw it.
-  const isLive = c.req.method === "GET" && hasAnswered(c, request);
   const needs = [
     approvers > 0 &&
     `${plural(approvers, "person", "people")} with the role ${roles.join(" and ")}`,
     request.needsRequester && "the requester's confirmation",
   ];
   const body = html`
-    <div id="standing" class="stack" ${isLive ? raw('data-live="always"') : ""}>${heading(
+    <div id="standing" class="stack">${heading(
       c,
       tool,
       requestBadge(request),
@@ -283,5 +281,5 @@ export async function requestPage(c: Visit, shown: Shown = {}): Promise<Response
       </section>
     </div>
   `;
-  return await page(c, `Request for ${tool}`, body, { status: shown.problem?.status, isLive });
+  return await page(c, `Request for ${tool}`, body, { status: shown.problem?.status });
 }

@@ -91,7 +91,7 @@ export async function chainsPage(c: Visit): Promise<Response> {
         ${found.length > from + PAGE ? html`<a href="?${next}">Next ${PAGE}</a>` : ""}</p>
     </section>
   `;
-  return await page(c, "Chains", body, { isLive: true });
+  return await page(c, "Chains", body);
 }
 
 /** On the default chain's pages, says to an operator that most entries are elsewhere. */

@@ -145,7 +145,6 @@ async function listPage(
     <div id="results" class="stack" data-live>${others}${results}</div>
   `;
   return await page(c, title, body, {
-    isLive: !isBad && !c.req.query("before"),
     status: isBad ? 400 : 200,
   });
 }

@@ -172,7 +172,7 @@ export async function erasePage(c: Visit, problem?: string): Promise<Response> {
     ${choice.what === "contains" ? searchForm(choice) : ""}
     ${report ? await preview(c, choice, report) : ""}
   `;
-  return await page(c, "Erase", body, { status: problem ? 409 : 200 });
+  return await page(c, "Erase", body, { status: problem ? 409 : 200, updatesFrom: false });
 }
 
 /** Erases, if it is still what the admin saw. A form that has not been previewed gets its preview. */
@@ -227,5 +227,5 @@ export async function erasedPage(c: Visit): Promise<Response> {
     </section>
     ${isEmpty(report) ? "" : again} ${await staying(c, report, offer)}
   `;
-  return await page(c, "Erased", body);
+  return await page(c, "Erased", body, { updatesFrom: false });
 }

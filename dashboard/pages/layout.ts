@@ -5,7 +5,7 @@ import { can, hasInbox } from "../auth.ts";
 import type { ChainState } from "../monitor.ts";
 import type { Visit } from "../site.ts";
 import { LIVE_SCRIPT } from "./live.ts";
-import { action, type Html, plural, text } from "./parts.ts";
+import { action, type Html, plural, presentPath, text } from "./parts.ts";
 import { STYLES } from "./styles.ts";
 
 const allow = (source: string): string => `'sha256-${hash("sha256", source, "base64")}'`;
@@ -67,7 +67,7 @@ function navigation(c: Visit): Html {
       )}
     </nav>
     <div class="session">
-      <span id="chain" data-live><span class="chain">${others
+      <span id="chain"><span class="chain">${others
         ? ""
         : text(site.name, 40)}</span> <span class="badge ${tone}">${word}</span></span>
       <span class="who">${text(viewer.id, 40)}${viewer.tenantId
@@ -105,15 +105,34 @@ function alarm(c: Visit): Html {
   `;
 }
 
-/** Answers with a whole page. */
+/** How often a page is fetched again while the log is quiet, if its database may charge for reads. */
+const REMOTE_MAX_AGE_MS = 30_000;
+
+export interface PageOptions {
+  status?: ContentfulStatusCode;
+  /**
+   * The path that an open page fetches to update itself, or `false` to leave it as it is. By default
+   * that is its own path and query, and the answer to a form is left as it is.
+   */
+  updatesFrom?: string | false;
+}
+
+/** Answers with a whole page, which keeps itself up to date as `live.ts` describes. */
 export async function page(
   c: Visit,
   title: string,
   body: Html,
-  { status = 200, isLive = false }: { status?: ContentfulStatusCode; isLive?: boolean } = {},
+  { status = 200, updatesFrom = c.req.method === "GET" && c.var.base + presentPath(c) }:
+    PageOptions = {},
 ): Promise<Response> {
   const { isFresh, site, base } = c.var;
   const isBroken = isFresh && site.monitor.current.state === "broken";
+  const live = isFresh
+    ? html`
+      data-pulse="${base}/pulse" data-version="${pageVersion(c)}" data-source="${updatesFrom || ""}"
+      data-max-age="${site.isLocal ? 0 : REMOTE_MAX_AGE_MS}"
+    `
+    : "";
   const notice = html`
     <aside class="notice" aria-label="Stored values">
       <p>You are seeing stored values. That is on the record.</p>
@@ -131,19 +150,15 @@ export async function page(
           <link rel="icon" href="${ICON}">
           ${ASSETS}
         </head>
-        <body class="${isLive ? "live" : ""} ${isBroken ? "broken" : ""}"
-          data-pulse="${isFresh ? `${base}/pulse` : ""}" data-version="${isFresh
-            ? pageVersion(c)
-            : ""}">
+        <body class="${isBroken ? "broken" : ""}" ${live}>
           <header>
             <div class="bar">
               <span class="brand">${raw(MARK)}Damper</span>
               ${c.var.viewer ? navigation(c) : ""}
             </div>
             <p id="stale" role="status"></p>
-            <div id="alarm" data-live>${isBroken && c.req.path !== "/" ? alarm(c) : ""}</div>
-            <a id="more" class="button" href="" hidden>There is more. Show it</a>
           </header>
+          <div id="alarm">${isBroken && c.req.path !== "/" ? alarm(c) : ""}</div>
           ${c.var.revealed ? notice : ""}
           <main>${body}</main>
         </body>

@@ -1,63 +1,150 @@
-/**
- * Asks every two seconds whether anything has changed, which reads no entry. If so it fetches the
- * page again, and swaps the parts marked `data-live`. A part that is in use waits, unless the chain's
- * state has changed. A page that gets no answer says that it is stale.
- */
-export const LIVE_SCRIPT = `
-const { body } = document;
-const [stale, more] = ["stale", "more"].map((id) => document.getElementById(id));
-const get = (url) => fetch(url, { signal: AbortSignal.timeout(5000) });
-let { pulse, version } = body.dataset;
-let answeredAt = Date.now(), fetchedAt = answeredAt;
+// The one script. It keeps every page up to date, and no page needs it in order to work.
+import { MORPH_SCRIPT } from "./morph.ts";
 
-function markStale(why) {
-  body.classList.toggle("stale", !!why);
-  const since = new Date(answeredAt).toISOString().slice(0, 19).replace("T", " ");
-  const words = why ? "This page is stale. " + why + " It shows how things were at " + since + " UTC." : "";
-  if (stale.textContent !== words) stale.textContent = words;
+/**
+ * Defines `show(page)`, which morphs the page while keeping the reader's place.
+ *
+ * A control that has just moved, appeared or changed its meaning is disarmed for a moment, so that
+ * a click which was aimed at the old page does not land on the new one. Its meaning is its link,
+ * its form's hidden fields, and the `data-revision` of the nearest element that has one. Put
+ * `data-revision="…"` around buttons and whatever they act on, and change it when that changes.
+ */
+const SHOW_SCRIPT = `
+const MOVED_MS = 500, CHANGED_MS = 1500, CONTROLS = "a, button, summary";
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const topOf = (element) => element.getBoundingClientRect().top;
+const armedAt = new WeakMap();
+let isPressed = false, isTouch = false, activeAt = 0;
+
+function describe(control) {
+  const { x, y } = control.getBoundingClientRect();
+  const fields = control.form ? all("[type=hidden]", control.form).map(({ value }) => value) : [];
+  const revision = control.closest("[data-revision]")?.getAttribute("data-revision");
+  return { x, y, meaning: JSON.stringify([control.href, control.value, fields, revision]) };
 }
 
-const isInUse = (part) =>
-  part.matches(":hover, :focus-within") || matchMedia("(hover: none)").matches ||
-  (!getSelection().isCollapsed && getSelection().containsNode(part, true));
+function disarm(control, ms) {
+  const opacity = control.matches("button") ? [.5, .5] : [];
+  control.animate({ pointerEvents: ["none", "none"], opacity }, ms);
+  armedAt.set(control, Math.max(armedAt.get(control) ?? 0, performance.now() + ms));
+}
 
-async function update(next) {
-  const isUrgent = next.split(" ")[0] !== version.split(" ")[0];
-  if (!isUrgent && !body.classList.contains("live")) return;
-  const parts = [...document.querySelectorAll("[data-live]")];
-  const waits = (part) => !isUrgent && !part.dataset.live && part.closest("main") && isInUse(part);
-  if (!parts.some(waits)) {
-    const response = await get(location.href);
-    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (!fresh.body.dataset.version) throw new Error("It is no page of the dashboard.");
-    for (const part of parts.filter((part) => !waits(part))) {
-      const other = fresh.getElementById(part.id);
-      if (other && other.innerHTML !== part.innerHTML) part.replaceChildren(...other.childNodes);
-    }
-    if (!parts.some(waits)) [version, fetchedAt] = [fresh.body.dataset.version, Date.now()];
-    body.classList.toggle("broken", fresh.body.classList.contains("broken"));
+// What should stay where it is, best first.
+function anchors() {
+  const isInView = (one) => topOf(one) >= 0 && topOf(one) < innerHeight;
+  return [
+    ...isTouch ? [] : all("main :is(a, button, summary, label, tr, li):hover").reverse(),
+    ...all("main :is(input, textarea, select):focus").filter(isInView),
+    ...scrollY > 0 ? all("main :is(tbody tr, li, h2, p)").filter(isInView) : [],
+  ].map((element) => ({ element, top: topOf(element) }));
+}
+
+// Scrolls the anchor back to its place. Padding makes room where the page cannot scroll that far.
+function restore(anchor) {
+  const { style } = document.documentElement;
+  style.paddingTop = style.minHeight = "";
+  if (!anchor) return;
+  const wanted = topOf(anchor.element) - anchor.top + scrollY;
+  if (Math.abs(wanted - scrollY) < 1) return;
+  if (wanted < 0) style.paddingTop = -wanted + "px";
+  else style.minHeight = wanted + innerHeight + "px";
+  scrollTo(scrollX, wanted);
+}
+
+function show(page) {
+  document.title = page.title;
+  if (document.body.isEqualNode(page.body)) return;
+  const before = new Map(all(CONTROLS).map((control) => [control, describe(control)]));
+  const candidates = anchors(), focused = document.activeElement;
+  morph(document.body, page.body);
+  focused?.focus({ preventScroll: true });
+  restore(candidates.find(({ element }) => element.isConnected));
+  for (const [control, now] of all(CONTROLS).map((one) => [one, describe(one)])) {
+    const old = before.get(control);
+    if (old?.meaning !== now.meaning) disarm(control, control.form ? CHANGED_MS : MOVED_MS);
+    else if (Math.hypot(old.x - now.x, old.y - now.y) > 2) disarm(control, MOVED_MS);
   }
-  more.hidden = !parts.some(waits) || next === version;
+}
+
+// Waits while a finger or a button is down, and briefly for a pointer or a scroll to come to rest.
+async function stillness() {
+  const latest = performance.now() + 3000;
+  while (isPressed || performance.now() < Math.min(activeAt + 400, latest)) await sleep(100);
+}
+
+const on = (types, listener, options = { capture: true, passive: true }) =>
+  types.split(" ").forEach((type) => addEventListener(type, listener, options));
+on("pointerdown pointermove pointerup", ({ pointerType, buttons }) => {
+  [isTouch, isPressed, activeAt] = [pointerType === "touch", buttons > 0, performance.now()];
+});
+on("pointercancel contextmenu", () => isPressed = false);
+on("touchstart touchmove touchend touchcancel", ({ touches }) => isPressed = touches.length > 0);
+on("scroll", () => activeAt = performance.now());
+// A key press also clicks, and "pointer-events" does not stop that.
+on("click", (event) => {
+  if (performance.now() < armedAt.get(event.target.closest(CONTROLS))) event.preventDefault();
+}, true);
+`;
+
+/**
+ * While the tab is visible, asks every two seconds for the log's version, which reads no entry. It
+ * fetches the page again, always with GET, when that version changes or the page is too old. A page
+ * that cannot be brought up to date says why, and since when.
+ */
+const POLL_SCRIPT = `
+const { dataset, classList } = document.body;
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const get = (url, ms) => fetch(url, { redirect: "manual", signal: AbortSignal.timeout(ms) });
+const PROBLEMS = {
+  0: "You may be signed out. Reload the page.",
+  401: "You are signed out.",
+  403: "You no longer have access.",
+};
+const problem = ({ status }) => PROBLEMS[status] ?? "The server cannot read the log.";
+let trueAt = Date.now(), fetchedAt = trueAt, fetchMs = 0, wake;
+
+function markStale(why) {
+  classList.toggle("stale", !!why);
+  const since = new Date(trueAt).toISOString().slice(0, 19).replace("T", " ");
+  const words = why ? "This page is stale. " + why + " It shows how things were at " + since + " UTC." : "";
+  const notice = document.getElementById("stale");
+  if (notice.textContent !== words) notice.textContent = words;
+}
+
+// Resolves to the reason why the page is stale, if it is.
+async function update() {
+  const pulse = await get(dataset.pulse, 5000);
+  if (!pulse.ok) return problem(pulse);
+  const version = await pulse.text(), askedAt = Date.now();
+  if (!dataset.source) {
+    return version.startsWith("broken") && !dataset.version.startsWith("broken") && "The chain is broken.";
+  }
+  // A page that is slow to make takes at most a tenth of the server's time while nothing happens.
+  if (version === dataset.version && askedAt - fetchedAt < Math.max(dataset.maxAge, 10 * fetchMs)) return;
+  const response = await get(location.origin + dataset.source, 15000);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.body.dataset.version) return problem(response);
+  fetchMs = Date.now() - askedAt;
+  await stillness();
+  // A change that nobody could see would be armed again by the time that they look.
+  if (document.hidden) return;
+  show(page);
+  fetchedAt = askedAt;
 }
 
 document.addEventListener("visibilitychange", () => {
-  if (pulse && Date.now() - answeredAt > 10000) markStale("It is asking the server again.");
+  if (document.hidden || !dataset.pulse) return;
+  if (Date.now() - trueAt > 10000) markStale("It is asking the server again.");
+  wake();
 });
-while (pulse) {
-  await new Promise((resolve) => setTimeout(resolve, 2000));
+while (dataset.pulse) {
+  await new Promise((resolve) => setTimeout(wake = resolve, 2000));
   if (document.hidden) continue;
-  try {
-    const response = await get(pulse);
-    if (!response.ok) {
-      markStale(response.status === 401 ? "You are signed out." : "The server cannot read the log.");
-      continue;
-    }
-    const next = await response.text();
-    if (next !== version || Date.now() - fetchedAt > 600000) await update(next);
-    answeredAt = Date.now();
-    markStale();
-  } catch {
-    markStale("The server does not answer.");
-  }
+  const why = await update().catch(() => "The server does not answer.");
+  if (!why) trueAt = Date.now();
+  markStale(why);
 }
 `;
+
+/** The whole script. It is a module's text, since a JSR package serves no files. */
+export const LIVE_SCRIPT: string = MORPH_SCRIPT + SHOW_SCRIPT + POLL_SCRIPT;

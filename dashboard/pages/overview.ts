@@ -155,8 +155,5 @@ export async function overviewPage(c: Visit): Promise<Response> {
           c,
         )}${body}</div>
     `,
-    {
-      isLive: true,
-    },
   );
 }

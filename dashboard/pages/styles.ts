@@ -31,10 +31,10 @@ pre { background: var(--sunk); border: 1px solid var(--line); border-radius: 8px
 .stale #chain .badge { text-decoration: line-through; }
 #stale:not(:empty), #alarm p { padding: 10px 16px; text-align: center; }
 #stale:not(:empty) { position: fixed; inset: auto 0 0; z-index: 2; background: var(--ink); color: var(--card); font-weight: 560; }
+#alarm { position: sticky; top: 0; z-index: 2; }
 #alarm p { background: #ad1f24; color: #fff; }
 #alarm a { color: inherit; }
 .broken header { border-top: 4px solid #e0484d; }
-#more:not([hidden]) { position: fixed; right: 16px; bottom: 16px; z-index: 1; box-shadow: 0 2px 10px #0003; }
 tr[data-check=failed] { background: light-dark(#fdeaea, #34191b); }
 .steps { list-style: decimal; padding-left: 20px; }
 

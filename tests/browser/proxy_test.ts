@@ -1,6 +1,6 @@
 // The dashboard as it is deployed: behind HTTPS, on a remote store, with the writer in another process.
 import { assertEquals } from "@std/assert";
-import { sleep, tempDir } from "../support/basics.ts";
+import { tempDir } from "../support/basics.ts";
 import { tamper, TOKEN } from "../support/dashboard.ts";
 import { serveKv } from "../support/kv_server.ts";
 import { program, serve } from "../support/process.ts";
@@ -65,18 +65,7 @@ Deno.test("behind HTTPS: sign in, live rows, a stopped server, a forgery, and si
   await page.getByText("More filters").click();
   await inspect(page, "calls");
 
-  await rows.first().hover();
   await write("b-");
-  await see("There is more");
-  assertEquals(await rows.count(), 3);
-  await page.evaluate(`getSelection().selectAllChildren(document.querySelector("td.tool"))`);
-  await page.mouse.move(0, 0);
-  await sleep(2500);
-  assertEquals([await rows.count(), await page.evaluate("getSelection().toString()")], [
-    3,
-    "pay",
-  ]);
-  await page.evaluate("getSelection().empty()");
   await rows.nth(5).waitFor();
 
   Deno.kill(server.pid, "SIGSTOP");
