@@ -63,6 +63,12 @@ const REPLIES: Record<string, [reply: object | undefined, state: string, told: R
     "rejected",
     /person has rejected/,
   ],
+  "an accepted form with no content": [{ action: "accept" }, "waiting", /approval_pending/],
+  "an accepted form with empty content": [
+    { action: "accept", content: {} },
+    "waiting",
+    /approval_pending/,
+  ],
   "a closed form": [{ action: "cancel" }, "waiting", /approval_pending/],
   "a client that cannot ask": [undefined, "waiting", /approval_pending/],
 };
@@ -138,4 +144,30 @@ test("annotations and the input's schema follow from the spec", async () => {
     { readOnlyHint: false, destructiveHint: false, idempotentHint: false, openWorldHint: false },
   ]);
   assertEquals(listed[0].inputSchema.required, ["id", "cents"]);
+});
+
+test("a handler's MCP result is sent as it is, and one with isError is recorded as an error", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const image = { type: "image", data: "aGk=", mimeType: "image/png" };
+  const results = {
+    draw: { content: [image], structuredContent: { width: 1 } },
+    save: { content: [{ type: "text", text: "The disk is full." }, image], isError: true },
+    data: { content: [{ type: "paragraph" }] },
+  };
+  const tools = Object.entries(results).map(([name, result]) =>
+    refundTool(gov, { name, sideEffect: false, execute: () => result }).tool
+  );
+  const { fetch } = mcpHandler(gov, tools, { authenticate: () => alice });
+  await using one = await connectHttp(fetch, mcpClient());
+  const call = async (name: string): Promise<object> => {
+    const { _meta, ...result } = await one.client.callTool({ name, arguments: order });
+    return result;
+  };
+  assertEquals(await call("draw"), results.draw);
+  assertEquals(await call("save"), results.save);
+  assertEquals(Object(await call("data")).structuredContent, results.data);
+  const [draw, save] = await gov.audit.entries();
+  assertEquals(draw.outcome, "success");
+  assertEquals(save.outcome, "error");
+  assertEquals(save.error, "The disk is full.");
 });

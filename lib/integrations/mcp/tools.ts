@@ -21,13 +21,15 @@ import {
   type TrustedContext,
 } from "../../identity/context.ts";
 import type { Principal } from "../../identity/identity.ts";
-import { refusals, refuse, type Refused } from "../../refusals.ts";
+import { refusals, wordsForModel } from "../../refusals.ts";
 import { deadline } from "../../runtime/time.ts";
 import { isRecord } from "../../values/json.ts";
 import * as is from "../../values/options.ts";
 import { errorMessage } from "../../values/thrown.ts";
 import { describeOnly } from "../described_schema.ts";
-import { ask, canAsk, findReply } from "./confirmation.ts";
+import { ask, canAsk, findReply, recordReply } from "./confirmation.ts";
+import { actorConversation } from "./conversation.ts";
+import { errorResult, isToolResult, ToolError, type ToolResult } from "./results.ts";
 
 /** Options of {@linkcode registerTools}. */
 export interface McpOptions {
@@ -104,10 +106,9 @@ async function identify(
     const found = await deadline(Promise.resolve(options.authenticate(request)), deadlineMs);
     if (!found) throw refusals.noIdentity('"authenticate" found nobody for this request.');
     const context = freezeContext(found);
-    const own = [context.tenantId, context.actor.id].map((id) => id.replace(/[\\/]/g, "\\$&"));
     const conversation = options.conversation
       ? checkConversation(options.conversation(request, context))
-      : { agent: "mcp", id: own.join("/") };
+      : actorConversation(context);
     return core.identity.of(context, conversation);
   } catch (cause) {
     const error = cause instanceof GovernanceError
@@ -126,29 +127,38 @@ async function answer(
   request: ServerContext,
 ): Promise<CallToolResult | InputRequiredResult> {
   const call = { tool, principal, input };
-  const reply = principal.context && findReply(request);
-  let refusal: Refused | undefined;
-  if (reply?.approve !== undefined) {
-    const { ref, approve } = reply;
-    await findOwnRequest(core, call)
-      .then((own) => own?.request.ref === ref ? own.answer({ ...reply, approve }) : undefined)
-      .catch((error) => refusal = refuse("audit", refusals.notRecorded(error, "none")));
+  const { signal, envelope, inputResponses } = request.mcpReq;
+  const reply = principal.context && findReply(inputResponses);
+  const refusal = await recordReply(core, call, reply);
+  async function execute(args: unknown, ctx: unknown): Promise<unknown> {
+    const returned = await tool.execute!(args, ctx);
+    if (isToolResult(returned) && returned.isError) throw new ToolError(returned);
+    return returned;
   }
-  const { signal } = request.mcpReq;
-  const result = await run({ principal, input, signal, refusal, isAnswered: !!reply });
-  if (result.status === "pending" && !reply && canAsk(server, request)) {
+  const hosted = { principal, input, signal, refusal, execute, isAnswered: !!reply };
+  const result = await run(hosted);
+  const declared = server.server.getClientCapabilities();
+  if (result.status === "pending" && !reply && canAsk(envelope, declared)) {
     const own = await findOwnRequest(core, call).catch(() => undefined);
     if (own?.needsConfirmation) return ask(own.request);
   }
-  return toResult(result);
+  return toResult(tool, result) as CallToolResult;
 }
 
-function toResult(result: CallResult): CallToolResult {
+function toResult(tool: Tool, result: CallResult): ToolResult {
+  // A tool with `toModelOutput` shows the model only an error's text, as it does for a thrown error.
+  if (result.status === "failed" && result.error instanceof ToolError && !tool.toModelOutput) {
+    const content = result.error.result.content.map((part) =>
+      part.type === "text" ? { ...part, text: wordsForModel(part.text) } : part
+    );
+    return { ...result.error.result, content };
+  }
   try {
     const { output } = answerModel(result);
-    const content = [{ type: "text" as const, text: outputText(output) }];
+    if (isToolResult(output)) return output;
+    const content = [{ type: "text", text: outputText(output) }];
     return { content, ...isRecord(output) && { structuredContent: output } };
   } catch (error) {
-    return { content: [{ type: "text", text: errorMessage(error) }], isError: true };
+    return errorResult(errorMessage(error));
   }
 }
