@@ -173,6 +173,31 @@ export const unfinishedWords = {
     "Ask the user before you call it again.",
 };
 
+/** What the MCP proxy tells a model. `inbox` is the command that opens the dashboard. */
+export const proxyWords = {
+  pending: (ref: string, inbox: string | undefined): string =>
+    `This call is pending: it needs a person's approval (request ${ref}), and has not run. Tell ` +
+    `the user that it is waiting${
+      inbox ? `, and that they can open the inbox with: ${inbox}` : ""
+    }` +
+    "\nDo not approve it yourself. Once it is approved, call it again with exactly the same arguments.",
+  unconfirmed: (canAsk: boolean): string =>
+    "This call needs the user's own confirmation, and has not run. " +
+    (canAsk
+      ? "The user has not answered. Call it again only if they ask you to."
+      : "This MCP client cannot ask for one. Do not retry it or work around it. Tell the user."),
+  changed: (inbox: string): GovernanceError =>
+    new AccessDeniedError(
+      "This tool is new or has changed, and cannot be used until a person accepts its definition. " +
+        `Do not accept it yourself. Tell the user, who can open the inbox with: ${inbox}`,
+      { detail: "Its definition is not the pinned one." },
+    ),
+  cutOff: (why: string): string =>
+    `The call was cut off, and may or may not have taken effect. ${why}`,
+  replayedTask: (text: string): string =>
+    `This operation was already done, so no task was started. Its result: ${text}`,
+};
+
 /** What a conversation is told when a request has ended, or a held key is settled. */
 export const noticeWords = {
   call: (tool: string, ref: string): string => `The call to ${tool} (request ${ref})`,

@@ -3,7 +3,7 @@ import type { ParseArgsOptionsConfig } from "node:util";
 import { GovernanceConfigError } from "../../mod.ts";
 
 /** The flags that were given. */
-export type Flags = Readonly<Record<string, string | boolean | undefined>>;
+export type Flags = Readonly<Record<string, string | string[] | boolean | undefined>>;
 
 /** 0 means valid or done, and 1 means broken. 2 means misuse, or that nothing could be checked. */
 export type ExitCode = 0 | 1 | 2;
@@ -28,6 +28,10 @@ export interface Command {
   flags: Readonly<Record<string, readonly [value: string, help: string]>>;
   /** Whether the command takes one positional argument. */
   takesArgument?: boolean;
+  /** Whether all that follows `--` is another program's command, which it gets as the flag `--`. */
+  takesProgram?: boolean;
+  /** The flags that may be repeated. Each gives a list. */
+  lists?: readonly string[];
   examples: readonly string[];
   /** Returns the result to print. A command that streams its own output returns only an exit code. */
   run(flags: Flags, use: Use, argument?: string): Promise<Result | ExitCode>;
@@ -45,11 +49,15 @@ const COMMON_FLAGS = {
 } as const;
 
 /** A command's flags, for `parseArgs`. */
-export function parserOptions({ flags }: Command): ParseArgsOptionsConfig {
+export function parserOptions({ flags, lists = [] }: Command): ParseArgsOptionsConfig {
   return Object.fromEntries(
     Object.entries({ ...flags, ...COMMON_FLAGS }).map(([name, [value]]) => [
       name,
-      { type: value ? "string" : "boolean", ...name === "help" && { short: "h" } },
+      {
+        type: value ? "string" : "boolean",
+        multiple: lists.includes(name),
+        ...name === "help" && { short: "h" },
+      },
     ]),
   );
 }

@@ -24,6 +24,7 @@ import { compact } from "./commands/compact.ts";
 import { dashboard } from "./commands/dashboard.ts";
 import { adoptKey, keygen } from "./commands/keys.ts";
 import { checkProof, prove } from "./commands/proofs.ts";
+import { proxy } from "./commands/proxy.ts";
 import { prune } from "./commands/prune.ts";
 import { recover } from "./commands/recover.ts";
 import { repair } from "./commands/repair.ts";
@@ -56,6 +57,7 @@ const COMMANDS = new Map<string, Command>(Object.entries({
   recover,
   repair,
   dashboard,
+  proxy,
 }));
 
 const HELP = `Usage: damper <command> [flags]
@@ -72,6 +74,9 @@ that the same name with _FILE names. It exits with 0 for valid, 1 for broken and
 
 /** Runs a command, and returns its exit code. `dashboard` returns 0 once it is serving. */
 export async function main([name, ...args]: string[]): Promise<number> {
+  const command = COMMANDS.get(name);
+  const hasProgram = command?.takesProgram && args.includes("--");
+  const program = hasProgram ? args.splice(args.indexOf("--")).slice(1) : undefined;
   let flags: Flags = { json: args.includes("--json") };
   try {
     if (!name || ["help", "--help", "-h"].includes(name)) {
@@ -79,12 +84,13 @@ export async function main([name, ...args]: string[]): Promise<number> {
       return name ? 0 : 2;
     }
     const given = args.flatMap((arg) => /^--[^=]+/.exec(arg)?.[0] ?? []);
-    const repeated = given.find((flag, i) => given.indexOf(flag) < i);
+    const repeated = given.find((flag, i) =>
+      given.indexOf(flag) < i && !command?.lists?.includes(flag.slice(2))
+    );
     if (repeated) throw misuse(`${repeated} is given twice, and only one would count.`);
-    const command = COMMANDS.get(name);
     if (!command) throw misuse(`There is no command "${name}". See damper --help.`);
     const parsed = parseArgs({ args, options: parserOptions(command), allowPositionals: true });
-    flags = parsed.values as Flags;
+    flags = { ...parsed.values, "--": program } as Flags;
     if (flags.help) {
       say(helpText(name, command).split("\n"));
       return 0;

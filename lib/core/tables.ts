@@ -27,6 +27,7 @@ import { switchChanges, switchTable } from "../limits/switches.ts";
 import { expiryIndex, lastSweeps } from "../store/sweeper.ts";
 import type { Table } from "../store/table.ts";
 import { chats } from "./chat_state.ts";
+import { pins } from "./pins.ts";
 import { manifests } from "./published.ts";
 
 /** Every table. `tests/layout_test.ts` fails if one is declared and is not listed here. */
@@ -56,6 +57,7 @@ export const TABLES: readonly Table[] = [
   vouchedTargets,
   unclaimedWords,
   manifests,
+  pins,
   chats,
   derivedValues,
   lastSweeps,

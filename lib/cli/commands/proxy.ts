@@ -1,0 +1,92 @@
+import { Console } from "node:console";
+import { mkdirSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import process from "node:process";
+import { pathToFileURL } from "node:url";
+import { chainSetting } from "../../admin.ts";
+import { type ProxyPolicy, runProxy } from "../../integrations/mcp/proxy/mod.ts";
+import { setting } from "../../runtime/environment.ts";
+import { isFile } from "../../runtime/kv.ts";
+import { isPlainObject } from "../../values/json.ts";
+import { errorMessage, withoutPasswords } from "../../values/thrown.ts";
+import { type Command, misuse } from "../command.ts";
+import { existingFile } from "../files.ts";
+import { textFlag, wholeNumber } from "../flags.ts";
+import { warn } from "../terminal.ts";
+
+export const proxy: Command = {
+  summary: "Govern an MCP server's tool calls, over stdio.",
+  usage: "--name <name> [flags] -- <server command>",
+  flags: {
+    name: ["<name>", "The server's name, for the log and for its pinned definitions"],
+    ask: ["<pattern>", "Tools that need an approver. It can be repeated"],
+    deny: ["<pattern>", "Tools to refuse and hide. It can be repeated"],
+    policy: ["<path>", "A module whose default export has rules and the options of govern()"],
+    kv: ["<path|url>", "The database (default: DAMPER_KV, else ~/.damper/damper.db)"],
+    wait: ["<seconds>", "How long a call stays open for an approval (default: 50)"],
+  },
+  lists: ["ask", "deny"],
+  takesProgram: true,
+  examples: [
+    "damper proxy --name files --ask 'write_*' -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
+    "damper proxy --name mail --policy /home/me/mail.policy.js -- node mail-server.js",
+  ],
+  async run(flags) {
+    const name = textFlag(flags, "name");
+    const [ask, deny, command] = [flags.ask, flags.deny, flags["--"]] as (string[] | undefined)[];
+    if (!name) throw misuse("Name the server, with --name.");
+    if (!command?.length) throw misuse("Give the server's command after --.");
+    const wait = textFlag(flags, "wait");
+    const waitMs = wait === undefined ? wait : 1000 * wholeNumber(wait, "--wait");
+
+    // Standard output is the client's, so whatever a policy prints goes to standard error.
+    globalThis.console = new Console(process.stderr) as typeof console;
+    const given = await loadPolicy(textFlag(flags, "policy"));
+    const kv = textFlag(flags, "kv") ?? given.kv ?? setting("DAMPER_KV") ?? homeDatabase();
+    const policy = { ...given, kv };
+    const inbox = dashboardCommand(policy);
+    warn(`Damper governs "${name}". To approve calls and read the log, run: ${inbox}`);
+
+    const stop = new AbortController();
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stop.abort());
+    const streams = { input: process.stdin, output: process.stdout, signal: stop.signal };
+    await runProxy({ name, command, policy, ask, deny, waitMs, inbox, ...streams });
+    return 0;
+  },
+};
+
+async function loadPolicy(path: string | undefined): Promise<ProxyPolicy> {
+  if (path === undefined) return {};
+  const loaded = await import(pathToFileURL(resolve(existingFile(path))).href).catch((error) => {
+    throw misuse(`Cannot load the policy ${path}: ${errorMessage(error)}`);
+  });
+  if (isPlainObject(loaded.default)) return loaded.default;
+  throw misuse(`The policy ${path} must have a default export that is a plain object.`);
+}
+
+/** A client starts its servers in any folder, so they share a database in the user's home. */
+function homeDatabase(): string {
+  const folder = join(homedir(), ".damper");
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  return join(folder, "damper.db");
+}
+
+/** The command that opens the dashboard on this proxy's log, from any folder. */
+function dashboardCommand({ kv, chain, audit }: ProxyPolicy): string {
+  const flags = {
+    kv: typeof kv !== "string"
+      ? "<your database>"
+      : isFile(kv)
+      ? resolve(kv)
+      : withoutPasswords(kv),
+    chain: typeof chain === "string" ? chain : chainSetting(),
+    file: typeof audit === "string" ? resolve(audit) : undefined,
+  };
+  const quote = (text: string): string =>
+    /^[\w./:@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+  const given = Object.entries(flags).filter(([, value]) => value);
+  return ["damper dashboard", ...given.map(([flag, value]) => `--${flag} ${quote(value!)}`)].join(
+    " ",
+  );
+}

@@ -1,0 +1,109 @@
+// Turns the proxy's options into a governor, its one caller, and the policy of each tool.
+import { userInfo } from "node:os";
+import type { ApprovalPolicy } from "../../../approvals/policy.ts";
+import { type Core, coreOf } from "../../../core/core.ts";
+import {
+  patternTest,
+  type Rule,
+  RULE_OPTIONS,
+  type RuleOptions,
+  Rules,
+} from "../../../core/rules.ts";
+import type { Tool } from "../../../core/tool.ts";
+import { govern } from "../../../govern.ts";
+import type { Governor } from "../../../governor.ts";
+import { freezeContext, type TrustedContext } from "../../../identity/context.ts";
+import type { Principal } from "../../../identity/identity.ts";
+import type { GovernOptions } from "../../../options.ts";
+import * as is from "../../../values/options.ts";
+import { actorConversation } from "../conversation.ts";
+
+/** A policy file's default export: the options of `govern()`, and rules by the server's own names. */
+export interface ProxyPolicy extends GovernOptions, RuleOptions {}
+
+/** What the proxy decides with. */
+export interface PolicyOptions {
+  /** Names the server. Its tools are `mcp__<name>__<tool>` in the log, and its pins are kept under it. */
+  name: string;
+  /** The rules, and the options of `govern()`. */
+  policy?: ProxyPolicy;
+  /** Patterns of tools that need an approver, on top of their rules. */
+  ask?: readonly string[];
+  /** Patterns of tools that are refused and hidden, whatever their rules say. */
+  deny?: readonly string[];
+}
+
+/** One server's governor and rules. */
+export class Policy {
+  readonly server: string;
+  readonly gov: Governor;
+  readonly core: Core;
+  readonly principal: Principal;
+  readonly #rules: Rules;
+  readonly #ask: RegExp[];
+  readonly #deny: RegExp[];
+  readonly #patterns: string[];
+
+  constructor({ name, policy = {}, ask = [], deny = [] }: PolicyOptions) {
+    const { rules = {}, otherwise, context = systemUser(), ...options } = policy;
+    is.parseOptions("The policy", is.fields(RULE_OPTIONS), { rules, otherwise });
+    // Every proxy notes untrusted text, or another one's containment would not know of it. Rules
+    // with labels get no default, as their author may expect them to be enforced.
+    const hasLabels = Object.values(rules).some((rule) =>
+      Object(rule).targets || Object(rule).vouches
+    );
+    const containment = options.containment ?? (hasLabels ? undefined : "observe");
+    this.server = name;
+    this.gov = govern({ ...options, context, containment });
+    this.core = coreOf(this.gov);
+    const caller = typeof context === "function" ? systemUser() : freezeContext(context);
+    this.principal = this.core.identity.ofConversation(actorConversation(caller));
+
+    const compile = (all: [string, Rule | "deny"][]): Rules => {
+      const named = all.map(([pattern, rule]) => [this.loggedName(pattern), rule]);
+      return new Rules({ rules: Object.fromEntries(named), otherwise }, this.core);
+    };
+    this.#rules = compile(Object.entries(rules));
+    [this.#ask, this.#deny] = [ask.map(patternTest), deny.map(patternTest)];
+    this.#patterns = [...ask, ...deny, ...Object.keys(rules)];
+    // The dashboard lists the flags as rules.
+    this.core.tools.useRules(compile([
+      ...ask.map((pattern): [string, Rule] => [pattern, { approval: true }]),
+      ...Object.entries(rules),
+      ...deny.map((pattern): [string, "deny"] => [pattern, "deny"]),
+    ]));
+  }
+
+  /** What the log calls one of the server's tools. */
+  loggedName(tool: string): string {
+    return `mcp__${this.server}__${tool}`;
+  }
+
+  /** The policy of the tool that the server calls `name`. A flag can only make a rule stricter. */
+  for(name: string): Tool | "deny" {
+    if (this.#deny.some((test) => test.test(name))) return "deny";
+    const tool = this.#rules.for(this.loggedName(name));
+    if (tool === "deny") return tool;
+    const isAsked = this.#ask.some((test) => test.test(name));
+    return { ...tool, ...isAsked && { approval: withApprover(tool.approval) } };
+  }
+
+  /** The patterns that fit none of `names`, and so are probably misspelt. */
+  unusedPatterns(names: string[]): string[] {
+    return this.#patterns.filter((pattern) =>
+      !names.some((name) => patternTest(pattern).test(name))
+    );
+  }
+}
+
+function systemUser(): TrustedContext {
+  return { actor: { id: userInfo().username, roles: [] }, tenantId: "local" };
+}
+
+/** Asks an approver wherever `own` would ask nobody, or only the user. */
+function withApprover(own: ApprovalPolicy<unknown> | undefined): ApprovalPolicy<unknown> {
+  return async (args, ctx) => {
+    const answer = await own?.(args, ctx);
+    return (typeof answer === "object" && answer?.from ? answer.reason : answer) || true;
+  };
+}
