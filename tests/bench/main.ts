@@ -3,6 +3,7 @@ import { cpus } from "node:os";
 import { calls } from "./calls.ts";
 import { containment } from "./containment.ts";
 import { features, flue } from "./features.ts";
+import { mcpProxy } from "./mcp_proxy.ts";
 import { scratch } from "./measure.ts";
 import { million } from "./million.ts";
 import { allChains, controls, frameworks } from "./operating.ts";
@@ -29,6 +30,7 @@ const SECTIONS = {
   controls,
   flue,
   frameworks,
+  mcpProxy,
   chatTurns,
   allChains,
   commands,
