@@ -77,6 +77,14 @@ export async function writeNewFile(
   if (exists(path)) {
     throw new GovernanceConfigError(`${path} exists already. Keep it, and name another file.`);
   }
+  await replaceFile(path, fill);
+}
+
+/** Writes a private file in place of any that is there. A crash leaves the old file or the new one. */
+export async function replaceFile(
+  path: string,
+  fill: (write: (text: string) => void) => void | Promise<void>,
+): Promise<void> {
   const partial = `${path}.partial`;
   rmSync(partial, { force: true });
   try {
