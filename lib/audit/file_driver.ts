@@ -157,7 +157,7 @@ export class FileDriver extends LogDriver {
       // No caller was told that the torn line was stored. It moves into an entry, as evidence.
       const repair = upkeep("damper.repair", { offset: torn.offset, torn: torn.text });
       drafts = [draftEntry(repair, false), ...drafts];
-      ftruncateSync(fd, size);
+      await this.#truncate(fd, size);
     }
     if (!drafts.length) return;
     const next = this.link(tip, drafts);
@@ -167,11 +167,22 @@ export class FileDriver extends LogDriver {
       await syncData(fd);
       if (size === 0) await syncFolder(dirname(this.path));
     } catch (error) {
-      ftruncateSync(fd, size);
+      await this.#truncate(fd, size);
       throw error;
     }
     this.#written = next.tip;
     this.stored(next.links);
+  }
+
+  /** Windows cannot truncate a file through a handle that appends, so this opens a second one. */
+  #truncate(appending: number, size: number): Promise<void> {
+    const inode = (fd: number): bigint => fstatSync(fd, { bigint: true }).ino;
+    return withFile(this.path, "r+", (fd) => {
+      if (inode(fd) !== inode(appending)) {
+        throw new Error(`${this.path} was replaced during a write`);
+      }
+      ftruncateSync(fd, size);
+    });
   }
 
   #checked(tip: Tip): Tip {
