@@ -4,7 +4,17 @@ import { context, trace } from "@opentelemetry/api";
 import { enableTelemetry } from "../../lib/integrations/otel/mod.ts";
 import { caller, govern } from "../../mod.ts";
 import * as otel from "../npm/otel.ts";
-import { alice, fail, keyed, order, refundTool, refused, tempDir } from "../support/basics.ts";
+import {
+  alice,
+  eventually,
+  fail,
+  keyed,
+  order,
+  refundTool,
+  refused,
+  switchable,
+  tempDir,
+} from "../support/basics.ts";
 import { agentWith, chat, startFlue, test } from "../support/flue.ts";
 
 function startSdk() {
@@ -108,4 +118,40 @@ test("beside Flue's tracing, a call is a child of its tool's span and the parent
   ]);
   const own = sdk.spans().filter(({ name }) => name.startsWith("govern"));
   assertEquals(own.map(({ attributes }) => attributes["damper.tool"]), ["refund", "(unknown)"]);
+});
+
+test("a failed span names the kind of error, and none of its words", async () => {
+  using real = await Deno.openKv(":memory:");
+  const store = switchable(real);
+  await using sdk = startSdk();
+  await using gov = govern({ kv: store.kv, deadlineMs: 500 });
+  enableTelemetry(gov, { meter: sdk.meter });
+  const thrown = [Object.assign(new RangeError("PRIVATE"), { name: "PRIVATE" }), "PRIVATE"];
+  const { call } = refundTool(gov, { execute: () => Promise.reject(thrown.shift()) });
+  await assertRejects(() => call());
+  await assertRejects(() => call());
+  await refused(call({ id: "*", cents: 1 }), "scope_violation");
+  store.isDown = true;
+  await refused(call(), "audit_unavailable");
+  store.isDown = false;
+  assertEquals(
+    sdk.spans().map(({ attributes }) => attributes["error.type"]),
+    ["RangeError", "_OTHER", undefined, "audit_unavailable"],
+  );
+});
+
+test("metrics are collected while the database is down, and the gauges come back with it", async () => {
+  using real = await Deno.openKv(":memory:");
+  const store = switchable(real);
+  await using sdk = startSdk();
+  // A collection that waited for the database would run into the reader's own timeout, and be lost.
+  await using gov = govern({ kv: store.kv, deadlineMs: 600_000 });
+  enableTelemetry(gov, { meter: sdk.meter });
+  await refundTool(gov).call();
+  store.isDown = true;
+  const during = await sdk.metrics();
+  store.isDown = false;
+  assertEquals(during["damper.calls"][0].value, 1);
+  assertEquals(during["damper.keys.held"], undefined);
+  await eventually(async () => (await sdk.metrics())["damper.keys.held"]);
 });

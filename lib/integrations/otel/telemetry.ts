@@ -12,9 +12,10 @@ import type { AuditInput } from "../../audit/entry.ts";
 import { parseLine } from "../../audit/line.ts";
 import type { Call, CallResult } from "../../core/call.ts";
 import { coreOf } from "../../core/core.ts";
-import { isGovernanceDenial } from "../../errors.ts";
+import { GovernanceError, isGovernanceDenial } from "../../errors.ts";
 import type { Governor } from "../../governor.ts";
 import { AbortedError } from "../../refusals.ts";
+import { deadline } from "../../runtime/time.ts";
 import * as is from "../../values/options.ts";
 
 /** Options of {@linkcode enableTelemetry}. */
@@ -42,6 +43,9 @@ const SECONDS = {
   },
 };
 
+/** How long a collection of metrics waits for the database. The app's other metrics wait with it. */
+const GAUGE_WAIT_MS = 250;
+
 /** A call that is being traced. */
 interface Traced {
   span: Span;
@@ -52,6 +56,12 @@ interface Traced {
 /** The name of a tool that does not exist is the model's own text. */
 const toolName = ({ tool }: Call): string => tool.isInvented ? "(unknown)" : tool.name;
 
+/** Damper's code for an error, or else its class. Its `name` and `code` could be anyone's words. */
+function errorType(error: unknown): string {
+  if (error instanceof GovernanceError) return error.code;
+  return (error instanceof Error && error.constructor?.name) || "_OTHER";
+}
+
 /** What became of a call, in the log's words. Every value comes from a small, fixed set. */
 function describe(call: Call, result: CallResult, { isReplay }: Traced): Attributes {
   const tool = { "damper.tool": toolName(call) };
@@ -60,6 +70,7 @@ function describe(call: Call, result: CallResult, { isReplay }: Traced): Attribu
     "damper.decision": decision,
     "damper.outcome": outcome,
     ...gate && { "damper.gate": gate, "damper.code": code },
+    ...outcome === "error" && "error" in result && { "error.type": errorType(result.error) },
   });
   if (result.status === "completed") return said("allow", isReplay ? "replayed" : "success");
   if (result.status === "failed") return said("allow", "error");
@@ -68,6 +79,22 @@ function describe(call: Call, result: CallResult, { isReplay }: Traced): Attribu
   const isDenial = isGovernanceDenial(error) || error instanceof AbortedError;
   const { code, executed } = result.error as { code: string; executed?: boolean };
   return said(executed ? "allow" : "deny", isDenial ? "denied" : "error", gate, code);
+}
+
+/**
+ * Returns a function that reads the gauges' values and never waits long. A slow answer is kept for the
+ * next collection, and after a failure there are no values.
+ */
+function gaugeReader(gov: Governor): () => Promise<{ waiting: number; held: number } | undefined> {
+  let latest: { waiting: number; held: number } | undefined;
+  let reading: Promise<unknown> | undefined;
+  return async () => {
+    reading ??= Promise.all([gov.approvals.count(), gov.claims.list()])
+      .then(([waiting, held]) => latest = { waiting, held: held.length }, () => latest = undefined)
+      .finally(() => reading = undefined);
+    await deadline(reading, GAUGE_WAIT_MS).catch(() => {});
+    return latest;
+  };
 }
 
 /**
@@ -139,10 +166,12 @@ export function enableTelemetry(gov: Governor, options: TelemetryOptions = {}): 
     });
   }
 
+  const readGauges = gaugeReader(gov);
   const count: BatchObservableCallback = async (result) => {
-    const [waiting, held] = await Promise.all([gov.approvals.count(), gov.claims.list()]);
-    result.observe(requests, waiting);
-    result.observe(keys, held.length);
+    const values = await readGauges();
+    if (!values) return;
+    result.observe(requests, values.waiting);
+    result.observe(keys, values.held);
   };
   const { calls: pipeline, chains: { home: { observers } } } = core;
   function stop(): void {
