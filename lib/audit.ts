@@ -1,5 +1,5 @@
 /**
- * The three logs, verification, checkpoints and proofs. Nothing here imports Flue.
+ * The three logs, verification, checkpoints, proofs and shipping. Nothing here imports Flue.
  *
  * @module
  */
@@ -25,6 +25,8 @@ export {
   KvAuditLog,
   type KvAuditLogOptions,
 } from "./logs.ts";
+export { shipLog, type ShipOptions, type ShipReport } from "./audit/shipping/ship.ts";
+export type { Shipped, ShippingNotice } from "./audit/shipping/chain_reader.ts";
 export type { Cursor, Fault, Verdict } from "./audit/verifier.ts";
 export { verifyChain } from "./audit/verify_list.ts";
 export { ProofError } from "./errors.ts";

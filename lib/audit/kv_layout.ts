@@ -197,7 +197,8 @@ export class KvLayout {
   }
 }
 
-function parseHead(value: unknown): Record<string, unknown> {
+/** What a head record says, which nothing has checked. */
+export function parseHead(value: unknown): Record<string, unknown> {
   try {
     const head = JSON.parse(decoder.decode(value as Uint8Array));
     return isRecord(head) ? head : {};

@@ -105,7 +105,10 @@ for (const added of [0, 2, 3]) {
     await db.kv.set(head.key, head.value);
     await using restarted = govern({ kv: db.kv, ...byTenant });
     await add(restarted, "acme", added);
-    assertEquals(await db.next(), ["acme rewritten at 2", ...range(1 + added).map((n) => `acme ${n}`)]);
+    assertEquals(await db.next(), [
+      "acme rewritten at 2",
+      ...range(1 + added).map((n) => `acme ${n}`),
+    ]);
     assertEquals(await db.next(), []);
   });
 }
@@ -137,8 +140,8 @@ Deno.test("an archived chain is reported once, and its successor is shipped", as
   await add(db.gov, "acme", 2);
   await db.next();
   await add(db.gov, "acme");
-  await recoverChain(db.gov, { chain: "acme", to: "acme-2", by: "ops" });
-  await recoverChain(db.gov, { chain: "acme", to: "acme-2", by: "ops", archive: `${db.dir}/old` });
+  await recoverChain(db.gov, { from: "acme", to: "acme-2", by: "ops" });
+  await recoverChain(db.gov, { from: "acme", to: "acme-2", by: "ops", archive: `${db.dir}/old` });
   assertEquals(await db.next(), ["acme archived at 2", "acme-2 0", "acme-2 1"]);
   assertEquals(await db.next(), []);
 });
@@ -150,7 +153,11 @@ Deno.test("another database's cursor, or a file that is no cursor, is refused an
   await db.next();
   const saved = Deno.readTextFileSync(db.cursor);
   for (const _ of range(4)) {
-    await assertRejects(() => ship(other.log, db.cursor), GovernanceConfigError, "another database");
+    await assertRejects(
+      () => ship(other.log, db.cursor),
+      GovernanceConfigError,
+      "another database",
+    );
     await add(other.gov, "acme");
   }
   assertEquals(Deno.readTextFileSync(db.cursor), saved);

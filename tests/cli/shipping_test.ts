@@ -48,7 +48,10 @@ Deno.test("a follower appends to a file, keeps others off its cursor, and goes o
   await using sh = await withBacklog();
   const out = openSync(`${sh.path}/out`, "a");
   const args = ["run", ...RESOLUTION, ...flags, inRepo(CLI), ...SHIP.split(" "), "--follow"];
-  const child = spawnWith(Deno.execPath(), args, { cwd: sh.path, stdio: ["ignore", out, "ignore"] });
+  const child = spawnWith(Deno.execPath(), args, {
+    cwd: sh.path,
+    stdio: ["ignore", out, "ignore"],
+  });
   const ended = once(child, "exit");
   try {
     await eventually(() => sh.read("out"));
@@ -67,7 +70,10 @@ Deno.test("a follower appends to a file, keeps others off its cursor, and goes o
   await sh.gov.prune({ before: new Date(Date.now() + 1000), chain: "new" }, { by });
   const printed = await sh.damper(1, SHIP);
   assertStringIncludes(printed, '{"chain":"new","notice":{"kind":"pruned","seq":1,"count":1,');
-  assertStringIncludes(printed, "\nnew: The entries from seq 1 to 1 were pruned before they were shipped.");
+  assertStringIncludes(
+    printed,
+    "\nnew: The entries from seq 1 to 1 were pruned before they were shipped.",
+  );
 });
 
 Deno.test("shipping refuses flags that it would ignore", async () => {
