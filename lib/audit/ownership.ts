@@ -16,7 +16,7 @@ type Entry =
   & Partial<Pick<AuditInput, "actorId" | "requestedScopes">>;
 
 /** Whether an entry records Damper's own work on its log, such as a change of HMAC key. */
-export function isUpkeep({ tool }: Entry): boolean {
+export function isUpkeep({ tool }: OwnedEntry): boolean {
   return UPKEEP.includes(tool);
 }
 
@@ -24,7 +24,7 @@ export function isUpkeep({ tool }: Entry): boolean {
  * The tenant that may read an entry, or `"*"` if only the operator may. An entry's `tenantId` does not
  * settle that alone, because a tenant's id can be `unknown` or `damper`.
  */
-export function entryTenant(entry: Entry): string {
+export function entryTenant(entry: OwnedEntry): string {
   const { tenantId, actorId, tool, gate } = entry;
   // An erased entry has no actor, and must keep its owner.
   const hasNoIdentity = tenantId === UNKNOWN &&
@@ -38,13 +38,13 @@ export function entryTenant(entry: Entry): string {
 }
 
 /** Whether only the operator may erase or prune an entry. That includes what tells a tenant of an operator's act. */
-export function isOperatorEntry(entry: Entry): boolean {
+export function isOperatorEntry(entry: OwnedEntry): boolean {
   return entryTenant(entry) === OPERATOR ||
     (isDampersOwn(entry) && Object(entry.args).byOperator === true);
 }
 
 /** Whether Damper wrote an entry's `args`, and not a model. */
-export function isDampersOwn({ tool }: Entry): boolean {
+export function isDampersOwn({ tool }: OwnedEntry): boolean {
   return String(tool).startsWith("damper.");
 }
 

@@ -15,15 +15,18 @@ import type { Conversation, TrustedContext } from "../../identity/context.ts";
  * A tool as another copy of the SDK types it. An MCP client often brings its own copy, and TypeScript
  * tells their schemas apart although they work alike.
  */
-interface ForeignTool<Input = never, Returned = unknown> {
+export interface ForeignTool<Input = never, Returned = unknown> {
+  /** The schema of its input. */
   inputSchema: object;
+  /** Its handler, unless the client runs it. */
   execute?: (input: Input, options: never) => Returned;
 }
 
 /** The tools that `governChat` takes, by name: the SDK's, an MCP client's, and those of `gov.tool`. */
 export type ChatTools = Record<string, ToolSet[string] | ForeignTool | GovernedTool>;
 
-type ToSdkTool<T> = [T] extends [ToolSet[string]] ? T
+/** Any of those tools, as the installed SDK types it. */
+export type ToSdkTool<T> = [T] extends [ToolSet[string]] ? T
   : [T] extends [GovernedTool<infer Input, infer Output>] ? Tool<Input, Output>
   : [T] extends [ForeignTool<infer Input, infer Returned>]
     ? Tool<Input, ResultOf<Awaited<Returned>>>
@@ -35,7 +38,7 @@ export type ChatToolSet<Tools extends ChatTools> = {
 };
 
 /** The rule of one tool. An MCP server's tool has no input type, but its input is always an object. */
-type RuleFor<T extends Tool> = Rule<
+export type RuleFor<T extends Tool> = Rule<
   unknown extends InferToolInput<T> ? Record<string, unknown> : InferToolInput<T>,
   InferToolOutput<T>
 >;
