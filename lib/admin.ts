@@ -33,7 +33,7 @@ export { latestCheckpoint, parseCheckpoint } from "./proof/checkpoint.ts";
 export { wireView } from "./redaction/wire.ts";
 export { clearDamaged, type DamagedRecord, listDamaged } from "./core/repair.ts";
 export { DatabaseReplacedError } from "./errors.ts";
-export { entryTenant, isOperatorEntry, isUpkeep } from "./audit/ownership.ts";
+export { entryTenant, isOperatorEntry, isUpkeep, type OwnedEntry } from "./audit/ownership.ts";
 export { parseConversationLabel } from "./identity/context.ts";
 export {
   type BudgetInUse,

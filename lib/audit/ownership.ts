@@ -11,7 +11,8 @@ const UPKEEP = ["damper.key", "damper.repair", "damper.recover"];
 /** The tools of the access chain, which records who was shown stored values. */
 const ACCESS = /^damper\.(?:reveal|report|export|proof|accept)$/;
 
-type Entry =
+/** The fields that say whose an entry is. An erased entry has no `actorId`. */
+export type OwnedEntry =
   & Pick<AuditInput, "tenantId" | "tool" | "gate" | "args">
   & Partial<Pick<AuditInput, "actorId" | "requestedScopes">>;
 
