@@ -44,7 +44,7 @@ export type {
 } from "./lib/approvals/view.ts";
 export type { ApprovalNotice, OnNotice } from "./lib/approvals/notices.ts";
 export type { GovernanceDenial, GovernanceErrorCode } from "./lib/errors.ts";
-export type { InstrumentationOptions, Rule } from "./lib/core/rules.ts";
+export type { InstrumentationOptions, Rule, RuleOptions } from "./lib/core/rules.ts";
 export type {
   BaseToolSpec,
   ExecutionContext,

@@ -61,8 +61,15 @@ Deno.test("the JSR package passes a dry run, ships only what users need, and wor
   Deno.writeTextFileSync(at("source/deno.json"), JSON.stringify({ ...own, imports }));
   const dryRun = await sh(at("source"), "deno publish --dry-run --allow-dirty");
   const files = [...dryRun.matchAll(/file:\S+\/source\/(\S+) \(/g)].map(([, file]) => file);
-  // The one warning is of `@deno/kv`, which only Node loads.
-  assertEquals(dryRun.match(/warning\[.*\]/g), ["warning[unanalyzable-dynamic-import]"], dryRun);
+  // The only warnings are of what is loaded on demand: `@deno/kv`, `pg`, and a proxy's policy file.
+  const warned = [...dryRun.matchAll(/warning\[(.*)\][^]*?--> \S*\/source\/([^:]+)/g)]
+    .map(([, kind, file]) => ({
+      kind,
+      isExpected: /(?:runtime\/packages|proxy\/policy)\.ts$/.test(file),
+    }));
+  for (const warning of warned) {
+    assertEquals(warning, { kind: "unanalyzable-dynamic-import", isExpected: true }, dryRun);
+  }
   const shipped =
     /^(?:(?:lib|dashboard)\/.*\.ts|mod\.ts|deno\.json|LICENSE|(?:README|CHANGELOG)\.md)$/;
   assertEquals([files.includes("mod.ts"), files.filter((file) => !shipped.test(file))], [true, []]);
