@@ -19,6 +19,7 @@ export { chainSetting, hmacKeySetting } from "./audit/settings.ts";
 export { changed, START } from "./audit/verifier.ts";
 export {
   backUp,
+  databaseLocation,
   denylist,
   derivedState,
   hasAppKey,

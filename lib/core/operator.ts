@@ -40,6 +40,11 @@ export function hasLocalLog(gov: object): boolean {
   return log.chain === undefined || database.isLocal;
 }
 
+/** The path or URL of a governor's database, if it was opened by one. It may hold a password. */
+export function databaseLocation(gov: object): string | undefined {
+  return coreOf(gov).chains.home.database.location();
+}
+
 /** Whether a governor has the HMAC key of its app's log, or that log needs none. Without it, it can only read. */
 export async function hasAppKey(gov: object): Promise<boolean> {
   const { log } = coreOf(gov).chains.home;

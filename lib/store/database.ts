@@ -17,6 +17,8 @@ export class Database {
   readonly connection: Connection;
   readonly records: Records;
   readonly writer: GroupCommit;
+  /** Gives its path or URL, if it was opened by one. It is no field, so that printing shows no password. */
+  readonly location: () => string | undefined;
   /** Whether it is known to be on this machine, where a read costs nothing. */
   readonly isLocal: boolean;
   readonly #lanes: GroupCommit[] = [];
@@ -29,6 +31,7 @@ export class Database {
     upgrade?: Upgrade,
   ) {
     const location = typeof source === "object" ? undefined : locate(source);
+    this.location = () => location;
     this.isLocal = location !== undefined && !isRemote(location);
     this.connection = new Connection(() => openStore(source), deadlineMs);
     this.records = new Records(
