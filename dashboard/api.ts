@@ -1,6 +1,7 @@
 import { visibleJson } from "../lib/values/visible.ts";
-import { reasonFor, searchViews } from "./entry_view.ts";
+import { readViews, reasonFor } from "./entry_view.ts";
 import { parseCount, parseFilter } from "./search/filter.ts";
+import { find, formatCursor, parseCursor } from "./search/search.ts";
 import type { Visit } from "./site.ts";
 
 const MAX_LIMIT = 500;
@@ -9,26 +10,29 @@ function json(c: Visit, value: unknown): Response {
   return c.body(visibleJson(value), 200, { "content-type": "application/json; charset=utf-8" });
 }
 
-/** `valid` is `null` while it is not known either way. For an operator it covers every tenant's chain. */
+/**
+ * `valid` is `null` while it is not known either way. It covers every chain of the view, as `state` and
+ * `count` do. `brokenAt` and `reason` are of the first chain that fails, and the rest of the request's own.
+ */
 export function apiStatus(c: Visit): Response {
-  const { site, home, survey, viewer: { tenantId } } = c.var;
-  const { state, count, checked, headHash, fault, isKeyed, passEndedAt, checkpoint } =
-    site.monitor.current;
-  const others = site === home && tenantId === undefined ? [...survey.chains.values()] : [];
-  const states = [state, ...others.map((chain) => chain.state)].filter((one) => one !== "empty");
-  const isVerified = states.length > 0 && states.every((one) => one === "verified");
-  const isBroken = states.includes("broken");
+  const { site, view, viewer: { tenantId } } = c.var;
+  const { state, sites, passEndedAt } = view;
+  const { checked, headHash, isKeyed, checkpoint } = site.monitor.current;
+  const { fault } = view.inState(state)[0].monitor.current;
+  const others = sites.filter((one) => one !== c.var.home);
   return json(c, {
-    state: isBroken ? "broken" : state,
-    valid: isBroken ? false : isVerified || null,
-    ...others.length > 0 && {
+    state,
+    valid: state === "broken" ? false : state === "verified" || null,
+    ...sites.length > 1 && {
       chains: others.length,
-      brokenChains: others.filter((chain) => chain.state === "broken").map(({ name }) => name),
+      brokenChains: view.inState("broken").map(({ name }) => name).sort(),
     },
-    count: tenantId === undefined ? count : site.monitor.index.tally(tenantId).entries,
+    count: tenantId === undefined
+      ? sites.reduce((sum, { monitor }) => sum + monitor.current.count, 0)
+      : view.count(),
     brokenAt: state === "broken" ? fault!.at : null,
     reason: fault ? reasonFor(c, fault) : null,
-    keyed: isKeyed,
+    keyed: isKeyed || sites.some(({ monitor }) => monitor.current.isKeyed),
     ...site.monitor.replaced && { replacedAt: new Date(site.monitor.replaced.at).toISOString() },
     lastFullPassAt: passEndedAt ? new Date(passEndedAt).toISOString() : null,
     ...tenantId === undefined && { checked, headHash, checkpointSize: checkpoint ?? null },
@@ -37,10 +41,12 @@ export function apiStatus(c: Visit): Response {
 
 /** A page of entries, and the `before` of the next. */
 export async function apiEntries(c: Visit): Promise<Response> {
+  const { site, view, viewer } = c.var;
   const query = c.req.query();
-  const filter = parseFilter(query, c.var.viewer.tenantId);
+  const filter = parseFilter(query, viewer.tenantId);
   const limit = Math.max(1, Math.min(MAX_LIMIT, parseCount("limit", query.limit) ?? 50));
-  const page = { before: parseCount("before", query.before), limit };
-  const { items, next } = await searchViews(c, filter, page);
-  return json(c, { entries: items, next: next ?? null });
+  const from = parseCursor("before", query.before, site);
+  const { items, next } = find(view.sites, filter, { from, limit });
+  const entries = await readViews(c, items, filter);
+  return json(c, { entries, next: next ? formatCursor(next) : null });
 }

@@ -1,9 +1,9 @@
-// Which chain a request is about, and whether its viewer may see that one.
-import type { MiddlewareHandler } from "hono";
+// Which chains a request is about, and whether its viewer may see them.
 import { HTTPException } from "hono/http-exception";
-import { parseLine, type TenantChains } from "../lib/admin.ts";
-import type { Env } from "./site.ts";
-import type { Source } from "./source.ts";
+import { toChainName } from "../lib/admin.ts";
+import type { Site, Visit } from "./site.ts";
+import { View } from "./view.ts";
+import type { Watcher } from "./watcher.ts";
 
 /** Splits `/chains/<name>` off a path within the dashboard. */
 export function parseChainPath(path: string): { prefix: string; chain?: string } {
@@ -12,35 +12,50 @@ export function parseChainPath(path: string): { prefix: string; chain?: string }
   return { prefix, chain: name && decodeURIComponent(name) };
 }
 
-/** Of a tenant's chains, the one that was last written to. They have several after a recovery or a move. */
-async function findCurrent(chains: TenantChains, names: string[]): Promise<string | undefined> {
-  if (names.length < 2) return names[0];
-  const times = await Promise.all(names.map(async (name) => {
-    const log = chains.log(name);
-    const { count } = await log.status();
-    const pages = await Array.fromAsync(
-      log.rows(Math.max(0, count - 1), count, { cutLarge: true }),
-    );
-    return Date.parse(parseLine(pages.flat()[0]?.text).header?.ts ?? "") || 0;
-  }));
-  return names[times.lastIndexOf(Math.max(...times))];
+/** The chains that may hold a tenant's entries: those listed for it, those that had some, and the default ones. */
+async function candidatesOf(watcher: Watcher, tenantId: string): Promise<[Site[], Set<Site>]> {
+  const listed = await watcher.list(tenantId);
+  const had = [...watcher.sites.values()].filter(({ monitor }) => monitor.owners.has(tenantId));
+  return [listed, new Set([...listed, ...had, ...watcher.defaults])];
 }
 
-/** The URL's chain, or else a tenant's own, or else the default. Another tenant's is not found. */
-export function chooseChain(source: Source): MiddlewareHandler<Env> {
-  return async (c, next) => {
-    const { viewer: { tenantId }, home } = c.var;
-    const { chains } = source;
-    const own = tenantId === undefined ? [] : await Array.fromAsync(chains.names(tenantId));
-    const name = c.env.chain ?? await findCurrent(chains, own) ?? home.name;
-    const isKnown = name === home.name ||
-      (tenantId === undefined ? await chains.has(name) : own.includes(name));
-    c.set("ownChains", own);
-    if (!isKnown) {
-      c.set("base", c.env.root);
-      throw new HTTPException(404, { message: "There is no such chain." });
-    }
-    c.set("site", source.siteFor(name));
-    await next();
-  };
+/** Of a tenant's chains, the one that was last written to. They have several after a recovery or a move. */
+function lastWritten(sites: Site[]): Site | undefined {
+  const time = ({ monitor: { index, isBehind } }: Site): number =>
+    isBehind ? 0 : index.timeOf(index.count - 1) ?? 0;
+  return sites.toSorted((a, b) => time(a) - time(b)).at(-1);
+}
+
+/**
+ * Takes a fresh look at the chains that a request covers, and sets its `view`. Its `site` is the chain
+ * that the URL names, or else a tenant's own, or else the default. Another tenant's is not found.
+ */
+export async function chooseChains(
+  c: Visit,
+  watcher: Watcher,
+  urgency: Parameters<Watcher["look"]>[1],
+): Promise<void> {
+  const { tenantId } = c.var.viewer;
+  await watcher.findDefaults();
+  const [own, candidates] = tenantId === undefined
+    ? [[] as Site[]]
+    : await candidatesOf(watcher, tenantId);
+  const named = async (name: string): Promise<Site | undefined> =>
+    candidates ? [...candidates].find((site) => site.name === name) : await watcher.named(name);
+  const name = c.env.chain ?? c.req.query("chain")?.trim();
+  const chosen = name ? await named(name) ?? await named(toChainName(name)) : undefined;
+  if (name && !chosen) {
+    c.set("base", c.env.root);
+    throw new HTTPException(404, { message: "There is no such chain." });
+  }
+  await watcher.look(candidates ? [...candidates] : chosen && [chosen], urgency);
+
+  const site = chosen ?? lastWritten(own) ?? watcher.home;
+  const isVisible = (one: Site): boolean =>
+    !candidates || one === site || own.includes(one) || one.monitor.isBehind ||
+    one.monitor.owners.has(tenantId!);
+  const visible = [...candidates ?? watcher.sites.values()].filter(isVisible);
+  c.set("site", site);
+  c.set("home", watcher.home);
+  c.set("view", new View(watcher, tenantId, visible, chosen));
 }

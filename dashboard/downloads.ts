@@ -3,15 +3,17 @@ import { publishRaw } from "../lib/adapters.ts";
 import { isUpkeep, parseLine } from "../lib/admin.ts";
 import { proveEntry } from "../lib/audit.ts";
 import { visible, visibleJson } from "../lib/values/visible.ts";
-import { searchViews } from "./entry_view.ts";
+import { readViews } from "./entry_view.ts";
 import { findEntry } from "./pages/entry.ts";
 import { parseFilter } from "./search/filter.ts";
-import type { Results } from "./search/search.ts";
+import { type Cursor, find } from "./search/search.ts";
 import type { Visit } from "./site.ts";
 
 const COLUMNS =
   ("seq check ts tenantId actorId tool decision outcome callResult error gate requestedScopes conversation " +
-    "requestId idempotencyKey callId approvalRef approver args result detail hash").split(" ");
+    "requestId idempotencyKey callId approvalRef approver args result detail hash chain").split(
+      " ",
+    );
 
 /** For the access chain, which all chains share. */
 const where = ({ var: { site, home } }: Visit): { chain: string } | undefined =>
@@ -31,22 +33,39 @@ function download(
 }
 
 /** What a spreadsheet would run as a formula, or turn into a number or a date and so change. */
-const NOT_TEXT = /^(?=\s*[=+\-@＝＋－＠]|(?![1-9]\d{0,10}$)[\d.,:/ -]*\d(?:[eE][+-]?\d+)?$)/;
+const NOT_TEXT = [
+  /^\s*[=+\-@＝＋－＠]/,
+  /^\s*(?:true|false)\s*$/i,
+  // Digits among signs, the names of months, AM, PM and exponents. A short whole number stays as it is.
+  new RegExp(
+    String
+      .raw`^(?![1-9]\d{0,10}$)(?=\D*\d)(?:[\d\s.,:/()%+\-\p{Sc}]|(?<=\d)e|(?<![a-z])(?:[ap]m?|` +
+      String.raw`(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})(?![a-z]))+$`,
+    "iu",
+  ),
+];
+/** A longer text is taken for no number or date, though it can be a formula. */
+const LONGEST_VALUE = 400;
+/** How many entries a report looks up in the index at once, and how many it reads at once. */
+const [FOUND_AT_ONCE, READ_AT_ONCE] = [20_000, 200];
 
 /** A cell that stays text. */
 function cell(value: unknown): string {
   const text = typeof value === "string" ? visible(value) : visibleJson(value);
-  return `"${(value === 0 ? text : text.replace(NOT_TEXT, "'")).replaceAll('"', '""')}"`;
+  const start = text.replace(/^\s+/, " ").slice(0, LONGEST_VALUE);
+  const wouldChange = value !== 0 &&
+    NOT_TEXT.some((pattern) => pattern.test(start));
+  return `"${wouldChange ? "'" : ""}${text.replaceAll('"', '""')}"`;
 }
 
-/** A report: every entry that the URL's filter finds, newest first, as this viewer may see it. */
+/** A report: every entry or call that the URL's filter finds, newest first, as this viewer may see it. */
 export async function exportReport(c: Visit): Promise<Response> {
   const filter = parseFilter(c.req.query(), c.var.viewer.tenantId);
   const format = c.req.query("format") ?? "jsonl";
   if (format !== "jsonl" && format !== "csv") {
     throw new HTTPException(400, { message: '"format" is jsonl or csv.' });
   }
-  const { site, viewer, revealed } = c.var;
+  const { site, view, viewer, revealed } = c.var;
   if (revealed || (site.wire === publishRaw && !site.monitor.isReadOnly)) {
     await site.access.record(viewer, "report", { format, ...where(c) });
   }
@@ -57,14 +76,15 @@ export async function exportReport(c: Visit): Promise<Response> {
   async function* lines(): AsyncGenerator<string> {
     // The byte order mark makes spreadsheets read it as UTF-8.
     if (format === "csv") yield `\ufeff${COLUMNS.join(",")}\r\n`;
-    for (let before: number | undefined = Infinity; before !== undefined;) {
-      const page: Results<Record<string, unknown>> = await searchViews(c, filter, {
-        before,
-        limit: 200,
-      });
-      yield page.items.map(formatRow).join("");
-      before = page.next;
-    }
+    let from: Cursor | undefined;
+    do {
+      const { items, next } = find(view.sites, filter, { from, limit: FOUND_AT_ONCE });
+      for (let i = 0; i < items.length; i += READ_AT_ONCE) {
+        const views = await readViews(c, items.slice(i, i + READ_AT_ONCE), filter);
+        yield views.map(formatRow).join("");
+      }
+      from = next;
+    } while (from);
   }
   return download(
     c,

@@ -5,7 +5,7 @@ import { type Json, put } from "../lib/values/json.ts";
 import { TEXT_FIELDS } from "./meta.ts";
 import type { Found } from "./reader.ts";
 import type { Filter } from "./search/filter.ts";
-import { type Paging, type Results, search, withoutPayloads } from "./search/search.ts";
+import { type Position, readFound, withoutPayloads } from "./search/search.ts";
 import type { Visit } from "./site.ts";
 
 const NOT_PAYLOAD = new Set<string>([
@@ -40,23 +40,28 @@ export function visiblePayloads(c: Visit, { meta, entry }: Found): Record<string
 /** An entry for JSON and for reports. */
 function entryView(c: Visit, found: Found): Record<string, unknown> {
   const { code, isApproved: _, ...meta } = found.meta;
-  const callResult = c.var.site.monitor.index.call(meta.seq)?.result;
-  return { ...visiblePayloads(c, found), ...meta, ...code && { error: code }, callResult };
+  const callResult = found.site.monitor.index.call(meta.seq)?.result;
+  return {
+    ...visiblePayloads(c, found),
+    ...meta,
+    ...code && { error: code },
+    callResult,
+    chain: found.site.name,
+  };
 }
 
-/** Finds entries as this viewer may see them, each with what it is worth once all have been checked. */
-export async function searchViews(
+/** Reads entries as this viewer may see them, each with what it is worth once all have been checked. */
+export async function readViews(
   c: Visit,
+  positions: Position[],
   filter: Filter,
-  paging: Paging,
-): Promise<Results<Record<string, unknown>>> {
-  const { items, next } = await search(
-    c.var.site,
+): Promise<Record<string, unknown>[]> {
+  const items = await readFound(
+    positions,
     filter,
-    paging,
     (found) => ({ view: entryView(c, found), checked: withoutPayloads(found) }),
   );
-  return { items: items.map(({ view, checked }) => ({ ...view, check: checked.check })), next };
+  return items.map(({ view, checked }) => ({ ...view, check: checked.check }));
 }
 
 /** Why the chain does not verify. The reason can give the log's length, so one tenant gets less. */

@@ -1,7 +1,33 @@
-import { type DerivedState, latestCheckpoint, parseCheckpoint, START } from "../lib/admin.ts";
+import {
+  type DerivedState,
+  latestCheckpoint,
+  parseCheckpoint,
+  parseLine,
+  START,
+} from "../lib/admin.ts";
 import type { Cursor, Fault, LogStatus } from "../lib/audit.ts";
 import type { AuditLog } from "../mod.ts";
-import { SearchIndex } from "./search/search_index.ts";
+import type { Removed } from "./search/chain_index.ts";
+import { Indexer } from "./search/indexer.ts";
+import type { Tallies } from "./search/tally.ts";
+import { SharedTask } from "./worker.ts";
+
+/** What the monitors of one app's chains share. */
+export interface MonitorContext {
+  tallies: Tallies;
+  /** The longest time between full passes. */
+  everyMs: number;
+  /** Whether the dashboard lacks the app's HMAC key, which an empty chain cannot show. */
+  lacksAppKey: boolean;
+}
+
+interface MonitorOptions {
+  /** A tenant's chain is listed with its first entry, so only the default chain may have none. */
+  mayBeEmpty?: boolean;
+  shared?: DerivedState;
+  /** Watched this chain in the database that this one has replaced. */
+  previous?: Monitor;
+}
 
 /** How far verification has come. Plain data, so that another isolate can take it up. */
 interface Progress {
@@ -9,7 +35,7 @@ interface Progress {
   /** The furthest point that has been verified. The log must go on from it. */
   seen: Cursor;
   /** A full pass that is under way, and the point that it must arrive at again. */
-  pass?: { cursor: Cursor; goal: Cursor; isUrgent: boolean };
+  pass?: { cursor: Cursor; goal: Cursor; isUrgent: boolean; isPatrol?: boolean };
   /** What a full pass or a page has found. It stands until a later pass gets through. */
   fault?: Fault;
   passEndedAt?: number;
@@ -45,43 +71,52 @@ function broken(fault: Fault): Pick<ChainState, "state" | "fault" | "doubtFrom">
 export class Monitor {
   /** As of the last step, and of what pages have found since. */
   current: ChainState = { state: "verifying", count: 0, headHash: "", checked: 0, isKeyed: false };
-  index: SearchIndex;
+  index: Indexer;
+  /** Every tenant that was ever seen to have entries here. They are told if the chain is wiped. */
+  readonly owners: Set<string> = new Set();
+  /** Whether the database no longer lists the chain. It is still verified, until someone accepts that. */
+  isUnlisted = false;
+  /** The chain that this one took over from in a recovery, by its first entry. */
+  recoveredFrom?: string;
   /** Set if this log took the place of another, with the point up to which that was verified. */
   readonly replaced?: { at: number; seen: Cursor };
   readonly #log: AuditLog;
-  readonly #everyMs: number;
+  readonly #context: MonitorContext;
   readonly #shared?: DerivedState;
-  readonly #hasAppKey: () => Promise<boolean>;
-  #lacksAppKey = true;
+  readonly #mayBeEmpty?: boolean;
+  readonly #steps = new SharedTask((size: number, isPatrol: boolean) => this.#step(size, isPatrol));
   #progress: Progress;
+  #hasReadStart = false;
   /** What pages have found since the last step. */
   #reported?: Fault;
   #wanted?: "if due" | "now";
 
-  /**
-   * @param hasAppKey Says whether the dashboard has the app's HMAC key, which an empty chain cannot show.
-   * @param previous Watched the database that this one has replaced.
-   */
-  constructor(
-    log: AuditLog,
-    everyMs: number,
-    hasAppKey: () => Promise<boolean>,
-    shared?: DerivedState,
-    previous?: Monitor,
-  ) {
-    this.#hasAppKey = hasAppKey;
+  constructor(log: AuditLog, context: MonitorContext, options: MonitorOptions = {}) {
+    const { mayBeEmpty, shared, previous } = options;
     this.#log = log;
-    this.#everyMs = everyMs;
+    this.#context = context;
     this.#shared = shared;
-    this.index = new SearchIndex(log, shared);
-    this.replaced = previous && { at: Date.now(), seen: previous.#progress.seen };
+    this.#mayBeEmpty = mayBeEmpty;
+    this.index = new Indexer(log, context.tallies, shared);
+    this.replaced = previous && { at: Date.now(), seen: previous.seen };
     this.#progress = { version: 0, seen: this.replaced?.seen ?? START };
+  }
+
+  /** The furthest point that has been verified. */
+  get seen(): Cursor {
+    return this.#progress.seen;
+  }
+
+  /** Whether the index lacks entries that the log had when it was last looked at. */
+  get isBehind(): boolean {
+    const { state, count } = this.current;
+    return this.index.count < count || (state === "verifying" && !count);
   }
 
   /** Whether the dashboard lacks the HMAC key of this chain, or of the app. */
   get isReadOnly(): boolean {
     const { keyId, state } = this.current;
-    return this.#lacksAppKey || state === "needs_key" || !this.#log.hasKey(keyId);
+    return this.#context.lacksAppKey || state === "needs_key" || !this.#log.hasKey(keyId);
   }
 
   /** Breaks the chain's state at once, for an entry that failed as it was read. */
@@ -112,19 +147,30 @@ export class Monitor {
   }
 
   /** Checks up to `size` old entries and `size` new ones, and says whether there is more to do. */
-  async step(size: number): Promise<boolean> {
+  step(size: number): Promise<boolean> {
+    return this.#steps.run(size, false);
+  }
+
+  /** Checks up to `size` old entries though no pass is due, and says whether that pass goes on. */
+  async patrol(size: number): Promise<boolean> {
+    await this.#steps.run(size, true);
+    return !!this.#progress.pass?.isPatrol;
+  }
+
+  async #step(size: number, isPatrol: boolean): Promise<boolean> {
     const stored = await this.#shared?.load<Progress>("progress");
     if (stored && stored.version > this.#progress.version) this.#progress = stored;
     const progress = this.#progress;
-    const before = JSON.stringify(progress);
-    this.#startPass();
-    await this.#continuePass(size);
+    const before = this.#shared && JSON.stringify(progress);
+    this.#startPass(isPatrol);
+    if (isPatrol || !progress.pass?.isPatrol) await this.#continuePass(size);
 
     // Read first, so that "verified" is never said of an entry that came after the check.
     const [status, note] = await Promise.all([this.#log.status(), latestCheckpoint(this.#log)]);
-    if (this.#lacksAppKey || !status.count) this.#lacksAppKey = !await this.#hasAppKey();
     const found = await this.#follow(size, status);
     const { index } = this;
+    if (status.count && !this.#hasReadStart) await this.#readStart();
+    for (const owner of index.owners()) this.owners.add(owner);
     const isBehind = index.count < status.count;
     const checkpoint = checkpointSize(note);
     const newFault = found ?? (isBehind ? undefined : this.#compareWithPast(status, checkpoint));
@@ -147,26 +193,44 @@ export class Monitor {
       checkpoint,
     };
     if (this.#shared && JSON.stringify(progress) !== before) await this.#publish();
-    return isBehind || !!pass || this.#wanted === "now";
+    return isBehind || (!!pass && !pass.isPatrol) || this.#wanted === "now";
+  }
+
+  async #readStart(): Promise<void> {
+    const [row] = (await Array.fromAsync(this.#log.rows(0, 1, { cutLarge: true }))).flat();
+    const parsed = parseLine(row?.text);
+    const isRecovery = parsed.header && parsed.header.tool === "damper.recover" &&
+      this.#log.matchesHash(parsed, true);
+    const { from } = Object(isRecovery && parsed.entry.args);
+    if (typeof from === "string") this.recoveredFrom = from;
+    this.#hasReadStart = true;
+  }
+
+  /** Starts the index over, without what `removed` names. */
+  #dropIndex(removed?: Removed): void {
+    this.index = new Indexer(this.#log, this.#context.tallies, this.#shared, removed);
+    this.#context.tallies.clear();
   }
 
   /** Has the index take in new entries, and gives the fault that they have. */
-  async #follow(size: number, { count }: LogStatus): Promise<Fault | undefined> {
+  async #follow(size: number, status: LogStatus): Promise<Fault | undefined> {
+    const { count } = status;
+    // The calls of a chain that is archived or wiped are no longer there to be found.
+    if (!count && this.index.count) this.#dropIndex();
     const { cursor } = this.index;
     let fault;
     if (this.index.count > cursor.count) {
       fault = await this.#log.check({ ...cursor }, { until: cursor.count + 1 });
       // What was read past a break that has been mended was never verified.
-      if (!fault) this.index = new SearchIndex(this.#log, this.#shared);
+      if (!fault) this.#dropIndex();
     }
     if (!fault && await this.index.load(count)) return;
     fault ??= await this.index.verify(size);
-    if (this.index.isOutdated) {
-      this.index = new SearchIndex(this.#log, this.#shared, this.index.pruned);
-      return await this.index.verify(size);
-    }
-    if (fault && this.index.count < count) await this.index.readUnverified(size, count);
-    return fault;
+    if (fault && this.index.count < count) await this.index.readUnverified(fault, size, count);
+    // It reads to the end first, so that many removal records cost one rebuild.
+    if (!this.index.isOutdated || this.index.count < count) return fault;
+    this.#dropIndex(this.index.removed);
+    return await this.#follow(size, status);
   }
 
   /** What is wrong with a log that is whole in itself, given what was known of it before. */
@@ -180,6 +244,9 @@ export class Monitor {
       const reason =
         `the log does not go on from the ${seen.count} entries that were verified before`;
       return { at: 0, kind: "history", reason };
+    }
+    if (!count && !this.#mayBeEmpty) {
+      return { at: 0, kind: "end", reason: "all its entries are gone" };
     }
     if (count && index.confirms(count - 1, headHash) === false) {
       return {
@@ -195,7 +262,7 @@ export class Monitor {
     }
   }
 
-  #startPass(): void {
+  #startPass(isPatrol: boolean): void {
     const progress = this.#progress;
     const age = Date.now() - (progress.passEndedAt ?? Infinity);
     const isNow = this.#wanted === "now";
@@ -204,18 +271,19 @@ export class Monitor {
       Object.assign(progress, { fault: earlier(progress.fault, this.#reported), pass: undefined });
     }
     // The index may have taken in a forged entry, which only the link after it gave away.
-    if (isNow && this.current.state === "broken") {
-      this.index = new SearchIndex(this.#log, this.#shared);
-    }
-    const isDue = this.#reported || (this.#wanted && age >= this.#everyMs);
+    if (isNow && this.current.state === "broken") this.#dropIndex();
+    const { everyMs } = this.#context;
+    const isDue = !!this.#reported || (!!this.#wanted && age >= everyMs);
+    const { pass } = progress;
     // An urgent pass is never started over, or asking often would keep it from ending.
-    if (progress.pass ? isNow && !progress.pass.isUrgent : isNow || isDue) {
-      // A routine pass leaves the state as it is. After a long silence, nothing is taken on trust.
-      const isUrgent = isNow || age >= 2 * this.#everyMs;
+    const isWanted = isNow ? !pass?.isUrgent : isDue && (!pass || !!pass.isPatrol);
+    if (isWanted || (isPatrol && !pass && !this.isBehind && progress.passEndedAt)) {
       progress.pass = {
         cursor: { ...START },
         goal: this.index.cursor.count ? this.index.cursor : progress.seen,
-        isUrgent,
+        // A routine pass leaves the state as it is. After a long silence, nothing is taken on trust.
+        isUrgent: isWanted && (isNow || age >= 2 * everyMs),
+        isPatrol: !isWanted,
       };
     }
     this.#wanted = this.#reported = undefined;

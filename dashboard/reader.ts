@@ -13,6 +13,8 @@ export type Check = "verified" | "unverified" | "doubtful" | "failed";
 
 /** An entry's metadata, and what it is worth. */
 export interface Checked {
+  /** Its chain. */
+  site: Site;
   meta: Meta;
   /** By the chain's state when it is asked, since a later row of one page can turn out to be forged. */
   readonly check: Check;
@@ -25,16 +27,17 @@ export interface Found extends Checked {
 }
 
 function judged(
-  { monitor }: Site,
+  site: Site,
   meta: Meta,
   holds: boolean | undefined,
   entry?: AuditEntry,
 ): Found {
   return {
+    site,
     meta,
     entry,
     get check() {
-      const { state, doubtFrom = Infinity, checked } = monitor.current;
+      const { state, doubtFrom = Infinity, checked } = site.monitor.current;
       if (holds === false) return "failed";
       if (meta.seq >= doubtFrom) return "doubtful";
       return holds && state !== "broken" && meta.seq < checked ? "verified" : "unverified";

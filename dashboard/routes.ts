@@ -12,7 +12,7 @@ import { visible } from "../lib/values/visible.ts";
 import { AccessDeniedError, AuditUnavailableError, isGovernanceError } from "../mod.ts";
 import { apiEntries, apiStatus } from "./api.ts";
 import { type Authenticator, can, cookieOptions, hasInbox, requireRole, REVEAL } from "./auth.ts";
-import { chooseChain, parseChainPath } from "./choose_chain.ts";
+import { chooseChains, parseChainPath } from "./choose_chain.ts";
 import { exportLog, exportProof, exportReport } from "./downloads.ts";
 import { addInboxRoutes, LONG_FORM_PATH } from "./inbox/routes.ts";
 import { chainsPage } from "./pages/chains.ts";
@@ -60,29 +60,25 @@ async function back(c: Visit): Promise<Response> {
 
 /** Every route, in the order in which a request meets them. */
 export function routes(source: Source, auth: Authenticator): Hono<Env> {
-  /** Takes a fresh look at the chain. Only a visit starts a full pass that costs something. */
-  async function look(c: Visit, isVisit = true): Promise<void> {
-    const { name, monitor, isLocal } = c.var.site;
-    if (isVisit || isLocal) monitor.allowPass();
-    c.set("site", await source.refresh(name));
-    if (name === source.site.name && c.var.viewer.tenantId === undefined) {
-      if (isVisit || isLocal) source.survey.allowRound();
-      await source.refreshSurvey();
-    }
-    c.set("home", source.site);
-    c.set("survey", source.survey);
+  /** Takes a fresh look at the chains. Only a visit starts a full pass that costs something. */
+  async function look(c: Visit, urgency: "poll" | "visit" | "now" = "visit"): Promise<void> {
+    await source.use((watcher) => chooseChains(c, watcher, urgency));
     c.set("isFresh", true);
     const { site, viewer } = c.var;
+    const isVisit = urgency !== "poll";
     c.set(
       "revealed",
       isVisit && can(viewer, "auditor") && await site.access.isReveal(viewer, getCookie(c, REVEAL)),
     );
   }
-  const as = (role: string): MiddlewareHandler<Env> => async (c, next) => {
+  const as = (role: string, urgency?: "now"): MiddlewareHandler<Env> => async (c, next) => {
     requireRole(c, role);
-    await look(c);
+    await look(c, urgency);
     await next();
   };
+  /** For answers that would be wrong without some of the entries. A page says so instead, and does not wait. */
+  const indexed: MiddlewareHandler<Env> = (c, next) =>
+    source.watcher.catchUp(c.var.view.sites).then(next);
   const inInbox: MiddlewareHandler<Env> = (c, next) =>
     hasInbox(c) ? look(c).then(next) : as("approver")(c, next);
 
@@ -93,7 +89,6 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.use(async (c, next) => {
     c.set("site", source.site);
     c.set("home", source.site);
-    c.set("survey", source.survey);
     c.set("base", c.env.base);
     await next();
     c.header("cache-control", "no-store");
@@ -125,10 +120,9 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
     await next();
   });
   app.post("/logout", (c) => auth.logOut(c).then(() => back(c)));
-  app.use(chooseChain(source));
   app.get("/pulse", async (c) => {
     if (!hasInbox(c)) requireRole(c, "viewer");
-    await look(c, false);
+    await look(c, "poll");
     return c.text(pageVersion(c));
   });
 
@@ -146,25 +140,23 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.get("/entries/:seq", as("viewer"), entryPage);
   app.get("/tools", as("viewer"), toolsPage);
   app.get("/chains", as("viewer"), chainsPage);
-  app.get("/export", as("viewer"), exportReport);
+  app.get("/export", as("viewer", "now"), indexed, exportReport);
   app.get("/api/status", as("viewer"), apiStatus);
-  app.get("/api/entries", as("viewer"), apiEntries);
-  app.post("/verify", as("viewer"), async (c) => {
-    const { site: { monitor, access }, viewer, survey } = c.var;
-    const coversAll = viewer.tenantId === undefined && c.var.site === c.var.home;
-    const mayAccept = can(viewer, "auditor") && viewer.tenantId === undefined &&
-      !monitor.isReadOnly;
-    if (monitor.isUnaccepted && mayAccept) {
-      await access.record(viewer, "accept", { ...monitor.replaced!.seen });
-      monitor.acceptReplacement();
+  app.get("/api/entries", as("viewer"), indexed, apiEntries);
+  app.post("/verify", as("viewer", "now"), async (c) => {
+    const { site: { access, monitor: { isReadOnly } }, home, view, viewer } = c.var;
+    const mayAccept = can(viewer, "auditor") && viewer.tenantId === undefined && !isReadOnly;
+    for (const site of view.sites) {
+      const { name, monitor, monitor: { seen: { count, hash }, isUnlisted } } = site;
+      if (!mayAccept || !(isUnlisted || monitor.isUnaccepted)) continue;
+      await access.record(viewer, "accept", { ...site !== home && { chain: name }, count, hash });
+      if (isUnlisted) source.watcher.forget(site);
+      else monitor.acceptReplacement();
+      // The chain's own pages are gone with it.
+      if (isUnlisted && site === c.var.site) return c.redirect(`${c.env.root}/chains`, 303);
     }
-    for (const { name, seen } of coversAll && mayAccept ? survey.unlisted() : []) {
-      await access.record(viewer, "accept", { chain: name, count: seen.count, hash: seen.hash });
-      survey.chains.delete(name);
-    }
-    monitor.requestPass();
-    if (coversAll) survey.requestPass();
-    await look(c);
+    for (const { monitor } of view.sites) monitor.requestPass();
+    await look(c, "now");
     return await back(c);
   });
 
@@ -177,11 +169,11 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.post("/entries/:seq/proof", as("auditor"), writes, exportProof);
 
   app.post("/tools/:action{disable|enable}", as("admin"), writes, moveSwitch);
-  app.get("/entries/:seq/erase", as("admin"), writes, (c) => erasePage(c));
-  app.post("/entries/:seq/erase", as("admin"), writes, erase);
+  app.get("/entries/:seq/erase", as("admin"), writes, indexed, (c) => erasePage(c));
+  app.post("/entries/:seq/erase", as("admin"), writes, indexed, erase);
   app.get("/entries/:seq/erased", as("admin"), writes, erasedPage);
 
-  addInboxRoutes(app, { inInbox, writes, form });
+  addInboxRoutes(app, { inInbox, indexed, writes, form });
 
   app.all("*", (c) => problemPage(c, 404, "There is no such page."));
   app.onError((error, c) => {

@@ -1,29 +1,9 @@
 import type { Context } from "hono";
-import type { WirePolicy } from "../lib/adapters.ts";
-import type { Denylist } from "../lib/admin.ts";
-import type { AuditLog, Governor } from "../mod.ts";
-import type { AccessLog } from "./access_log.ts";
-import type { Monitor } from "./monitor.ts";
-import type { Survey } from "./survey.ts";
+import type { View } from "./view.ts";
 import type { Viewer } from "./viewer.ts";
+import type { Site } from "./watcher.ts";
 
-/** What every request for one chain shares. */
-export interface Site {
-  /** The chain's name, or the file's. */
-  name: string;
-  log: AuditLog;
-  gov: Governor;
-  monitor: Monitor;
-  access: AccessLog;
-  endedSessions: Denylist;
-  wire: WirePolicy;
-  /** A file that is viewed without its database has no inbox. */
-  hasInbox: boolean;
-  /** Whether `gov` is the application's own, and so has the tools that an edit must pass. */
-  hasTools: boolean;
-  /** Whether the log is on this machine, where a read costs nothing. */
-  isLocal: boolean;
-}
+export type { Site };
 
 /** What a request knows once it is let in. */
 export interface Env {
@@ -36,12 +16,12 @@ export interface Env {
     chain?: string;
   };
   Variables: {
+    /** The chain that the URL names, or else a tenant's own, or else the default. */
     site: Site;
     /** The default chain's site. */
     home: Site;
-    survey: Survey;
-    /** The chains of the viewer's tenant, if they are confined to one. */
-    ownChains: string[];
+    /** The chains that the request covers. It is set once `isFresh` is. */
+    view: View;
     /** What every link within this chain's pages starts with. */
     base: string;
     viewer: Viewer;

@@ -1,45 +1,35 @@
-import { delay } from "../lib/runtime/time.ts";
-
-/**
- * Drives work that comes in bounded steps. A request waits for one step that began after it came,
- * and the rest goes on behind it, for as long as the isolate lives. Without a request it does nothing.
- */
-export class StepWorker {
-  readonly #step: () => Promise<boolean>;
+/** Runs a task for many callers. Runs never overlap, and each caller waits for one that began after it asked. */
+export class SharedTask<Args extends unknown[], Result> {
+  readonly #task: (...args: Args) => Promise<Result>;
   #last: Promise<unknown> = Promise.resolve();
-  #next?: Promise<boolean>;
-  #draining?: Promise<void>;
-  #isClosed = false;
+  #next?: Promise<Result>;
 
-  /** `step` says whether there is more to do. */
-  constructor(step: () => Promise<boolean>) {
-    this.#step = step;
+  constructor(task: (...args: Args) => Promise<Result>) {
+    this.#task = task;
   }
 
-  async refresh(): Promise<void> {
-    if (await this.#take()) {
-      this.#draining ??= this.#drain().finally(() => this.#draining = undefined);
-    }
-  }
-
-  async close(): Promise<void> {
-    this.#isClosed = true;
-    await this.#draining;
-    await this.#last;
-  }
-
-  /** Steps never overlap, and all who wait for the next one share it. */
-  #take(): Promise<boolean> {
+  /** All who wait for the next run share it, with the arguments of the first of them. */
+  run(...args: Args): Promise<Result> {
     if (this.#next) return this.#next;
     const next = this.#next = this.#last.then(() => {
       this.#next = undefined;
-      return !this.#isClosed && this.#step();
+      return this.#task(...args);
     });
     this.#last = next.catch(() => {});
     return next;
   }
+}
 
-  async #drain(): Promise<void> {
-    do await delay(0); while (await this.#take().catch(() => false));
-  }
+/** Calls `work` with every item, for at most `width` of them at once. */
+export async function forEach<T>(
+  items: Iterable<T>,
+  width: number,
+  work: (item: T) => Promise<unknown>,
+): Promise<void> {
+  const queue = [...items].values();
+  const lanes = Array.from({ length: width }, async () => {
+    for (const item of queue) await work(item);
+  });
+  await Promise.allSettled(lanes);
+  await Promise.all(lanes);
 }

@@ -14,6 +14,8 @@ const MAX_EDIT_BYTES = 4 * 2 ** 20;
 interface Guards {
   /** Lets in only a viewer who has an inbox. */
   inInbox: MiddlewareHandler<Env>;
+  /** Waits until the index has every entry. */
+  indexed: MiddlewareHandler<Env>;
   /** Refuses if the dashboard is read-only. */
   writes: MiddlewareHandler<Env>;
   /** Reads a form of at most `maxSize` bytes. */
@@ -21,11 +23,11 @@ interface Guards {
 }
 
 /** Adds the inbox's routes to `app`. */
-export function addInboxRoutes(app: Hono<Env>, { inInbox, writes, form }: Guards): void {
+export function addInboxRoutes(app: Hono<Env>, { inInbox, indexed, writes, form }: Guards): void {
   app.get("/approvals", inInbox, inboxPage);
   app.get("/approvals/:ref", inInbox, (c) => requestPage(c));
   app.post("/approvals/:ref", inInbox, writes, answer);
   app.post(LONG_FORM_PATH, inInbox, writes, form(MAX_EDIT_BYTES), answer);
-  app.get("/claims/:id", inInbox, (c) => claimPage(c));
+  app.get("/claims/:id", inInbox, indexed, (c) => claimPage(c));
   app.post("/claims/:id", inInbox, writes, settle);
 }

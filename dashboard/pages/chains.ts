@@ -1,65 +1,71 @@
 // Every chain that the viewer may see, the broken ones first.
 import { html } from "hono/html";
 import { toChainName } from "../../lib/admin.ts";
-import type { Visit } from "../site.ts";
-import type { Surveyed } from "../survey.ts";
+import type { Result } from "../meta.ts";
+import type { Site, Visit } from "../site.ts";
+import { WORST_FIRST } from "../view.ts";
 import { page, STATES } from "./layout.ts";
 import { action, ago, type Html, number, plural, text } from "./parts.ts";
 
 const PAGE = 100;
-const ORDER: Surveyed["state"][] = ["broken", "needs_key", "verifying", "verified", "empty"];
 
 /** The path of a chain's own pages. */
 export function chainPath({ env }: Visit, name: string): string {
   return `${env.root}/chains/${encodeURIComponent(name)}`;
 }
 
-function row(c: Visit, { name, state, seen, fault, passEndedAt }: Surveyed): Html {
+/** What a link to one of a chain's entries starts with. */
+export function baseOf(c: Visit, site: Site): string {
+  return c.var.view.visible.length > 1 ? chainPath(c, site.name) : c.var.base;
+}
+
+function row(c: Visit, site: Site): Html {
+  const { state, fault, passEndedAt } = site.monitor.current;
   const [word, tone] = STATES[state];
-  const isDefault = name === c.var.home.name;
+  const path = chainPath(c, site.name);
+  const cell = (label: string, count: number, list: string): Html =>
+    html`<td class="count" data-label="${label}">${
+      count
+        ? html`<a href="${path}${list}">${number(count)}</a>`
+        : html`<span class="soft">0</span>`
+    }</td>`;
+  const calls = (label: string, result?: Result): Html =>
+    cell(
+      label,
+      c.var.view.count({ calls: true, terms: result ? [["result", result]] : [] }, [site]),
+      result ? `/calls?result=${result}` : "/calls",
+    );
   return html`
-    <tr>
-      <td class="name"><a href="${chainPath(c, name)}"><strong>${text(name, 80)}</strong></a>
-        ${isDefault ? html`<span class="soft">The default chain</span>` : ""}</td>
+    <tr id="chain:${site.name}">
+      <td class="name"><a class="open" href="${path}"><strong>${text(site.name, 80)}</strong></a>
+        ${site === c.var.home ? html`<span class="soft">The default chain</span>` : ""}</td>
       <td><span class="badge ${tone}">${word}${state === "broken"
         ? ` at seq ${fault!.at}`
         : ""}</span></td>
-      <td class="count" data-label="Entries verified">${number(seen.count)}</td>
+      ${calls("Calls")} ${calls("Refused", "refused")} ${calls("Failed", "failed")}
+      ${cell("Entries", c.var.view.count({}, [site]), "/entries")}
       <td class="soft">${passEndedAt ? ago(passEndedAt) : ""}</td>
     </tr>
   `;
 }
 
-/** A tenant is shown the chains that have their entries, and each says its state on its own pages. */
-function ownChains(c: Visit): Html {
-  const links = [...c.var.ownChains, c.var.home.name].map((name) =>
-    html`<li class="callout neutral"><a href="${chainPath(c, name)}">${text(name, 80)}</a></li>`
-  );
-  return html`
-    <h1>Chains</h1>
-    <section class="card">
-      <p>Your entries are in these chains. The last is shared, and shows you only your own.</p>
-      <ul>${links}</ul>
-    </section>
-  `;
-}
-
 /** The Chains page. */
 export async function chainsPage(c: Visit): Promise<Response> {
-  const { home, survey, viewer, base } = c.var;
-  if (viewer.tenantId !== undefined) return await page(c, "Chains", ownChains(c));
-  const { current, index } = home.monitor;
+  const { view: { sites }, viewer, base } = c.var;
   const query = c.req.query("q")?.trim() ?? "";
-  const unlisted = survey.unlisted().length;
-  const hashed = toChainName(query);
-  const found = [{ ...current, name: home.name, seen: index.cursor }, ...survey.chains.values()]
-    .filter(({ name }) => name.toLowerCase().includes(query.toLowerCase()) || name === hashed)
-    .sort((a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state));
+  const unlisted = sites.filter(({ monitor }) => monitor.isUnlisted).length;
+  const [hashed, part] = [toChainName(query), query.toLowerCase()];
+  const found = sites.filter(({ name, monitor }) =>
+    name.toLowerCase().includes(part) || name === hashed ||
+    (viewer.tenantId === undefined && monitor.owners.has(query))
+  ).sort((a, b) => a.name < b.name ? -1 : 1);
+  const groups = WORST_FIRST.map((state) =>
+    found.filter(({ monitor }) => monitor.current.state === state)
+  );
+  const counts = groups.flatMap(({ length }, i) =>
+    length ? [`${STATES[WORST_FIRST[i]][0]}: ${number(length)}.`] : []
+  );
   const from = Math.max(0, Number(c.req.query("from")) || 0);
-  const counts = ORDER.flatMap((state) => {
-    const { length } = found.filter((chain) => chain.state === state);
-    return length ? [`${STATES[state][0]}: ${number(length)}.`] : [];
-  });
   const next = new URLSearchParams({ q: query, from: `${from + PAGE}` });
   const body = html`
     <div class="row spread"><h1>Chains</h1>${action(c, "/verify", "Verify all again")}</div>
@@ -69,44 +75,30 @@ export async function chainsPage(c: Visit): Promise<Response> {
       }.</strong>
         If that was meant, an auditor of all tenants accepts it with “Verify all again”, on the record.</p>`
       : ""}
-    <form class="card" method="get" action="${base}/chains" role="search">
-      <div class="row search">
-        <label class="grow">Name or tenant <input name="q" type="search" value="${query}"></label>
-        <button>Search</button>
-      </div>
+    <form id="find" class="row find" method="get" action="${base}/chains" role="search">
+      <input name="q" type="search" value="${query}" aria-label="Name or tenant"
+        placeholder="Search by name or tenant">
+      <button>Search</button>
     </form>
-    <section id="chains" class="card table" aria-label="Chains" data-live>
-      <table class="tools">
+    <section id="chains" class="card table" aria-label="Chains">
+      <p><strong>${plural(found.length, "chain")}.</strong> <span class="soft">${counts.join(
+        " ",
+      )}</span></p>
+      <table class="tools list">
         <thead>
           <tr>
             <th>Chain</th>
             <th>State</th>
-            <th class="count">Entries verified</th>
+            ${["Calls", "Refused", "Failed", "Entries"].map((label) =>
+              html`<th class="count">${label}</th>`
+            )}
             <th>Last full pass</th>
           </tr>
         </thead>
-        <tbody>${found.slice(from, from + PAGE).map((chain) => row(c, chain))}</tbody>
+        <tbody>${groups.flat().slice(from, from + PAGE).map((site) => row(c, site))}</tbody>
       </table>
-      <p class="soft">${plural(found.length, "chain")}. ${counts.join(" ")}
-        ${found.length > from + PAGE ? html`<a href="?${next}">Next ${PAGE}</a>` : ""}</p>
+      ${found.length > from + PAGE ? html`<p><a href="?${next}">Next ${PAGE}</a></p>` : ""}
     </section>
   `;
   return await page(c, "Chains", body);
-}
-
-/** On the default chain's pages, says to an operator that most entries are elsewhere. */
-export function otherChains(c: Visit): Html | string {
-  const { survey, site, home, viewer } = c.var;
-  const { size } = survey.chains;
-  if (!size || site !== home || viewer.tenantId !== undefined) return "";
-  const [broken, tenant] = [survey.count("broken"), c.req.query("tenant")];
-  return html`
-    <p class="callout ${broken ? "refused" : "neutral"}">This is the default chain, which leaves out
-      <a href="${c.env.root}/chains${tenant ? `?q=${encodeURIComponent(tenant)}` : ""}">${plural(
-        size,
-        "tenant's chain",
-        "tenants' chains",
-      )}</a>.
-      ${broken ? html`<strong>Broken: ${number(broken)}.</strong>` : ""}</p>
-  `;
 }

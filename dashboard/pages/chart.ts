@@ -16,8 +16,9 @@ const TOP = 5;
 
 /** The last 48 hours that end with a call, or the last 30 days if the log goes back further. */
 function toColumns({ hours }: Tally): { step: number; first: number; columns: Counts[] } {
-  const last = hours.size ? Math.max(...hours.keys()) : Math.floor(Date.now() / HOUR_MS);
-  const [step, length] = last - Math.min(...hours.keys()) < 48 ? [1, 48] : [24, 30];
+  const sorted = Float64Array.from(hours.keys()).sort();
+  const last = sorted.at(-1) ?? Math.floor(Date.now() / HOUR_MS);
+  const [step, length] = last - (sorted[0] ?? last) < 48 ? [1, 48] : [24, 30];
   const first = Math.floor(last / step) - length + 1;
   const columns = Array.from({ length }, noCounts);
   for (const [hour, counts] of hours) {
@@ -56,10 +57,17 @@ export function chart(c: Visit, tally: Tally): Html {
         (top -= height).toFixed(2)
       }" height="${height.toFixed(2)}" />`;
     });
-    return stack.length ? html`<g><title>${label(i)}: ${summary(counts)}</title>${stack}</g>` : "";
+    const name = `${label(i)}: ${summary(counts)}`;
+    const url = entriesUrl(c, { from: start(i), to: start(i + 1) }, "/calls");
+    return stack.length
+      ? html`
+        <a href="${url}"
+          aria-label="${name}"><title>${name}</title><rect class="whole" x="${i}" width="1" height="100" />${stack}</a>
+      `
+      : "";
   });
   return html`
-    <section class="card">
+    <section id="calls" class="card">
       <div class="row spread">
         <h2>Calls</h2>
         <span class="soft">${plural(columns.length, unit)}, in UTC</span>
@@ -69,7 +77,8 @@ export function chart(c: Visit, tally: Tally): Html {
       </div>
       <div>
         <p class="axis">${number(peak)} ${step === 1 ? "an" : "a"} ${unit}</p>
-        <svg class="chart" viewBox="0 0 ${columns.length} 100" preserveAspectRatio="none" role="img"
+        <svg class="chart" viewBox="0 0 ${columns
+          .length} 100" preserveAspectRatio="none" role="group"
           aria-label="Calls by the ${unit}: ${summary(totals)}">
           <line x2="${columns.length}" y1="0.4" y2="0.4" /><line x2="${columns
             .length}" y1="50" y2="50" />
@@ -87,9 +96,10 @@ export function chart(c: Visit, tally: Tally): Html {
 export function ranking(c: Visit, { tools }: Tally, kind: "busiest" | "refused"): Html {
   const top = [...tools].map(([tool, counts]) => ({
     tool,
-    count: kind === "refused" ? counts.refused : sumCounts(counts),
+    count: kind === "refused" ? counts.result.refused : counts.calls,
   }))
-    .filter(({ count }) => count).sort((a, b) => b.count - a.count).slice(0, TOP);
+    .filter(({ count }) => count).sort((a, b) => b.count - a.count || (a.tool < b.tool ? -1 : 1))
+    .slice(0, TOP);
   const link = (tool: string): Html =>
     html`<a href="${entriesUrl(c, { tool, result: kind === "refused" ? kind : "" }, "/calls")}">${
       text(tool, 60)

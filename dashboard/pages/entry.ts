@@ -6,6 +6,7 @@ import { visiblePayloads } from "../entry_view.ts";
 import { explain } from "../explanations.ts";
 import { type Meta, ownerOf, resultOf } from "../meta.ts";
 import { type Check, type Found, readEntry } from "../reader.ts";
+import { readPositions } from "../search/search.ts";
 import { findTimeline } from "../search/timeline.ts";
 import type { Visit } from "../site.ts";
 import { page } from "./layout.ts";
@@ -22,10 +23,18 @@ import {
   time,
   worst,
 } from "./parts.ts";
-import { describeStep, timeline } from "./timeline.ts";
+import { describeStep, timeline, waited } from "./timeline.ts";
 
 /** A longer payload is cut on the page. The reports have all of it. */
 const PAYLOAD_LENGTH = 100_000;
+/** How many of a call's replays, and of its retries, a timeline shows. */
+const MAX_REPEATS = 20;
+/** What it means that a request ended without its call. */
+const ENDINGS = new Map<string | undefined, string>(Object.entries({
+  reject: "A person turned the request down, so the call did not run.",
+  cancel: "The request was withdrawn, so the call did not run.",
+  expire: "The request ran out of time, so the call did not run.",
+}));
 const TITLES = new Map(
   Object.entries({
     args: "Arguments",
@@ -35,6 +44,11 @@ const TITLES = new Map(
     detail: "Detail",
   }),
 );
+
+const REASONS = new Map<string | undefined, string>([
+  ["reject", "Why it was rejected"],
+  ["cancel", "Why it was cancelled"],
+]);
 
 const CHECKS: Record<Check, [tone: string, word: string]> = {
   verified: ["allowed", "Verified"],
@@ -59,10 +73,21 @@ export async function findEntry(c: Visit): Promise<Found> {
   throw new HTTPException(404, { message: "There is no such entry." });
 }
 
-function payloads(c: Visit, found: Found): Html {
+/** The payloads of some of a call's entries. Of each field, the last entry's is shown, but every reason is. */
+function payloads(c: Visit, ...entries: Found[]): Html {
   const { viewer, revealed, site } = c.var;
-  const blocks = Object.entries(visiblePayloads(c, found)).map(([field, value]) =>
-    html`<h3>${TITLES.get(field) ?? text(field)}</h3>${code(value, PAYLOAD_LENGTH)}`
+  const fields = new Map<string, unknown>();
+  for (const found of entries) {
+    const { decision, tool, action } = found.meta;
+    for (const [field, value] of Object.entries(visiblePayloads(c, found))) {
+      // An answer's own arguments are not the call's.
+      if (tool !== entries[0].meta.tool && field !== "detail") continue;
+      const reason = decision === "defer" ? "Why it needed approval" : REASONS.get(action);
+      fields.set(field === "detail" && reason || (TITLES.get(field) ?? field), value);
+    }
+  }
+  const blocks = [...fields].map(([title, value]) =>
+    html`<h3>${text(title)}</h3>${code(value, PAYLOAD_LENGTH)}`
   );
   const mayReveal = !revealed && can(viewer, "auditor") && !site.monitor.isReadOnly &&
     blocks.length > 0;
@@ -146,6 +171,7 @@ function callCard(c: Visit, meta: Meta, path: string): Html {
           hasRequest && html`<a href="${c.var.base}/approvals/${meta.approvalRef}">The request</a>`,
         ],
         ["Approver", meta.approver && text(meta.approver)],
+        ["Chain", c.var.view.visible.length > 1 && text(c.var.site.name, 80)],
         ["Kind", meta.kind && text(meta.kind)],
         ["Call id", meta.callId && html`<span class="mono">${text(meta.callId)}</span>`],
       ])}
@@ -167,6 +193,11 @@ function callout(c: Visit, { meta, check }: Found): Html | string {
           .erased}</a> records who did that, and why. What is left is unchanged.</p>
     `;
   }
+  if (ENDINGS.has(meta.action)) {
+    return html`<p class="callout refused"><strong>${describeStep(meta)}.</strong> ${
+      ENDINGS.get(meta.action)
+    }</p>`;
+  }
   if (!meta.code) return "";
   return html`
     <p
@@ -179,7 +210,9 @@ function callout(c: Visit, { meta, check }: Found): Html | string {
 export async function entryPage(c: Visit): Promise<Response> {
   const found = await findEntry(c);
   const { meta, entry } = found;
-  const steps = entry ? timeline(c, await findTimeline(c.var.site, found), meta.seq) : "";
+  const steps = entry
+    ? timeline(c, await findTimeline(c.var.site, found, MAX_REPEATS), meta.seq)
+    : "";
   const body = html`
     <div>
       <p class="soft">Entry ${meta.seq}</p>
@@ -198,19 +231,25 @@ export async function entryPage(c: Visit): Promise<Response> {
 
 /** One call, by its first entry: its final result, and the entries that led to it. */
 export async function callPage(c: Visit): Promise<Response> {
-  const { site, base } = c.var;
+  const { site, base, viewer } = c.var;
   const first = await findEntry(c);
   const { seq, tool } = first.meta;
   const call = site.monitor.index.call(seq);
   if (!call || first.check === "failed") return c.redirect(`${base}/entries/${seq}`);
-  const last = call.last > seq && await readEntry(site, call.last) || first;
-  const steps = await findTimeline(site, first);
+  const end = [{ site, seq: call.last }];
+  const [last = first] = call.last > seq
+    ? await readPositions(end, viewer.tenantId, (found) => found)
+    : [];
+  const steps = await findTimeline(site, first, MAX_REPEATS);
   const check = worst([first, last, ...steps]);
-  const isOwn = last.meta.tool === tool && last.check !== "failed";
+  // A result that rests on a changed entry is not shown.
+  const result = check === "failed"
+    ? ""
+    : html`${resultBadge(call.result, last.meta)} ${waited(first.meta, call)}`;
   const body = html`
     <div>
       <p class="soft">Call at entry ${seq}</p>
-      <div class="row"><h1>${text(tool)}</h1>${resultBadge(call.result, last.meta)} ${checkMark(
+      <div class="row"><h1>${text(tool)}</h1>${result} ${checkMark(
         check,
       )}</div>
     </div>
@@ -218,7 +257,8 @@ export async function callPage(c: Visit): Promise<Response> {
     <div class="split">
       <div class="stack">${callCard(c, first.meta, "/calls")} ${payloads(
         c,
-        isOwn ? last : first,
+        first,
+        ...last.check === "failed" ? [] : [last],
       )}</div>
       ${timeline(c, steps)}
     </div>

@@ -40,9 +40,10 @@ export const STATES: Record<ChainState["state"], [word: string, tone: string]> =
 };
 
 function navigation(c: Visit): Html {
-  const { base, viewer, site, home, survey, ownChains = [] } = c.var;
-  const hasChains = site !== home ||
-    (viewer.tenantId === undefined ? survey.chains.size : ownChains.length) > 0;
+  const { viewer, view, isFresh } = c.var;
+  const hasChains = isFresh && view.visible.some((site) => site !== c.var.home);
+  // One entry's URL names its chain, though its viewer may have come from the list of all.
+  const base = /^\/(?:calls|entries)\/./.test(c.req.path) ? c.env.root : c.var.base;
   const tabs = [
     ...can(viewer, "viewer")
       ? [["", "Overview"], ["/calls", "Calls"], ["/entries", "Entries"], ["/tools", "Tools"]]
@@ -51,13 +52,12 @@ function navigation(c: Visit): Html {
     ...hasChains && can(viewer, "viewer") ? [["/chains", "Chains"]] : [],
   ];
   const section = `/${c.req.path.split("/")[1] ?? ""}`.replace("claims", "approvals");
-  const others = site === home && viewer.tenantId === undefined ? survey.count("broken") : 0;
-  const broken = others + Number(site.monitor.current.state === "broken");
-  const [word, tone] = !c.var.isFresh
+  const isOne = !isFresh || view.sites.length === 1;
+  const [word, tone] = !isFresh
     ? ["Not checked", "neutral"]
-    : others
-    ? [`${plural(broken, "chain")} broken`, "refused"]
-    : STATES[site.monitor.current.state];
+    : !isOne && view.state === "broken"
+    ? [`${plural(view.inState("broken").length, "chain")} broken`, "refused"]
+    : STATES[view.state];
   return html`
     <nav aria-label="Sections">
       ${tabs.map(([path, label]) =>
@@ -67,9 +67,9 @@ function navigation(c: Visit): Html {
       )}
     </nav>
     <div class="session">
-      <span id="chain"><span class="chain">${others
-        ? ""
-        : text(site.name, 40)}</span> <span class="badge ${tone}">${word}</span></span>
+      <span id="chain"><span class="chain">${isOne
+        ? text(c.var.site.name, 40)
+        : "All chains"}</span> <span class="badge ${tone}">${word}</span></span>
       <span class="who">${text(viewer.id, 40)}${viewer.tenantId
         ? html`
           in ${text(viewer.tenantId, 40)}
@@ -81,16 +81,8 @@ function navigation(c: Visit): Html {
 }
 
 /** Changes whenever a page would. Its first word is the chain's state. */
-export function pageVersion({ var: { site, home, survey, viewer } }: Visit): string {
-  const { state, checked, fault, passEndedAt, checkpoint } = site.monitor.current;
-  const { entries } = site.monitor.index.tally(viewer.tenantId);
-  const details: unknown[] = [entries, state === "verifying" && checked, passEndedAt, checkpoint];
-  for (
-    const chain of site === home && viewer.tenantId === undefined ? survey.chains.values() : []
-  ) {
-    details.push(chain.seen.count, chain.state, chain.fault?.at);
-  }
-  return `${state}${fault?.at ?? ""} ${hash("sha256", details.join()).slice(0, 12)}`;
+export function pageVersion({ var: { view } }: Visit): string {
+  return `${view.state} ${view.version}`;
 }
 
 /** The overview says it at length. */
@@ -98,11 +90,14 @@ function alarm(c: Visit): Html {
   const steps = can(c.var.viewer, "viewer")
     ? html`<a href="${c.var.base || "/"}">See what to do.</a>`
     : "Tell an operator.";
-  return html`
-    <p
-      role="alert"><strong>The chain is broken.</strong> Entries from ${c.var.site.monitor.current
-        .doubtFrom} on cannot be trusted. ${steps}</p>
-  `;
+  const { view } = c.var;
+  const broken = view.inState("broken");
+  const words = view.sites.length > 1
+    ? html`<strong>${plural(broken.length, "chain is", "chains are")} broken.</strong>`
+    : html`<strong>The chain is broken.</strong> Entries from ${
+      broken[0].monitor.current.doubtFrom
+    } on cannot be trusted.`;
+  return html`<p role="alert">${words} ${steps}</p>`;
 }
 
 /** How often a page is fetched again while the log is quiet, if its database may charge for reads. */
@@ -126,7 +121,7 @@ export async function page(
     PageOptions = {},
 ): Promise<Response> {
   const { isFresh, site, base } = c.var;
-  const isBroken = isFresh && site.monitor.current.state === "broken";
+  const isBroken = isFresh && c.var.view.state === "broken";
   const live = isFresh
     ? html`
       data-pulse="${base}/pulse" data-version="${pageVersion(c)}" data-source="${updatesFrom || ""}"

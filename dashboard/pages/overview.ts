@@ -3,13 +3,14 @@ import { can } from "../auth.ts";
 import { reasonFor } from "../entry_view.ts";
 import { countWaiting, MAX_COUNT } from "../inbox/inbox_page.ts";
 import type { ChainState } from "../monitor.ts";
-import type { Visit } from "../site.ts";
+import type { Tally } from "../search/tally.ts";
+import type { Site, Visit } from "../site.ts";
 import { describeBreak, nextSteps, replacement } from "./breaks.ts";
-import { otherChains } from "./chains.ts";
+import { chainPath } from "./chains.ts";
 import { chart, ranking } from "./chart.ts";
 import { page, STATES } from "./layout.ts";
 import { firstSteps } from "./notices.ts";
-import { action, ago, facts, type Html, number, plural, text, time } from "./parts.ts";
+import { action, ago, entriesUrl, facts, type Html, number, plural, text, time } from "./parts.ts";
 import { offNotice } from "./switches.ts";
 
 const SIGNS: Record<ChainState["state"], string> = {
@@ -19,24 +20,57 @@ const SIGNS: Record<ChainState["state"], string> = {
   needs_key: "M12 5v9m0 5v.01",
   broken: "M6.5 6.5l11 11m0-11l-11 11",
 };
+/** The headline gives the age of a full pass that is older than this. */
+const RECENT_MS = 60_000;
+/** How many broken chains the overview names. */
+const NAMED = 5;
 
-function describeState(
-  c: Visit,
-  { state, count, checked, fault, passEndedAt }: ChainState,
-): [title: Html | string, Html] {
-  const isWhole = c.var.viewer.tenantId === undefined;
+const sum = (c: Visit, of: (site: Site) => number): number =>
+  c.var.view.sites.reduce((total, site) => total + of(site), 0);
+
+function describeBreaks(c: Visit): [title: string, Html] {
+  const { view } = c.var;
+  const broken = view.inState("broken");
+  if (view.sites.length === 1) {
+    const { fault } = broken[0].monitor.current;
+    return [`The chain is broken at seq ${fault!.at}`, html`<p>${describeBreak(c, broken[0])}</p>`];
+  }
+  const lines = broken.slice(0, NAMED).map((site) =>
+    html`<p><a href="${chainPath(c, site.name)}"><strong>${text(site.name, 80)}</strong></a>: ${
+      describeBreak(c, site)
+    }</p>`
+  );
+  return [
+    `${number(broken.length)} of ${plural(view.sites.length, "chain")} ${
+      broken.length > 1 ? "are" : "is"
+    } broken`,
+    html`${lines}${
+      broken.length > NAMED ? html`<p><a href="${c.env.root}/chains">See them all.</a></p>` : ""
+    }`,
+  ];
+}
+
+function describeState(c: Visit): [title: string, Html] {
+  const { view, view: { sites, state, passEndedAt }, viewer } = c.var;
+  const isOne = sites.length === 1;
   switch (state) {
-    case "verified":
+    case "verified": {
+      const [subject, is, was] = isOne
+        ? ["The chain", "is", "was"]
+        : [`All ${number(sites.length)} chains`, "are", "were"];
       return [
-        "The chain is verified",
-        html`<p>The last full pass ended ${
-          ago(passEndedAt!)
-        }. New entries, and each that is shown, are checked as they are read.</p>`,
+        Date.now() - passEndedAt! < RECENT_MS
+          ? `${subject} ${is} verified`
+          : `${subject} ${was} verified ${ago(passEndedAt!)}`,
+        html`<p>New entries, and each that is shown, are checked as they are read. An edit of any other is found by the next full pass.</p>`,
       ];
+    }
     case "empty":
     case "verifying": {
+      const checked = sum(c, ({ monitor }) => monitor.current.checked);
+      const count = sum(c, ({ monitor }) => monitor.current.count);
       const percent = Math.floor(100 * checked / Math.max(count, checked, 1));
-      const done = isWhole
+      const done = viewer.tenantId === undefined
         ? `${number(checked)} of ${plural(count, "entry", "entries")}`
         : `${percent}%`;
       return [
@@ -47,33 +81,51 @@ function describeState(
         `,
       ];
     }
-    case "needs_key":
+    case "needs_key": {
+      const locked = view.inState(state);
       return [
-        "The chain cannot be verified here",
+        `${isOne ? "The chain" : plural(locked.length, "chain")} cannot be verified here`,
         html`<p>${
-          text(reasonFor(c, fault!))
+          text(reasonFor(c, locked[0].monitor.current.fault!))
         }. Set <code>DAMPER_HMAC_KEY</code>. Until then this dashboard is read-only.</p>`,
       ];
+    }
     case "broken":
-      return [
-        `The chain is broken at seq ${fault!.at}`,
-        describeBreak(c),
-      ];
+      return describeBreaks(c);
   }
 }
 
-function stateCard(c: Visit): Html {
-  const { site, viewer } = c.var;
-  const chain = site.monitor.current;
-  const { state, count, headHash, isKeyed, checkpoint, passEndedAt } = chain;
-  const isWhole = viewer.tenantId === undefined;
-  const { pruned } = site.monitor.index;
-  const [title, words] = describeState(c, chain);
-  const mayExport = (isWhole || site !== c.var.home) && can(viewer, "auditor") &&
-    !site.monitor.isReadOnly;
+/** What can be said only of one chain. */
+function chainFacts(c: Visit, { monitor }: Site): Parameters<typeof facts>[0] {
+  const { headHash, checkpoint } = monitor.current;
+  const { pruned } = monitor.index.removed;
+  const isWhole = c.var.viewer.tenantId === undefined;
   const covered = isWhole ? `Covers ${plural(checkpoint ?? 0, "entry", "entries")}` : "Signed";
+  return [
+    ["Pruned", isWhole && pruned > 0 && `Before entry ${pruned}`],
+    ["Head", isWhole && html`<span class="mono">${text(headHash, 12)}</span>`],
+    ["Last checkpoint", checkpoint === undefined ? "None" : covered],
+  ];
+}
+
+function stateCard(c: Visit): Html {
+  const { site, home, view, view: { sites, state, passEndedAt }, viewer } = c.var;
+  const isOne = sites.length === 1;
+  const [title, words] = describeState(c);
+  const mayExport = isOne && (viewer.tenantId === undefined || site !== home) &&
+    can(viewer, "auditor") && !site.monitor.isReadOnly;
+  const unkeyed = sum(
+    c,
+    ({ monitor: { current } }) => Number(!current.isKeyed && current.count > 0),
+  );
+  const isKeyed = sites.some(({ monitor }) => monitor.current.isKeyed);
+  const mode = !isKeyed
+    ? "No key, SHA-256"
+    : unkeyed
+    ? `Keyed, except ${plural(unkeyed, "chain")}`
+    : "Keyed, HMAC-SHA256";
   return html`
-    <section class="card state ${STATES[state][1]}">
+    <section id="state" class="card state ${STATES[state][1]}">
       <div class="verdict">
         <svg viewBox="0 0 24 24" aria-hidden="true"><path d="${SIGNS[state]}" /></svg>
         <div class="words"><h1>${title}</h1>${words}</div>
@@ -84,22 +136,21 @@ function stateCard(c: Visit): Html {
         </div>
       </div>
       ${facts([
+        ["Chains", !isOne && html`<a href="${c.env.root}/chains">${number(sites.length)}</a>`],
+        ["Entries", number(view.count())],
+        ...isOne ? chainFacts(c, site) : [],
+        ["Mode", mode],
         [
-          "Entries",
-          number(isWhole ? count - pruned : site.monitor.index.tally(viewer.tenantId).entries),
+          isOne ? "Last full pass ended" : "Oldest full pass ended",
+          passEndedAt ? time(passEndedAt) : "Not yet",
         ],
-        ["Pruned", isWhole && pruned > 0 && `Before entry ${pruned}`],
-        ["Head", isWhole && html`<span class="mono">${text(headHash, 12)}</span>`],
-        ["Mode", isKeyed ? "Keyed, HMAC-SHA256" : "No key, SHA-256"],
-        ["Last checkpoint", checkpoint === undefined ? "None" : covered],
-        ["Last full pass ended", passEndedAt ? time(passEndedAt) : "Not yet"],
       ], "figures")}
     </section>
   `;
 }
 
-async function needsAPerson(c: Visit): Promise<Html | string> {
-  const { site, viewer, base } = c.var;
+async function needsAPerson(c: Visit, { tools }: Tally): Promise<Html | string> {
+  const { site, view, viewer, base } = c.var;
   if (!site.hasInbox) return "";
   const [requests, claims] = await countWaiting(c) ?? [];
   const item = (count: number | undefined, tone: string, words: string): Html | string => {
@@ -110,50 +161,45 @@ async function needsAPerson(c: Visit): Promise<Html | string> {
     }</strong></li>`;
   };
   const nothing = claims === 0
-    ? "Nothing is waiting."
+    ? "Nothing needs an approver."
     : "The inbox is encrypted with the chain's key.";
+  const isWhole = view.sites.length === view.visible.length;
+  const waiting = [...tools.values()].reduce((total, { result }) => total + result.waiting, 0);
+  const others = isWhole && requests! < MAX_COUNT ? waiting - requests! : 0;
   return html`
-    <section class="card">
-      <h2>Needs a person${viewer.tenantId === undefined && c.var.survey.chains.size
-        ? ", in all chains"
-        : ""}</h2>
+    <section id="people" class="card">
+      <h2>Needs a person${isWhole ? "" : ", in all chains"}</h2>
       ${requests || claims
         ? html`<ul>${item(requests, "waiting", "Calls waiting for approval")}${
           item(claims, "failed", "Calls with an unknown outcome")
         }</ul>`
         : html`<p class="soft">${nothing}</p>`}
+      ${others > 0
+        ? html`<p class="soft">Of <a href="${entriesUrl(c, { result: "waiting" }, "/calls")}">${
+          plural(waiting, "waiting call")
+        }</a>,
+          ${number(others)} ${
+          others > 1 ? "are" : "is"
+        } not in the inbox: approved and yet to run, for the user to confirm, or out of time.</p>`
+        : ""}
     </section>
   `;
 }
 
-/** The chain's state, the calls over time, and what waits for a person. */
+/** The state of the chains, the calls over time, and what waits for a person. */
 export async function overviewPage(c: Visit): Promise<Response> {
-  const { site, viewer } = c.var;
-  const { count, state } = site.monitor.current;
-  const tally = site.monitor.index.tally(viewer.tenantId);
-  const others = otherChains(c);
-  const body = state === "empty" ? others ? await needsAPerson(c) : firstSteps(site.name) : html`
-    ${stateCard(c)} ${state === "broken" ? nextSteps(c) : ""}
-    ${site.monitor.index.count < count
-      ? html`<p class="soft">The counts below are still being added up.</p>`
-      : ""}
+  const { site, view } = c.var;
+  const tally = view.tally();
+  const broken = view.inState("broken");
+  const body = view.state === "empty" ? firstSteps(site.name) : html`
+    ${stateCard(c)} ${broken.length === 1 ? nextSteps(c, broken[0]) : ""}
+    ${view.isBehind ? html`<p class="soft">The counts below are still being added up.</p>` : ""}
     ${chart(c, tally)}
-    <div class="columns">${await needsAPerson(c)} ${ranking(c, tally, "busiest")} ${ranking(
+    <div class="columns">${await needsAPerson(c, tally)} ${ranking(c, tally, "busiest")} ${ranking(
       c,
       tally,
       "refused",
     )}</div>
   `;
-  return await page(
-    c,
-    "Overview",
-    html`
-      <div id="overview" class="stack"
-        data-live>${state === "empty" && others ? html`<h1>Overview</h1>` : ""}${replacement(
-          c,
-        )}${others}${await offNotice(
-          c,
-        )}${body}</div>
-    `,
-  );
+  return await page(c, "Overview", html`${replacement(c)}${await offNotice(c)}${body}`);
 }

@@ -1,3 +1,5 @@
+import { LIST_STYLES } from "./list_styles.ts";
+
 /** The one style sheet. It is a module, since a JSR package serves no files. */
 export const STYLES = `
 :root {
@@ -167,4 +169,4 @@ textarea { font: 12.5px/1.5 var(--mono); color: var(--ink); background: var(--ca
   td.count::before { content: attr(data-label) " "; color: var(--soft); }
   td.when { order: 5; width: 100%; font-size: 12.5px; }
 }
-`;
+${LIST_STYLES}`;

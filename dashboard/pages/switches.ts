@@ -11,10 +11,10 @@ export const maySwitch = ({ var: { viewer, site } }: Visit): boolean =>
 
 /** The switches that a viewer is shown. A tenant is not told of a tool that only others have called. */
 export async function visibleSwitches(
-  { var: { site, viewer: { tenantId } } }: Visit,
+  { var: { site, view, viewer: { tenantId } } }: Visit,
 ): Promise<Switch[]> {
   if (tenantId === undefined) return await site.gov.disabled();
-  const called = site.monitor.index.tally(tenantId).tools;
+  const called = view.tally().tools;
   return (await site.gov.disabled({ tenantId })).filter((one) =>
     one.tenantId === tenantId || !one.tool || called.has(one.tool)
   );

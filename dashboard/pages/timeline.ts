@@ -1,9 +1,11 @@
 // A call's entries, each in a few words.
 import { html } from "hono/html";
+import type { GovernanceErrorCode } from "../../mod.ts";
 import { type Meta, resultOf } from "../meta.ts";
-import type { Checked } from "../reader.ts";
+import type { Call } from "../search/chain_index.ts";
+import type { Timeline } from "../search/timeline.ts";
 import type { Visit } from "../site.ts";
-import { checkMark, type Html, marks, number, text, time } from "./parts.ts";
+import { checkMark, type Html, marks, number, plural, text, time } from "./parts.ts";
 
 const ACTIONS: Record<string, string> = {
   approve: "Approved by",
@@ -19,6 +21,46 @@ const ACTIONS: Record<string, string> = {
   done: "Settled as done by",
   "not-done": "Settled as not done by",
 };
+
+const REFUSALS: Record<GovernanceErrorCode, string> = {
+  missing_context: "No caller was known",
+  invalid_arguments: "Invalid arguments",
+  access_denied: "Not permitted",
+  scope_violation: "Outside the actor's scopes",
+  authorization_denied: "Not authorized",
+  approval_denied: "Not approved",
+  approval_pending: "Needs approval",
+  idempotency_conflict: "Already running or done",
+  idempotency_mismatch: "Idempotency key reused",
+  outcome_unknown: "An earlier try is unsettled",
+  limit_exceeded: "Over a limit",
+  tool_disabled: "Switched off",
+  audit_unavailable: "The audit log was unavailable",
+  governance_error: "A check failed to run",
+  config_error: "Set up wrongly",
+};
+
+/** In a few words, why an entry ended its call, or nothing if the call simply ran or still waits. */
+export function describeEnding(meta: Meta): Html | string {
+  const { action = "", code, decision } = meta;
+  if (action === "expire") return "Nobody answered in time";
+  if (Object.hasOwn(ACTIONS, action)) return describeStep(meta);
+  return code && decision !== "defer" ? REFUSALS[code as GovernanceErrorCode] : "";
+}
+
+/** Says how long a call waited for approval before it ran, if it did. */
+export function waited(first: Meta, call: Call): Html | string {
+  if (call.seq === first.seq) return "";
+  const seconds = Math.max(0, Math.round((call.time - Date.parse(first.ts ?? "")) / 1000) || 0);
+  const [length, unit] = seconds < 120
+    ? [1, "second"]
+    : seconds < 7200
+    ? [60, "minute"]
+    : [3600, "hour"];
+  return html`<span class="soft">after waiting ${
+    plural(Math.round(seconds / length), unit)
+  } for approval</span>`;
+}
 
 export function describeStep(
   { tool, decision, outcome, gate, approver, actorId, durationMs, action = "" }: Meta,
@@ -40,7 +82,7 @@ export function describeStep(
 }
 
 /** `current` is the entry that the page is of, if it is of one. */
-export function timeline(c: Visit, steps: Checked[], current?: number): Html {
+export function timeline(c: Visit, steps: Timeline, current?: number): Html {
   const items = steps.map(({ meta, check }) => {
     const tone = check === "failed"
       ? "refused"
@@ -51,7 +93,9 @@ export function timeline(c: Visit, steps: Checked[], current?: number): Html {
       ? "this entry"
       : html`<a href="${c.var.base}/entries/${meta.seq}">entry ${meta.seq}</a>`;
     return html`
-      <li class="${tone ?? "neutral"}" aria-current="${meta.seq === current}" data-check="${check}">
+      <li id="step/entries/${meta.seq}" class="${tone ??
+        "neutral"}" aria-current="${meta.seq === current}"
+        data-check="${check}">
         <h3>${check === "failed" ? "" : describeStep(meta)} ${checkMark(check)} ${marks(
           meta,
         )}</h3>
@@ -63,6 +107,11 @@ export function timeline(c: Visit, steps: Checked[], current?: number): Html {
     <section class="card">
       <h2>Timeline</h2>
       <ol class="timeline">${items}</ol>
+      ${steps.omitted
+        ? html`<p class="soft">Left out here: ${
+          plural(steps.omitted, "earlier replay or retry", "earlier replays or retries")
+        }.</p>`
+        : ""}
     </section>
   `;
 }

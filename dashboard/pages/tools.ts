@@ -2,10 +2,9 @@
 import { html } from "hono/html";
 import { budgetsInUse, findGates, publishedTools } from "../../lib/admin.ts";
 import type { ManifestEntry } from "../../mod.ts";
-import { OTHER_TOOLS, sumCounts } from "../search/tally.ts";
+import { OTHER_TOOLS } from "../search/tally.ts";
 import type { Visit } from "../site.ts";
 import { budgetsCard, duration } from "./budgets.ts";
-import { otherChains } from "./chains.ts";
 import { page } from "./layout.ts";
 import { entriesUrl, type Html, number, plural, text } from "./parts.ts";
 import { maySwitch, switchesCard, visibleSwitches } from "./switches.ts";
@@ -56,12 +55,12 @@ function gates(entry: ReturnType<typeof findGates>): Html {
 
 /** The Tools page. */
 export async function toolsPage(c: Visit): Promise<Response> {
-  const { site: { gov, monitor }, viewer: { tenantId }, base } = c.var;
+  const { site: { gov }, view, viewer: { tenantId }, base } = c.var;
   const [published, off] = await Promise.all([
     publishedTools(gov),
     visibleSwitches(c),
   ]);
-  const tally = monitor.index.tally(tenantId);
+  const tally = view.tally();
   // An app can define tools for one tenant alone, so a tenant learns only of those that it has called.
   const defined = tenantId === undefined ? [...published.tools, ...published.rules] : [];
   const known = new Set([...defined.map(({ name }) => name), ...tally.tools.keys()]);
@@ -75,17 +74,21 @@ export async function toolsPage(c: Visit): Promise<Response> {
     const count = (label: string, value = 0, query: Record<string, string> = {}): Html =>
       html`<td class="count" data-label="${label}">${
         value && isSingle(name)
-          ? html`<a href="${
-            entriesUrl(c, { tool: name, ...query }, query.observed ? "/entries" : "/calls")
-          }">${number(value)}</a>`
+          ? html`<a href="${entriesUrl(c, { tool: name, ...query }, "/calls")}">${
+            number(value)
+          }</a>`
           : html`<span class="soft">${number(value)}</span>`
       }</td>`;
-    const objections = tally.objections.get(name);
+    const objections = counts?.observed;
     const faults = (["error", "timeout"] as const).filter((kind) => objections?.[kind]).map((
       kind,
     ) =>
       html`
-        <a class="badge failed" href="${entriesUrl(c, { tool: name, observed: kind })}">${plural(
+        <a class="badge failed" href="${entriesUrl(
+          c,
+          { tool: name, observed: kind },
+          "/calls",
+        )}">${plural(
           objections![kind],
           `observed ${kind}`,
         )}</a>
@@ -108,8 +111,8 @@ export async function toolsPage(c: Visit): Promise<Response> {
             `
             : ""}</p></td>
         <td class="gates">${gates(entry)} ${faults}</td>
-        ${count("Calls", counts && sumCounts(counts))}
-        ${count("Refused", counts?.refused, { result: "refused" })}
+        ${count("Calls", counts?.calls)}
+        ${count("Refused", counts?.result.refused, { result: "refused" })}
         ${count("Would refuse", objections?.deny, { observed: "deny" })}
         ${count("Would ask", objections?.ask, { observed: "ask" })}
         <td>${maySwitch(c) && isSingle(name) && !isOff
@@ -141,7 +144,6 @@ export async function toolsPage(c: Visit): Promise<Response> {
   `;
   const body = html`
     <h1>Tools</h1>
-    ${otherChains(c)}
     ${switchesCard(c, off, [...known].filter(isSingle).sort())}
     <section class="card table" aria-label="Tools">
       ${names.length ? table : html`<p class="soft">No tool has been called yet.</p>`}

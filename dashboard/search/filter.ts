@@ -1,66 +1,88 @@
 import { HTTPException } from "hono/http-exception";
 import { parseTime } from "../../lib/values/time_text.ts";
-import { visible } from "../../lib/values/visible.ts";
-import { type Meta, ownerOf, type Result, RESULTS } from "../meta.ts";
-
-type Values = readonly (string | undefined)[];
-
-/** Each filter's name in a URL, and the metadata that it must equal. */
-export const FIELDS = {
-  tenant: (meta) => [...new Set([meta.tenantId, ownerOf(meta)])],
-  actor: (meta) => [meta.actorId],
-  tool: (meta) => [meta.tool],
-  decision: (meta) => [meta.decision],
-  outcome: (meta) => [meta.outcome],
-  conversation: (meta) => [meta.conversation],
-  requestId: (meta) => [meta.requestId],
-  idempotencyKey: (meta) => [meta.idempotencyKey],
-  containment: (meta) => [meta.containment],
-  scope: (meta) => meta.requestedScopes,
-  call: (meta) => [meta.callId, meta.origin, meta.approvalRef],
-  observed: (meta) => Object.values(meta.observed ?? {}),
-} satisfies Record<string, (meta: Meta) => Values>;
+import { type Meta, RESULTS } from "../meta.ts";
+import {
+  type ChoiceField,
+  CHOICES,
+  flagOf,
+  ID_FIELDS,
+  type IdField,
+  IDS,
+  normalize,
+  termsOf,
+} from "./summary.ts";
 
 /** A filter's name. */
-export type Field = keyof typeof FIELDS;
+export type Field = IdField | ChoiceField;
 
-/** The filters that the viewer can set, beside {@linkcode FIELDS}. */
-const OTHERS = ["from", "to", "before", "after", "limit", "format", "result"];
+const FIELDS: string[] = [...ID_FIELDS, ...Object.keys(CHOICES)];
+/** The other parameters of a list's URL. The view reads `chain`. */
+const OTHERS = ["chain", "from", "to", "before", "after", "limit", "format"];
 
-/** What entries to find: those with every term, in a stretch of time. */
+/** What to find: entries that have every term, or calls in which some entry has each. */
 export interface Filter {
   terms: [field: Field, value: string][];
   /** Confines it to one tenant. */
   tenantId?: string;
+  /** Inclusive. */
   from?: number;
+  /** Exclusive. */
   to?: number;
-  /** Finds calls, each as its first entry: all of them, or those with one result. */
-  calls?: Result | "all";
+  /** Finds calls, each as its first entry. */
+  calls?: boolean;
 }
 
-/** A value as filters compare it: as it is shown, with no space around it. */
-export function normalize(value: string): string {
-  return /^[!-~]*$/.test(value) ? value : visible(value.trim());
+/** A filter in the form that a block compares. */
+export interface Query extends Omit<Filter, "terms"> {
+  /** The same for equal queries. */
+  key: string;
+  terms: [first: number, last: number][];
+  flags: number;
+}
+
+const isId = (field: Field): field is IdField => Object.hasOwn(IDS, field);
+
+/** `flags` are required beside those of the filter's terms. */
+export function toQuery({ terms, ...rest }: Filter, flags = 0): Query {
+  const ranges: Query["terms"] = [];
+  for (const [field, value] of terms) {
+    if (isId(field)) ranges.push(termsOf(field, value));
+    else flags |= flagOf(field, value.trim());
+  }
+  const query = { ...rest, terms: ranges, flags };
+  return { ...query, key: JSON.stringify(query) };
+}
+
+/** Whether an entry has a filter's ids, of which the index compares only hashes. */
+export function hasIds({ terms }: Filter, meta: Meta): boolean {
+  return terms.every(([field, wanted]) =>
+    !isId(field) ||
+    (field === "q" ? ID_FIELDS : [field]).flatMap((one) => IDS[one](meta))
+      .some((value) => value && normalize(value) === normalize(wanted))
+  );
 }
 
 /** Reads a query. `tenantId` confines it, whatever it asks for. */
 export function parseFilter(query: Record<string, string>, tenantId: string | undefined): Filter {
   const terms: Filter["terms"] = [];
   for (const [name, value] of Object.entries(query)) {
-    if (Object.hasOwn(FIELDS, name)) {
-      if (value.trim()) terms.push([name as Field, value]);
+    if (FIELDS.includes(name)) {
+      if (value.trim() && (name !== "result" || value !== "all")) {
+        terms.push([name as Field, value]);
+      }
     } else if (!OTHERS.includes(name)) {
       // Ignored, it would give every entry where some were asked for.
       throw bad(
-        `There is no filter "${name}". There are ${Object.keys(FIELDS).join(", ")}, from and to.`,
+        `There is no filter "${name}". There are ${FIELDS.join(", ")}, chain, from and to.`,
       );
     }
   }
   const [from, to] = [readTime("from", query.from?.trim()), readTime("to", query.to?.trim())];
   if (from! >= to!) throw bad('"From" must be earlier than "Before".');
-  const calls = RESULTS.find((result) => result === query.result);
-  if (query.result && !calls) throw bad(`"result" is one of ${RESULTS.join(", ")}.`);
-  return { terms, tenantId, from, to, calls };
+  if (query.result && ![...RESULTS, "all"].includes(query.result)) {
+    throw bad(`"result" is one of ${RESULTS.join(", ")} and all.`);
+  }
+  return { terms, tenantId, from, to, calls: !!query.result };
 }
 
 function readTime(name: string, text: string | undefined): number | undefined {
@@ -78,16 +100,4 @@ export function parseCount(name: string, text: string | undefined): number | und
 
 function bad(message: string): HTTPException {
   return new HTTPException(400, { message });
-}
-
-/** Whether an entry passes. `from` is inclusive, and `to` is not. */
-export function matches({ terms, tenantId, from, to }: Filter, meta: Meta): boolean {
-  if (tenantId !== undefined && tenantId !== ownerOf(meta)) return false;
-  const time = Date.parse(meta.ts ?? "");
-  if ((from !== undefined && !(time >= from)) || (to !== undefined && !(time < to))) return false;
-  return terms.every(([field, wanted]) =>
-    FIELDS[field](meta).some((value) =>
-      value !== undefined && normalize(value) === normalize(wanted)
-    )
-  );
 }

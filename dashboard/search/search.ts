@@ -1,54 +1,116 @@
+// Finds entries and calls in any number of chains, and reads what it finds.
+import { HTTPException } from "hono/http-exception";
+import { ownerOf, unreadableMeta } from "../meta.ts";
 import { type Checked, type Found, readEntries } from "../reader.ts";
 import type { Site } from "../site.ts";
-import { createFinder } from "./block.ts";
-import { type Filter, matches } from "./filter.ts";
+import type { Place } from "./block.ts";
+import { type Filter, hasIds, toQuery } from "./filter.ts";
 
-/** One search reads at most about this many entries, and then says where to go on. */
-const MAX_READS = 10_000;
-/** One request reads at most this many, so that few large ones are held at once. */
+/** One request reads at most this many entries, so that few large ones are held at once. */
 const MAX_RANGE = 64;
+const READS_AT_ONCE = 16;
 
-/** Which part of the results to give: newest first from `before`, or oldest first from `after`. */
+/** An entry's position. */
+export interface Position {
+  site: Site;
+  seq: number;
+}
+
+/** A place in a list. One chain's list is in the chain's order, and a list of several is by time. */
+export type Cursor = Place & { chain?: string };
+
+/** Which part of the results to give: newest first from `from`, or oldest first. */
 export interface Paging {
-  before?: number;
-  after?: number;
+  from?: Cursor;
+  isOldestFirst?: boolean;
   limit: number;
 }
 
 /** Some of what a filter finds. */
 export interface Results<T> {
   items: T[];
-  /** The `before`, or `after`, of the next page. It is set if there may be more, even when `items` is short. */
-  next?: number;
+  /** How many it finds on all pages. */
+  total: number;
+  /** Where the next page starts, if there is one. */
+  next?: Cursor;
 }
 
-/** The positions that may pass, in order. Where the index has not come, all entries may, and no call. */
-function* candidates(
-  { monitor }: Site,
-  filter: Filter,
-  { before = Infinity, after }: Paging,
-): Generator<number> {
-  const { index, current: { count } } = monitor;
-  const { calls } = filter;
-  const end = Math.min(before, Math.max(count, index.count));
-  const indexed = Math.min(end, index.count);
-  if (!calls) { for (let seq = end - 1; seq >= indexed; seq--) yield seq; }
-  const find = createFinder(filter);
-  const inOrder = <T>(list: T[]): T[] => after === undefined ? list.toReversed() : list;
-  for (const [first, block] of inOrder(index.blocks())) {
-    for (const offset of first < indexed ? inOrder(find(block)) : []) {
-      const seq = first + offset;
-      if (seq >= indexed || seq <= after!) continue;
-      const result = calls && index.call(seq)?.result;
-      if (!calls || (result && (calls === "all" || calls === result))) yield seq;
+/** A cursor for a URL. In one chain it is a position. */
+export function formatCursor({ time, seq, chain }: Cursor): number | string {
+  return chain === undefined ? seq : `${time}_${seq}_${chain}`;
+}
+
+/** Reads the cursor in the parameter `name`. A bare position is one in the chain of `site`. */
+export function parseCursor(
+  name: string,
+  text: string | undefined,
+  site: Site,
+): Cursor | undefined {
+  if (!text) return undefined;
+  const [, time, seq, chain] = /^(\d{1,16})(?:_(\d{1,16})_(.+))?$/.exec(text) ?? [];
+  if (!time) {
+    throw new HTTPException(400, { message: `"${name}" must be a whole number, or a "next".` });
+  }
+  return chain
+    ? { time: +time, seq: +seq, chain }
+    : { time: site.monitor.index.timeOf(+time) ?? Infinity, seq: +time };
+}
+
+/** Finds a page of entries or calls. It reads only the index. */
+export function find(sites: readonly Site[], filter: Filter, paging: Paging): Results<Position> {
+  const { from, limit } = paging;
+  const query = toQuery(filter);
+  const isByTime = sites.length > 1 || from?.chain !== undefined;
+  const sign = paging.isOldestFirst ? 1 : -1;
+  const key = isByTime ? "time" : "seq";
+  /** Negative if `a` is listed before `b`. */
+  const compare = (a: Cursor, b: Cursor): number =>
+    sign *
+    (a[key] - b[key] || (a.chain! > b.chain! ? 1 : a.chain! < b.chain! ? -1 : a.seq - b.seq));
+
+  let total = 0;
+  const parts = [];
+  for (const site of sites) {
+    for (const block of site.monitor.index.blocks.values()) {
+      const count = block.count(query);
+      const [start, end] = sign > 0 ? [block.least, block.most] : [block.most, block.least];
+      total += count;
+      if (count && !(from && sign * (end[key] - from[key]) < 0)) {
+        parts.push({ site, block, start: sign * start[key] });
+      }
     }
   }
+
+  // One more than is wanted shows whether there is a next page.
+  let hits: (Cursor & { at: Position })[] = [];
+  let last = Infinity;
+  for (const { site, block, start } of parts.sort((a, b) => a.start - b.start)) {
+    if (start > last) break;
+    for (const offset of block.select(query)) {
+      const place = block.placeOf(offset, filter.calls);
+      if (sign * place[key] > last) continue;
+      const chain = isByTime ? site.name : undefined;
+      const hit = {
+        seq: place.seq,
+        time: place.time,
+        chain,
+        at: { site, seq: block.first + offset },
+      };
+      if (!from || compare(hit, from) > 0) hits.push(hit);
+    }
+    if (hits.length <= 2 * limit) continue;
+    hits = hits.sort(compare).slice(0, limit + 1);
+    last = sign * hits[limit][key];
+  }
+  hits.sort(compare);
+  const next = hits.length > limit ? hits[limit - 1] : undefined;
+  return { items: hits.slice(0, limit).map(({ at }) => at), total, next };
 }
 
 /** Joins neighbouring positions into ranges, which may take in `gap` others between two. */
-function toRanges(positions: number[], gap: number): [from: number, to: number][] {
+function toRanges(positions: Iterable<number>, gap: number): [from: number, to: number][] {
   const ranges: [number, number][] = [];
-  for (const seq of positions.toSorted((a, b) => a - b)) {
+  for (const seq of [...positions].sort((a, b) => a - b)) {
     const last = ranges.at(-1);
     if (last && seq - last[1] <= gap && seq - last[0] < MAX_RANGE) last[1] = seq + 1;
     else ranges.push([seq, seq + 1]);
@@ -56,72 +118,65 @@ function toRanges(positions: number[], gap: number): [from: number, to: number][
   return ranges;
 }
 
-/** Reads some positions, and gives what `pick` keeps of each. */
+/**
+ * Reads some positions, and gives what `pick` keeps of each, in the same order. One that has just been
+ * pruned gives `undefined`. An entry that now says it is not of `tenantId` is shown only as broken.
+ */
 export async function readPositions<T>(
-  site: Site,
-  positions: number[],
-  metaOnly: boolean,
-  pick: (found: Found) => T | undefined,
-): Promise<Map<number, T>> {
-  const [wanted, picked] = [new Set(positions), new Map<number, T>()];
-  const ranges = toRanges(positions, metaOnly ? 8 : 0);
+  positions: readonly Position[],
+  tenantId: string | undefined,
+  pick: (found: Found) => T,
+  metaOnly = false,
+): Promise<(T | undefined)[]> {
+  const picked = new Map<Site, Map<number, T | undefined>>();
+  for (const { site, seq } of positions) {
+    picked.set(site, (picked.get(site) ?? new Map()).set(seq, undefined));
+  }
+  const ranges = [...picked].flatMap(([site, wanted]) =>
+    toRanges(wanted.keys(), metaOnly ? 8 : 0).map(([from, to]) => ({ site, wanted, from, to }))
+  );
   while (ranges.length) {
     await Promise.all(
-      ranges.splice(0, 16).map(async ([from, to]) => {
+      ranges.splice(0, READS_AT_ONCE).map(async ({ site, wanted, from, to }) => {
         for await (const found of readEntries(site, from, to, metaOnly)) {
-          const item = wanted.has(found.meta.seq) ? pick(found) : undefined;
-          if (item !== undefined) picked.set(found.meta.seq, item);
+          const { seq, unreadable = "has been replaced" } = found.meta;
+          if (!wanted.has(seq)) continue;
+          const isTheirs = tenantId === undefined || tenantId === ownerOf(found.meta);
+          const meta = isTheirs ? undefined : unreadableMeta(seq, unreadable);
+          wanted.set(seq, pick(meta ? { site, meta, check: "failed" } : found));
         }
       }),
     );
   }
-  return picked;
+  return positions.map(({ site, seq }) => picked.get(site)!.get(seq));
 }
 
-/** Finds up to `limit` entries. `pick` keeps what is needed of each, so that no large one is held. */
+/** Reads what {@linkcode find} has found. An entry that was changed stays in the lists that it was in. */
+export async function readFound<T>(
+  positions: readonly Position[],
+  filter: Filter,
+  pick: (found: Found) => T,
+  metaOnly = false,
+): Promise<T[]> {
+  const keep = (found: Found): T[] =>
+    filter.calls || found.check === "failed" || hasIds(filter, found.meta) ? [pick(found)] : [];
+  const kept = await readPositions(positions, filter.tenantId, keep, metaOnly);
+  return kept.flatMap((one) => one ?? []);
+}
+
+/** Finds and reads a page. `pick` keeps what is needed of each entry, so that no large one is held. */
 export async function search<T>(
-  site: Site,
+  sites: Site | readonly Site[],
   filter: Filter,
   paging: Paging,
   pick: (found: Found) => T,
   metaOnly = false,
 ): Promise<Results<T>> {
-  const { limit } = paging;
-  const positions = candidates(site, filter, paging);
-  // An entry that was changed stays in the lists that it was in, but never in another tenant's.
-  const passes = ({ meta, check }: Found): boolean =>
-    matches(filter, meta) ||
-    (check === "failed" && meta.seq < site.monitor.index.count &&
-      (filter.tenantId ?? meta.tenantId) === meta.tenantId);
-  const found: [number, T][] = [];
-  let next: number | undefined;
-  // One more than is wanted shows whether there is a next page.
-  for (let reads = 0, size = limit + 1; found.length <= limit && reads < MAX_READS; size *= 2) {
-    const batch: number[] = [];
-    for (let step; batch.length < Math.min(size, 2000) && !(step = positions.next()).done;) {
-      batch.push(step.value);
-    }
-    next = batch.at(-1);
-    if (next === undefined) break;
-    reads += batch.length;
-    const picked = await readPositions(
-      site,
-      batch,
-      metaOnly,
-      (one) => passes(one) ? [pick(one)] : undefined,
-    );
-    for (const seq of batch) if (picked.has(seq)) found.push([seq, picked.get(seq)![0]]);
-  }
-  if (found.length > limit) next = found[limit - 1][0];
-  return { items: found.slice(0, limit).map(([, item]) => item), next: next || undefined };
+  const found = find([sites].flat(), filter, paging);
+  return { ...found, items: await readFound(found.items, filter, pick, metaOnly) };
 }
 
 /** An entry without its payloads. */
 export function withoutPayloads(found: Found): Checked {
   return Object.assign(found, { entry: undefined });
-}
-
-/** The same, for a list that shows no payload and so reads no large one. */
-export function searchMeta(site: Site, filter: Filter, paging: Paging): Promise<Results<Checked>> {
-  return search(site, filter, paging, withoutPayloads, true);
 }

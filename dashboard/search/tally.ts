@@ -1,101 +1,112 @@
-import type { Meta, Result } from "../meta.ts";
-import type { Call } from "./calls.ts";
+// Running counts of calls. They are of the same flags that filters compare, so each equals its list.
+import { LruMap } from "../../lib/values/lru_map.ts";
+import { type Result, RESULTS } from "../meta.ts";
+import type { Source } from "./block.ts";
+import { CHOICES, flagOf } from "./summary.ts";
 
 /** The length of a tally's time step. */
 export const HOUR_MS = 3_600_000;
-/** A model can invent tool names, so only this many get a count of their own. */
-const MAX_TOOLS = 500;
-/** The name under which the rest are counted. */
+/** A model can invent tool names. Past a limit, their calls are counted under this name. */
 export const OTHER_TOOLS = "(other tools)";
-const MAX_HOURS = 31 * 24;
+/** How many viewers' tallies are kept up to date. Any other is counted anew from the index. */
+const MAX_TALLIES = 32;
 
 /** Calls by how they ended. */
 export type Counts = Record<Result, number>;
 
-const OBJECTIONS = ["deny", "ask", "error", "timeout"] as const;
+/** One tool's calls. Each key is the value of the filter that lists them, and `calls` is all of them. */
+export interface ToolCounts {
+  calls: number;
+  result: Counts;
+  observed: Record<typeof CHOICES.observed[number], number>;
+  containment: Record<typeof CHOICES.containment[number], number>;
+}
 
-/** Calls by what their observed gates said. */
-export type Objections = Record<typeof OBJECTIONS[number], number>;
-
-/** A tally as JSON. */
-export type SavedTally = [
-  entries: number,
-  hours: [number, Counts][],
-  tools: [string, Counts][],
-  objections?: [string, Objections][],
-];
+function zeros<Word extends string>(words: readonly Word[]): Record<Word, number> {
+  return Object.fromEntries(words.map((word) => [word, 0])) as Record<Word, number>;
+}
 
 /** Counts of nothing. */
 export function noCounts(): Counts {
-  return { allowed: 0, refused: 0, failed: 0, waiting: 0, running: 0 };
+  return zeros(RESULTS);
 }
 
 /** Adds `more` to `counts`. */
 export function addCounts(counts: Counts, more: Counts): Counts {
-  for (const result in more) counts[result as Result] += more[result as Result];
+  for (const result of RESULTS) counts[result] += more[result];
   return counts;
 }
 
 /** All calls, however they ended. */
 export function sumCounts(counts: Counts): number {
-  return Object.values(counts).reduce((sum, count) => sum + count);
+  return RESULTS.reduce((sum, result) => sum + counts[result], 0);
 }
 
-/** Running counts of some entries, so that the overview never reads them. */
+const COUNTED = (["result", "observed", "containment"] as const).flatMap((field) =>
+  CHOICES[field].map((word) => ({ field, word, flag: flagOf(field, word) }))
+);
+
+/** What a tally needs of one chain's index. */
+interface Countable {
+  countInto(tally: Tally): void;
+}
+
+/** The calls of one chain or of all, and of one tenant or of all. */
 export class Tally {
-  entries = 0;
-  /** By hours since the epoch, for about the last month that has entries. */
+  /** By hours since the epoch. */
   readonly hours: Map<number, Counts> = new Map();
-  readonly tools: Map<string, Counts> = new Map();
-  readonly objections: Map<string, Objections> = new Map();
+  readonly tools: Map<string, ToolCounts> = new Map();
+  readonly #index?: Countable;
+  readonly #tenantId?: string;
 
-  /** Counts a call as `to`, and no longer as `from`. */
-  move({ tool, time }: Call, from: Result | undefined, to: Result): void {
-    const all = [
-      this.#tool(tool),
-      ...time === undefined ? [] : [this.#hour(Math.floor(time / HOUR_MS))],
-    ];
-    for (const counts of all) {
-      if (from) counts[from]--;
-      counts[to]++;
+  constructor(index?: Countable, tenantId?: string) {
+    this.#index = index;
+    this.#tenantId = tenantId;
+  }
+
+  /** Counts a call, or with a `sign` of -1 takes it out again. One that it does not cover is ignored. */
+  add(index: Countable, { owner, tool }: Source, time: number, flags: number, sign: number): void {
+    if ((this.#index ?? index) !== index || (this.#tenantId ?? owner) !== owner) return;
+    const hour = Math.floor(time / HOUR_MS);
+    const inHour = this.hours.get(hour) ?? noCounts();
+    const ofTool = this.tools.get(tool) ?? {
+      calls: 0,
+      result: noCounts(),
+      observed: zeros(CHOICES.observed),
+      containment: zeros(CHOICES.containment),
+    };
+    ofTool.calls += sign;
+    for (const { field, word, flag } of COUNTED) {
+      if (!(flags & flag)) continue;
+      (ofTool[field] as Record<string, number>)[word] += sign;
+      if (field === "result") inHour[word as Result] += sign;
     }
+    this.tools.set(tool, ofTool);
+    if (time && (sign > 0 || sumCounts(inHour))) this.hours.set(hour, inHour);
+    else this.hours.delete(hour);
+  }
+}
+
+/** The tallies that viewers have lately asked for. Every chain's index keeps them up to date. */
+export class Tallies {
+  #live = new LruMap<string, Tally>(MAX_TALLIES);
+
+  /** The tally of the chain `name`, or without one of all `indexes`. */
+  of(indexes: Countable[], name: string | undefined, tenantId: string | undefined): Tally {
+    const key = JSON.stringify([name, tenantId]);
+    let tally = this.#live.get(key);
+    if (tally) return tally;
+    tally = new Tally(name === undefined ? undefined : indexes[0], tenantId);
+    for (const index of indexes) index.countInto(tally);
+    return this.#live.set(key, tally);
   }
 
-  /** Counts a call's observed verdicts, by its last entry. One that waited was counted when it asked. */
-  observe({ tool = "", observed, outcome, approvalRef }: Meta): void {
-    if (!observed || outcome === "executing" || (approvalRef && outcome !== "pending")) return;
-    for (const verdict of OBJECTIONS) {
-      if (Object.values(observed).includes(verdict)) this.#objections(tool)[verdict]++;
-    }
+  add(...change: Parameters<Tally["add"]>): void {
+    for (const tally of this.#live.values()) tally.add(...change);
   }
 
-  merge([entries, hours, tools, objections = []]: SavedTally): void {
-    this.entries += entries;
-    for (const [hour, counts] of hours) addCounts(this.#hour(hour), counts);
-    for (const [tool, counts] of tools) addCounts(this.#tool(tool), counts);
-    for (const [tool, more] of objections) {
-      for (const verdict of OBJECTIONS) this.#objections(tool)[verdict] += more[verdict];
-    }
-  }
-
-  save(): SavedTally {
-    return [this.entries, [...this.hours], [...this.tools], [...this.objections]];
-  }
-
-  #objections(name: string): Objections {
-    if (!this.objections.has(name) && this.objections.size >= MAX_TOOLS) name = OTHER_TOOLS;
-    return this.objections.get(name) ??
-      this.objections.set(name, { deny: 0, ask: 0, error: 0, timeout: 0 }).get(name)!;
-  }
-
-  #tool(name: string): Counts {
-    if (!this.tools.has(name) && this.tools.size >= MAX_TOOLS) name = OTHER_TOOLS;
-    return this.tools.get(name) ?? this.tools.set(name, noCounts()).get(name)!;
-  }
-
-  #hour(hour: number): Counts {
-    if (this.hours.has(hour)) return this.hours.get(hour)!;
-    if (this.hours.size >= MAX_HOURS) this.hours.delete(Math.min(...this.hours.keys()));
-    return this.hours.set(hour, noCounts()).get(hour)!;
+  /** Forgets them all, because an index that they count has been dropped. */
+  clear(): void {
+    this.#live = new LruMap(MAX_TALLIES);
   }
 }

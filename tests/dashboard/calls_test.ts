@@ -1,6 +1,7 @@
 // The list of calls, its counts, its filters and its cost.
 import { assert, assertEquals, assertMatch, assertStringIncludes } from "@std/assert";
 import { Monitor } from "../../dashboard/monitor.ts";
+import { Tallies } from "../../dashboard/search/tally.ts";
 import { createDashboard } from "../../dashboard/mod.ts";
 import { derivedState } from "../../lib/admin.ts";
 import { KvAuditLog } from "../../lib/audit.ts";
@@ -56,10 +57,10 @@ Deno.test("a call is one row with its final result, and every count equals the l
   const viewer = s.as("viewer");
   const list = async (path: string) => results((await viewer.get(path)).text).reverse();
   assertEquals(await list("/calls"), [
-    "Allowed",
     "Rejected",
     "Cancelled",
     "Waiting",
+    "Allowed",
     "Replayed",
     "Settled as done",
     "Failed",
@@ -71,8 +72,11 @@ Deno.test("a call is one row with its final result, and every count equals the l
     "Cancelled",
     "Refused",
   ]);
+  const overview = (await viewer.get("/")).text;
   const links = [
-    ...(await viewer.get("/")).text.matchAll(/href="(\/calls\?[^"]+)">[^]*?>(\d+)<\/span>/g),
+    ...overview.matchAll(
+      /href="(\/calls\?(?:result=\w+&amp;from|tool)[^"]+)">[^]*?>(\d+)<\/span>/g,
+    ),
   ];
   assertEquals(links.length, 9);
   for (const [, href, count] of links) {
@@ -100,10 +104,11 @@ Deno.test("an isolate that takes up a saved index has the same calls as the one 
   }
   const views = [];
   for (const _ of range(2)) {
-    const monitor = new Monitor(gov.audit, 1e9, () => Promise.resolve(true), derivedState(gov));
+    const context = { tallies: new Tallies(), everyMs: 1e9, lacksAppKey: false };
+    const monitor = new Monitor(gov.audit, context, { shared: derivedState(gov) });
     while (await monitor.step(2048));
     views.push([
-      monitor.index.tally("acme").tools.get("lookup"),
+      context.tallies.of([monitor.index], undefined, "acme").tools.get("lookup")!.result,
       range(3200).map((seq) => monitor.index.call(seq)),
     ]);
   }

@@ -56,7 +56,7 @@ Deno.test("an operator sees all chains, the broken ones first, and the status sa
   for (const n of range(40)) await site.call(order, user("u", { tenantId: `t${n}` }));
   const operator = site.as("auditor");
   await eventually(async () => (await operator.json("/api/status")).valid);
-  assertStringIncludes((await operator.get("/")).text, "42 tenants&#39; chains");
+  assertStringIncludes((await operator.get("/")).text, "All 43 chains are verified");
 
   await tamper(site.kv, 1, "gus", "eve", "globex");
   for await (const { key } of site.kv.list({ prefix: ["damper", "t7"] })) await site.kv.delete(key);
@@ -68,7 +68,7 @@ Deno.test("an operator sees all chains, the broken ones first, and the status sa
   const { text } = await operator.get("/chains");
   const links = [...text.matchAll(/href="\/chains\/(\w+)"/g)].map(([, name]) => name);
   assertEquals([links.length, ...links.slice(0, 3)], [43, "globex", "t7", "acme"]);
-  assertStringIncludes((await operator.get("/chains/globex")).text, "recover --chain globex");
+  assertStringIncludes((await operator.get("/chains/globex")).text, "--chain globex --to globex-2");
   assertEquals((await site.as("admin").json("/api/status")).valid, true);
 
   await tamper(site.kv, 1, "eve", "gus", "globex");
@@ -93,22 +93,24 @@ Deno.test("a held key's page has its arguments, and an erasure its chain", async
   assertEquals([await erased("globex"), await erased("acme")], [2, 0]);
 });
 
-Deno.test("after a recovery a tenant lands on the new chain, and an auditor accepts that the old is gone", async () => {
+Deno.test("after a recovery the old chain's calls are found until it is archived, which an auditor accepts", async () => {
   using dir = tempDir();
   let name = "globex";
   await using site = await twoTenants((ctx) => ctx.tenantId === "globex" ? name : ctx.tenantId);
   const [operator, globex] = [site.as("auditor"), site.as("globex")];
   await site.kv.delete(["damper", "globex", "entry", 3]);
-  assertStringIncludes((await globex.get("/")).text, "damper export --chain globex");
+  assertStringIncludes((await globex.get("/")).text, "Tell an operator");
   const options = { from: "globex", to: name = "globex-2", by: "ops" };
   await recoverChain(site.gov, options);
   await site.call(order, gus);
-  assertEquals((await globex.json("/api/status")).valid, true);
+  assertEquals((await globex.json("/chains/globex-2/api/status")).valid, true);
+  assertStringIncludes((await globex.get("/calls")).text, ">3 calls<");
   await eventually(async () => (await operator.json("/api/status")).state === "broken");
-  assertStringIncludes((await operator.get("/calls?tenant=acme")).text, "/chains?q=acme");
+  assertStringIncludes((await operator.get("/")).text, "globex-2</code> has taken over");
 
   await recoverChain(site.gov, { ...options, archive: `${dir.path}/old.jsonl` });
   await site.as("viewer").post("/verify");
+  assertStringIncludes((await globex.get("/calls")).text, ">1 call<");
   assertStringIncludes((await operator.get("/chains")).text, "Taken out of the database: 1 chain");
   assertEquals((await operator.json("/api/status")).valid, false);
   await operator.post("/verify");

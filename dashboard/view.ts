@@ -1,0 +1,90 @@
+import { hash } from "node:crypto";
+import type { ChainState } from "./monitor.ts";
+import { type Filter, toQuery } from "./search/filter.ts";
+import { STARTS_CALL } from "./search/summary.ts";
+import type { Tally } from "./search/tally.ts";
+import type { Site, Watcher } from "./watcher.ts";
+
+/** The states of a chain, the worst first. */
+export const WORST_FIRST: ChainState["state"][] = [
+  "broken",
+  "needs_key",
+  "verifying",
+  "verified",
+  "empty",
+];
+
+/** What one request covers: every chain that its viewer may see, or the one that its URL names. */
+export class View {
+  /** The chains that it covers. */
+  readonly sites: readonly Site[];
+  /** Every chain that the viewer may see, whatever the URL names. */
+  readonly visible: readonly Site[];
+  readonly #watcher: Watcher;
+  readonly #tenantId?: string;
+  readonly #chosen?: Site;
+
+  constructor(watcher: Watcher, tenantId: string | undefined, visible: Site[], chosen?: Site) {
+    this.#watcher = watcher;
+    this.#tenantId = tenantId;
+    this.#chosen = chosen;
+    this.visible = visible;
+    this.sites = chosen ? [chosen] : visible;
+  }
+
+  /** The worst state of its chains. */
+  get state(): ChainState["state"] {
+    const states = new Set(this.sites.map(({ monitor }) => monitor.current.state));
+    return WORST_FIRST.find((state) => states.has(state))!;
+  }
+
+  /** Whether counts and lists still lack some entries. */
+  get isBehind(): boolean {
+    return this.sites.some(({ monitor }) => monitor.isBehind);
+  }
+
+  /** When the least recent of its chains' last full passes ended, once each has had one. */
+  get passEndedAt(): number | undefined {
+    let oldest = Infinity;
+    for (const { monitor: { current } } of this.sites) {
+      if (current.state !== "empty") oldest = Math.min(oldest, current.passEndedAt ?? 0);
+    }
+    return oldest % Infinity || undefined;
+  }
+
+  /** Changes whenever what this viewer sees of the chains does. */
+  get version(): string {
+    const entries = toQuery({ terms: [], tenantId: this.#tenantId });
+    const parts = this.sites.map(({ monitor: { index, current } }) => {
+      const { state, checked, fault, checkpoint } = current;
+      return [index.total(entries), state, state === "verifying" && checked, fault?.at, checkpoint];
+    });
+    const minute = Math.floor((this.passEndedAt ?? 0) / 60_000);
+    return hash("sha256", `${parts} ${minute}`).slice(0, 12);
+  }
+
+  /** Its chains that are in one state. */
+  inState(state: ChainState["state"]): Site[] {
+    return this.sites.filter(({ monitor }) => monitor.current.state === state);
+  }
+
+  /** Its calls by the hour and by the tool. Each count is the length of the list that it stands for. */
+  tally(): Tally {
+    const indexes = this.sites.map(({ monitor }) => monitor.index);
+    return this.#watcher.tallies.of(indexes, this.#chosen?.name, this.#tenantId);
+  }
+
+  /** How many of the viewer's entries, or calls, pass a filter. */
+  count(filter: Partial<Filter> = {}, sites: readonly Site[] = this.sites, flags = 0): number {
+    const query = toQuery({ terms: [], ...filter, tenantId: this.#tenantId }, flags);
+    return sites.reduce((sum, { monitor }) => sum + monitor.index.total(query), 0);
+  }
+
+  /** Whether a tenant, an actor or an actor of a tenant has made a call, in any chain that the viewer may see. */
+  hasCalled({ tenantId, actorId }: { tenantId?: string; actorId?: string }): boolean {
+    const terms: Filter["terms"] = [];
+    if (tenantId !== undefined) terms.push(["tenant", tenantId]);
+    if (actorId !== undefined) terms.push(["actor", actorId]);
+    return this.count({ terms }, this.visible, STARTS_CALL) > 0;
+  }
+}
