@@ -41,3 +41,10 @@ export function secretSetting(name: string): string | undefined {
 export function onDeploy(): boolean {
   return ["true", "1"].includes(variable("DENO_DEPLOY") ?? "");
 }
+
+/** Whether `NODE_ENV` or `DENO_ENV` is `production`. Deno is never made to ask for `NODE_ENV`. */
+export function inProduction(): boolean {
+  const permission = deno?.permissions?.querySync({ name: "env", variable: "NODE_ENV" });
+  const names = permission && permission.state !== "granted" ? [] : ["NODE_ENV"];
+  return [...names, "DENO_ENV"].some((name) => variable(name) === "production");
+}

@@ -4,7 +4,7 @@ import { dirname, resolve } from "node:path";
 import process from "node:process";
 import { GovernanceConfigError } from "../errors.ts";
 import { errorMessage, withoutPasswords } from "../values/thrown.ts";
-import { deno, onDeploy, secretSetting, setting, variable } from "./environment.ts";
+import { deno, inProduction, onDeploy, secretSetting, setting, variable } from "./environment.ts";
 import { exists } from "./files.ts";
 import { loadKv } from "./packages.ts";
 
@@ -29,9 +29,13 @@ export type KvSource = Kv | StoreSource | string;
 export const DEFAULT_FOLDER = ".damper";
 const DEFAULT_PATH = `${DEFAULT_FOLDER}/damper.db`;
 
-/** A path, a URL or `":memory:"`; `undefined` is the database attached on Deno Deploy. */
+/**
+ * A path, a URL or `":memory:"`. `undefined` means that there is no default file, as in production.
+ * Only opening that fails, so a build such as `next build` can load the app without a database.
+ */
 export function locate(source: string | undefined): string | undefined {
-  const location = source ?? setting("DAMPER_KV") ?? (onDeploy() ? undefined : DEFAULT_PATH);
+  const location = source ?? setting("DAMPER_KV") ??
+    (onDeploy() || inProduction() ? undefined : DEFAULT_PATH);
   // It would be taken for a path, and the error would show its password.
   if (isFile(location) && /^\s*["']?[a-z][\w+:]+:\/|\bpassword=/i.test(location)) {
     throw new GovernanceConfigError(
@@ -72,7 +76,7 @@ export function isLocked(error: unknown): boolean {
 /** Opens a database that is durable, unless `":memory:"` was asked for by name. */
 export async function openKv(location: string | undefined): Promise<Kv> {
   try {
-    if (location === undefined) return await openAttached();
+    if (location === undefined) return await (onDeploy() ? openAttached() : refuseUnchosen());
     return await (isFile(location) ? openFile(location) : open(location));
   } catch (cause) {
     if (cause instanceof GovernanceConfigError || isLocked(cause)) throw cause;
@@ -119,6 +123,14 @@ async function openOnNode(location: string): Promise<Kv> {
       { cause },
     );
   }
+}
+
+/** A container loses its files, and with them the idempotency keys that keep a call from running twice. */
+function refuseUnchosen(): never {
+  throw new GovernanceConfigError(
+    "In production, the database must be chosen. Set DAMPER_KV to a postgres:// URL or a KV " +
+      `Connect URL. To keep the local file, on a disk that lasts, set DAMPER_KV=${DEFAULT_PATH}.`,
+  );
 }
 
 /** Deno finds the attached database by these variables, and without them falls back silently. */
