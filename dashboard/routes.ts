@@ -24,6 +24,7 @@ import { loginPage, problemPage, returnPath } from "./pages/notices.ts";
 import { overviewPage } from "./pages/overview.ts";
 import { moveSwitch } from "./pages/switches.ts";
 import { toolsPage } from "./pages/tools.ts";
+import { readiness } from "./readiness.ts";
 import type { Env, Visit } from "./site.ts";
 import type { Source } from "./source.ts";
 
@@ -103,6 +104,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   // A browser never adds a bearer token by itself.
   app.use(except((c) => auth.hasBearer(c), csrf({ origin: isOwnOrigin })));
   app.get("/healthz", (c) => c.text("ok"));
+  app.get("/readyz", readiness(source));
 
   app.post("*", except(LONG_FORM_PATH, form(MAX_FORM_BYTES)));
   app.post("/login", async (c) => {

@@ -24,6 +24,7 @@ export {
   derivedState,
   hasAppKey,
   hasLocalLog,
+  pingStore,
   type TenantChains,
   tenantChains,
 } from "./core/operator.ts";
@@ -43,3 +44,7 @@ export {
   type PublishedTools,
   publishedTools,
 } from "./core/published.ts";
+export { diagnose, type DiagnoseOptions } from "./core/doctor.ts";
+export type { Finding } from "./core/finding.ts";
+export { type RecordedRestore, recordRestore, type RestoreOptions } from "./core/record_restore.ts";
+export { eraseAgain, type EraseAgainReport, type LostErasure } from "./core/erase_again.ts";

@@ -6,7 +6,7 @@ import type { AuditInput } from "./entry.ts";
 export const UNKNOWN = "unknown";
 
 /** The tools of Damper's own work on a log. No app can define a tool with one of these names. */
-const UPKEEP = ["damper.key", "damper.repair", "damper.recover"];
+const UPKEEP = ["damper.key", "damper.repair", "damper.recover", "damper.restore"];
 
 /** The tools of the access chain, which records who was shown stored values. */
 const ACCESS = /^damper\.(?:reveal|report|export|proof|accept)$/;

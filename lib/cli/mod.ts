@@ -8,7 +8,7 @@ import process from "node:process";
 import { parseArgs } from "node:util";
 import { ProofError } from "../audit.ts";
 import { errorMessage, withoutPasswords } from "../values/thrown.ts";
-import { backup, restore } from "./commands/backup.ts";
+import { backup, eraseAgain, recordRestore, restore } from "./commands/backup.ts";
 import { checkpoint } from "./commands/checkpoint.ts";
 import { claims } from "./commands/claims.ts";
 import {
@@ -22,6 +22,7 @@ import {
 } from "./command.ts";
 import { compact } from "./commands/compact.ts";
 import { dashboard } from "./commands/dashboard.ts";
+import { doctor } from "./commands/doctor.ts";
 import { adoptKey, keygen } from "./commands/keys.ts";
 import { checkProof, prove } from "./commands/proofs.ts";
 import { proxy } from "./commands/proxy.ts";
@@ -36,6 +37,7 @@ import { exportCommand, importCommand } from "./commands/transfer.ts";
 import { verify } from "./commands/verify.ts";
 
 const COMMANDS = new Map<string, Command>(Object.entries({
+  doctor,
   verify,
   tail,
   export: exportCommand,
@@ -54,6 +56,8 @@ const COMMANDS = new Map<string, Command>(Object.entries({
   compact,
   backup,
   restore,
+  "erase-again": eraseAgain,
+  "record-restore": recordRestore,
   recover,
   repair,
   dashboard,

@@ -1,4 +1,5 @@
 // What an operator's tools can do with a governor, beyond its own methods.
+import { appKeys } from "../audit/app_key.ts";
 import { databaseLog } from "../audit/database_log.ts";
 import { type DerivedState, derivedStateOf } from "../audit/derived.ts";
 import type { AuditLog } from "../audit/log.ts";
@@ -54,6 +55,12 @@ export async function hasAppKey(gov: object): Promise<boolean> {
     if (error instanceof GovernanceConfigError) return false;
     throw error;
   });
+}
+
+/** Resolves if a governor's database answers one small read, and otherwise throws. It does not retry. */
+export async function pingStore(gov: object): Promise<void> {
+  const { connection } = coreOf(gov).chains.home.database;
+  await connection.attempt((store) => store.list(appKeys.range(), 1));
 }
 
 /** A denylist in a governor's database. It needs no HMAC key. */

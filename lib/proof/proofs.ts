@@ -23,6 +23,7 @@ import {
   sameNode,
 } from "./merkle.ts";
 import { tidy } from "./note.ts";
+import { firstOrigin } from "./restore_mark.ts";
 import { TileReader } from "./tiles.ts";
 
 const HEADER = "c2sp.org/tlog-proof@v1";
@@ -176,7 +177,9 @@ export async function verifyConsistencyProof(
   const from = await openCheckpoint(older, verifierKey);
   const to = await openCheckpoint(note, verifierKey, expected);
   // An empty log has no first hash to put in its origin.
-  const isSameLog = from.size ? from.origin === to.origin : to.origin.startsWith(from.origin);
+  const isSameLog = from.size
+    ? firstOrigin(from.origin) === firstOrigin(to.origin)
+    : to.origin.startsWith(from.origin);
   if (isSameLog && from.size === Number(size) && isExtension(from, to, path)) return to;
   throw new ProofError("The newer checkpoint is not shown to extend the older.");
 }

@@ -18,6 +18,7 @@ import { LogTree } from "./log_tree.ts";
 import { sameNode } from "./merkle.ts";
 import { createSigner, type Signer } from "./note.ts";
 import { includedEntry } from "./proofs.ts";
+import { originAfter, restoreMark } from "./restore_mark.ts";
 import { GrowingTree } from "./tiles.ts";
 
 /** Options of {@linkcode createCheckpoint}. */
@@ -59,6 +60,13 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
     note !== undefined
   );
   const earlier = notes.map(parseCheckpoint);
+  const restored = await restoreMark(log);
+  // The log's own checkpoint came from the backup, so it cannot show what the restore has lost.
+  if (restored && !restored.isRecorded && options.previous === undefined) {
+    throw new GovernanceConfigError(
+      "Not signed: the log was restored from a backup. Run `damper record-restore` first.",
+    );
+  }
   const resumed = options.incremental ? await resume(log, notes, signer) : undefined;
   const grown = new LogTree(log, driverOf(log).cache, resumed?.tree);
   const cursor = resumed?.cursor ?? { ...START };
@@ -97,10 +105,11 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
 
   await tree.save({ edge: true });
   // A log keeps its origin. A new one takes its first hash, so no two logs share one.
-  const origin =
+  const known =
     earlier.findLast(({ size, origin }) => size && origin.startsWith(signer.name))?.origin ??
       [signer.name, log.chain === "default" ? undefined : log.chain, firstHash?.slice(0, 16)]
         .filter(Boolean).join("/");
+  const origin = originAfter(restored, known);
   const root = tree.root().toString("base64");
   const note = await signer.sign(`${origin}\n${tree.size}\n${root}\n${isKeyed ? KEYED_LINE : ""}`);
   // Another signer may have got further in the meantime.

@@ -7,6 +7,7 @@ import { type Cursor, START, toVerdict, type Verdict } from "../audit/verifier.t
 import { ProofError } from "../errors.ts";
 import { type Checkpoint, type Expected, latestCheckpoint, openCheckpoint } from "./checkpoint.ts";
 import { Comparison, type Removal } from "./comparison.ts";
+import { firstOrigin } from "./restore_mark.ts";
 
 /** Options of {@linkcode verifyCheckpoint}. */
 export interface VerifyCheckpointOptions extends Expected {
@@ -44,7 +45,8 @@ export async function verifyCheckpoint(
   later.push(...await ownCheckpoint(log, verifierKey));
   for (const one of later.sort((a, b) => a.size - b.size)) {
     // A signer that saw no HMAC key on a keyed chain has authenticated nothing.
-    const isOfThisChain = one.origin === given.origin && (one.isKeyed || !given.isKeyed);
+    const isOfThisChain = firstOrigin(one.origin) === firstOrigin(given.origin) &&
+      (one.isKeyed || !given.isKeyed);
     if (isOfThisChain) await comparison.extendTo(one);
     if (!unauthenticated.size) return { valid: true };
   }

@@ -3,7 +3,9 @@ import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { fstatSync } from "node:fs";
 import { readLines, TOP } from "../audit/file_lines.ts";
+import { KvLayout } from "../audit/kv_layout.ts";
 import { GovernanceConfigError } from "../errors.ts";
+import { markWrite } from "../proof/restore_mark.ts";
 import { withFile } from "../runtime/files.ts";
 import type { KvSource } from "../runtime/kv.ts";
 import { DEFAULT_DEADLINE_MS } from "../runtime/time.ts";
@@ -47,7 +49,8 @@ function readBackup(
 }
 
 /**
- * Restores a backup. It never overwrites, and one that was cut off can be run again.
+ * Restores a backup. It never overwrites, and one that was cut off can be run again. It needs no
+ * HMAC key, so it only marks each chain as restored, and `recordRestore` then adds the entries.
  * @throws {GovernanceConfigError} If the file is not a whole backup, or the database holds anything of Damper's.
  */
 export async function restore(
@@ -104,6 +107,10 @@ export async function restore(
       [done, bytes, keyBytes] = [done + 1, bytes + line.length, keyBytes + size];
     });
     await commit(writes);
+    const marks = Object.entries(summary.chains).filter(([, count]) => count).map((
+      [chain, count],
+    ) => markWrite(new KvLayout(connection, chain), { backup: sha256, count }));
+    while (marks.length) await commit(marks.splice(0, COMMIT.writes));
     await commit([lastWrite]);
     return summary;
   } finally {

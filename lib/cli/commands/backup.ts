@@ -1,10 +1,23 @@
-import { backUp, type BackupSummary, restore as restoreBackup } from "../../admin.ts";
-import { type Command, misuse } from "../command.ts";
-import { existingFile, existingKv, readableKv } from "../files.ts";
-import { KV_FLAGS, textFlag } from "../flags.ts";
-import { progress } from "../terminal.ts";
+// Backing up, and the three commands of a restore.
+import { createReadStream, statSync } from "node:fs";
+import { createInterface } from "node:readline";
+import * as admin from "../../admin.ts";
+import type { AuditEntry } from "../../audit.ts";
+import { damperCommand, passwordHint, WHO } from "../../values/command_line.ts";
+import { openCheckpoints } from "../checkpoints.ts";
+import { type Command, misuse, type Use } from "../command.ts";
+import { existingFile, existingJsonl, existingKv, readableKv } from "../files.ts";
+import { ACT_FLAGS, adminAct, KV_FLAGS, textFlag } from "../flags.ts";
+import { REMOVAL_FLAGS, runRemoval } from "../removal.ts";
+import { runOnTargets } from "../run.ts";
+import { openChain, openTargets, requireEntries } from "../targets.ts";
+import { entries, progress } from "../terminal.ts";
+import { compactIfFile } from "./compact.ts";
+import { namedDatabase } from "./doctor.ts";
 
-const contents = ({ chains }: BackupSummary): string[] =>
+const APP_FLAGS = { ...KV_FLAGS, all: ["", "Every app of the database"] } as const;
+
+const contents = ({ chains }: admin.BackupSummary): string[] =>
   Object.entries(chains).map(([name, count]) => `  ${name}: up to seq ${count - 1}`);
 
 export const backup: Command = {
@@ -21,7 +34,7 @@ export const backup: Command = {
     if (!out) throw misuse("Name the file to write, with --out.");
     const bar = progress("Copied");
     const kv = readableKv(existingKv(flags), use);
-    const json = await backUp(kv, out, bar.show).finally(bar.clear);
+    const json = await admin.backUp(kv, out, bar.show).finally(bar.clear);
     return {
       json,
       lines: [`Backed up all state, and these chains, to ${out}:`, ...contents(json)],
@@ -29,8 +42,36 @@ export const backup: Command = {
   },
 };
 
+/** What is left to do after a restore. A word in capitals stands for what only the operator knows. */
+function remainingSteps(kv: string | undefined): { step: string; command: string }[] {
+  const steps: [step: string, command: string][] = [
+    ["Verify the restored chains.", "verify --all"],
+    [
+      "People who were erased since the backup are back, so erase them again. LATER_LOG is the " +
+      "old database, or a .jsonl file of the entries that were shipped or exported since. " +
+      "With neither, repeat each erasure from your own tickets.",
+      `erase-again --all --from LATER_LOG ${WHO}`,
+    ],
+    [
+      "Put the restore in the audit log. LAST_CHECKPOINTS is your latest checkpoint, or folder " +
+      "of them. If you have none, leave out --previous.",
+      `record-restore --all --previous LAST_CHECKPOINTS ${WHO}`,
+    ],
+    [
+      "If you sign checkpoints, sign again. From now on, pass these as the previous ones.",
+      "checkpoint --all --out NEW_CHECKPOINTS",
+    ],
+    [
+      "Before you start the app, look at the approved calls, which may have run since the backup. " +
+      "Set again any off switch that is newer than the backup.",
+      "doctor",
+    ],
+  ];
+  return steps.map(([step, words]) => ({ step, command: damperCommand(words, { kv }) }));
+}
+
 export const restore: Command = {
-  summary: "Restore a backup into a new database.",
+  summary: "Restore a backup into a new database, and print the steps that remain.",
   usage: "<path> [flags]",
   flags: { kv: KV_FLAGS.kv },
   takesArgument: true,
@@ -38,9 +79,110 @@ export const restore: Command = {
   async run(flags, _, path) {
     if (!path) throw misuse("Name the backup to restore.");
     const bar = progress("Restored");
-    const kv = textFlag(flags, "kv");
-    const json = await restoreBackup(existingFile(path), kv, bar.show).finally(bar.clear);
-    const next = "Run `damper verify --all`.";
-    return { json, lines: ["Restored all state, and these chains:", ...contents(json), next] };
+    const summary = await admin.restore(existingFile(path), textFlag(flags, "kv"), bar.show)
+      .finally(bar.clear);
+    const kv = namedDatabase(flags);
+    const steps = remainingSteps(kv);
+    const lines = [
+      "Restored all state, and these chains:",
+      ...contents(summary),
+      "",
+      "These steps remain. They need the app's DAMPER_HMAC_KEY, if it has one.",
+      ...passwordHint(kv),
+      ...steps.flatMap(({ step, command }, i) => [`${i + 1}. ${step}`, `     ${command}`]),
+    ];
+    return { json: { ...summary, steps }, lines };
+  },
+};
+
+/** Reads every entry of a database, or of a JSONL file from `damper export` or `damper tail`. */
+async function* readLaterLog(from: string, use: Use): AsyncGenerator<AuditEntry> {
+  if (!/\.(?:jsonl?|ndjson)$/.test(from)) {
+    const database = use(openChain(readableKv(existingKv({ kv: from }), use)));
+    for await (const { log } of admin.allChains(database)) {
+      for await (const page of log.rows(0, Infinity)) {
+        yield* page.flatMap(({ text }) => parseEntry(text));
+      }
+    }
+    return;
+  }
+  const input = createReadStream(existingJsonl(from));
+  for await (const line of createInterface({ input })) yield* parseEntry(line);
+}
+
+/** A line that cannot be read is passed over. The gap that it leaves is reported if it matters. */
+function parseEntry(line = ""): AuditEntry[] {
+  try {
+    const record = JSON.parse(line);
+    return [record.entry ?? record];
+  } catch {
+    return [];
+  }
+}
+
+export const eraseAgain: Command = {
+  summary: "After a restore, repeat the erasures that were made since the backup.",
+  usage: "--from <path|url> --by <name> [flags]",
+  flags: {
+    ...APP_FLAGS,
+    from: ["<path|url>", "The old database, or a .jsonl file of the entries since the backup"],
+    ...REMOVAL_FLAGS,
+  },
+  examples: ["damper erase-again --kv new.db --from shipped.jsonl --by ops"],
+  async run(flags, use) {
+    const from = textFlag(flags, "from");
+    if (!from) throw misuse("Name the old database or a later log, with --from.");
+    let isComplete = true;
+    const result = await runRemoval(flags, async (options) => {
+      return await runOnTargets(await openTargets(flags, use, "app"), async ({ gov }) => {
+        const json = await admin.eraseAgain(gov, readLaterLog(from, use), options);
+        // The database must be closed before it is compacted.
+        await gov.close();
+        isComplete &&= !json.unresolved.length;
+        const verb = options.dryRun ? "This would erase" : "Erased";
+        const lines = [
+          `${verb} ${entries(json.entries)} again. People whose state goes too: ${json.people}.`,
+          ...json.unresolved.map(({ ts, reason = "no reason given", problem }) =>
+            `Repeat the erasure of ${ts} (${reason}) with \`damper erase\`: ${problem}.`
+          ),
+        ];
+        return { json, lines };
+      });
+    });
+    if (!flags["dry-run"]) result.lines.push(await compactIfFile(existingKv(flags)));
+    return { ...result, code: isComplete ? 0 : 1 };
+  },
+};
+
+export const recordRestore: Command = {
+  summary: "Put a restore in the audit log, with the checkpoints that it has lost.",
+  usage: "--by <name> [flags]",
+  flags: {
+    ...APP_FLAGS,
+    previous: ["<path>", "Your latest checkpoint, or folder of checkpoints"],
+    ...ACT_FLAGS,
+  },
+  examples: ["damper record-restore --kv new.db --previous tuesday --by ops --reason 'disk lost'"],
+  async run(flags, use) {
+    const [act, path] = [adminAct(flags), textFlag(flags, "previous")];
+    const all = !!path && statSync(path, { throwIfNoEntry: false })?.isDirectory();
+    const kept = openCheckpoints({ ...flags, all }, "previous", "--previous");
+    const targets = await openTargets(flags, use, "app");
+    if (kept && !all && targets.length > 1) {
+      throw misuse("One checkpoint is of one app. Give a folder, or --chain in place of --all.");
+    }
+    return await runOnTargets(targets, async (target) => {
+      await requireEntries(target);
+      const chains = kept ? [...kept.chains ?? [target.log.chain!]] : [];
+      const previous = new Map(chains.map((chain) => [chain, kept!.read(chain)!]));
+      const recorded = await admin.recordRestore(target.gov, { ...act, previous });
+      const lines = recorded.map(({ chain, seq, lostEntries }) =>
+        `  ${chain}: at seq ${seq}${
+          lostEntries ? `, having lost ${entries(lostEntries)} or more` : ""
+        }`
+      );
+      const heading = lines.length ? "The restore is recorded." : "No restore is left to record.";
+      return { json: { recorded }, lines: [heading, ...lines] };
+    });
   },
 };

@@ -8,6 +8,7 @@ import { chainSetting } from "../../admin.ts";
 import { type ProxyPolicy, runProxy } from "../../integrations/mcp/proxy/mod.ts";
 import { setting } from "../../runtime/environment.ts";
 import { isFile } from "../../runtime/kv.ts";
+import { shellWord } from "../../values/command_line.ts";
 import { isPlainObject } from "../../values/json.ts";
 import { errorMessage, withoutPasswords } from "../../values/thrown.ts";
 import { type Command, misuse } from "../command.ts";
@@ -83,10 +84,9 @@ function dashboardCommand({ kv, chain, audit }: ProxyPolicy): string {
     chain: typeof chain === "string" ? chain : chainSetting(),
     file: typeof audit === "string" ? resolve(audit) : undefined,
   };
-  const quote = (text: string): string =>
-    /^[\w./:@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
   const given = Object.entries(flags).filter(([, value]) => value);
-  return ["damper dashboard", ...given.map(([flag, value]) => `--${flag} ${quote(value!)}`)].join(
-    " ",
-  );
+  return ["damper dashboard", ...given.map(([flag, value]) => `--${flag} ${shellWord(value!)}`)]
+    .join(
+      " ",
+    );
 }
