@@ -30,6 +30,7 @@ export {
 } from "./lib/errors.ts";
 
 export type { AuditEntry, AuditInput, AuditSink, Observed } from "./lib/audit/entry.ts";
+export type { Facts } from "./lib/audit/facts.ts";
 export type { AuditLog } from "./lib/audit/log.ts";
 export type { Approvals, PollOptions } from "./lib/approvals/approvals.ts";
 export type { ClaimFilter, Claims, HeldClaim, Settlement } from "./lib/idempotency/claims.ts";

@@ -2,6 +2,7 @@ import { publishRaw, type WireKind } from "../lib/adapters.ts";
 import { wireView } from "../lib/admin.ts";
 import type { Fault } from "../lib/audit.ts";
 import { type Json, put } from "../lib/values/json.ts";
+import { hasOnlyFacts } from "./facts.ts";
 import { TEXT_FIELDS } from "./meta.ts";
 import type { Found } from "./reader.ts";
 import type { Filter } from "./search/filter.ts";
@@ -14,6 +15,8 @@ const NOT_PAYLOAD = new Set<string>([
   "requestedScopes",
   "durationMs",
   "erased",
+  "observed",
+  "facts",
 ]);
 const KINDS: Record<string, WireKind> = {
   args: "tool_args",
@@ -31,7 +34,9 @@ export function visiblePayloads(c: Visit, { meta, entry }: Found): Record<string
       field === "erases" || field === "prunes" || NOT_PAYLOAD.has(field) || field === "salt" ||
       (field === "error" && meta.code)
     ) continue;
-    const view = wireView(policy, Object.hasOwn(KINDS, field) ? KINDS[field] : "activity", value);
+    const view = field === "args" && hasOnlyFacts(entry!)
+      ? value
+      : wireView(policy, Object.hasOwn(KINDS, field) ? KINDS[field] : "activity", value);
     if (view !== undefined) put(payloads, field, view);
   }
   return payloads;

@@ -1,6 +1,7 @@
 import { entryTenant } from "../lib/admin.ts";
 import type { AuditEntry, Observed } from "../mod.ts";
 import { explain } from "./explanations.ts";
+import { type EntryFacts, factsOf } from "./facts.ts";
 
 /** Who, what and when: always shown, and all that filters can see. */
 export const TEXT_FIELDS = [
@@ -41,6 +42,7 @@ export interface Meta extends Partial<Record<typeof TEXT_FIELDS[number], string>
   /** Whether that gave the request all its answers. */
   isApproved?: boolean;
   observed?: Observed;
+  facts?: EntryFacts;
   /** Why the row is no entry. */
   unreadable?: string;
 }
@@ -71,6 +73,7 @@ export function toMeta(seq: number, entry: AuditEntry): Meta {
   if (typeof entry.durationMs === "number") meta.durationMs = entry.durationMs;
   if (typeof entry.erased === "number") meta.erased = entry.erased;
   if (entry.observed) meta.observed = knownVerdicts(entry.observed);
+  meta.facts = factsOf(entry);
   const { action, state } = Object(entry.args);
   if (
     /^damper\.(?:approval|claim)$/.test(entry.tool) && /^[a-z-]{1,12}$/.test(asText(action) ?? "")

@@ -39,6 +39,7 @@ export { entryTenant, isOperatorEntry, isUpkeep, type OwnedEntry } from "./audit
 export { parseConversationLabel } from "./identity/context.ts";
 export {
   type BudgetInUse,
+  type BudgetQuery,
   budgetsInUse,
   findGates,
   type PublishedTools,
@@ -48,3 +49,4 @@ export { diagnose, type DiagnoseOptions } from "./core/doctor.ts";
 export type { Finding } from "./core/finding.ts";
 export { type RecordedRestore, recordRestore, type RestoreOptions } from "./core/record_restore.ts";
 export { eraseAgain, type EraseAgainReport, type LostErasure } from "./core/erase_again.ts";
+export { describeSwitchFacts } from "./limits/switches.ts";

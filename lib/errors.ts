@@ -125,6 +125,17 @@ export class OutcomeUnknownError extends GovernanceError {
 export class LimitExceededError extends GovernanceError {
   /** Always `limit_exceeded`. */
   override readonly code = "limit_exceeded";
+  /**
+   * How many milliseconds until the same call fits, if nothing else is spent meanwhile. It is absent
+   * if the call can never fit.
+   */
+  declare readonly retryAfterMs?: number;
+
+  /** Makes the error. */
+  constructor(message: string, options?: GovernanceErrorOptions & { retryAfterMs?: number }) {
+    super(message, options);
+    if (options?.retryAfterMs !== undefined) this.retryAfterMs = options.retryAfterMs;
+  }
 }
 
 /** An admin has switched the call off. */

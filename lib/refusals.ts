@@ -1,3 +1,4 @@
+import type { Facts } from "./audit/facts.ts";
 import {
   AccessDeniedError,
   ApprovalDeniedError,
@@ -17,6 +18,7 @@ import {
 } from "./errors.ts";
 import { credentialMasker, orWithheld } from "./redaction/redactors.ts";
 import { errorMessage } from "./values/thrown.ts";
+import { waitText } from "./values/time_text.ts";
 
 // Every word that Damper says to a model is here. Each message says what to do next, and none holds
 // the actor's grants or a gate's exception: those go in `detail`, which only the log gets.
@@ -31,11 +33,12 @@ export interface Refused {
   status: "refused";
   gate: string;
   error: GovernanceError;
+  facts?: Facts;
 }
 
 /** The verdict of `gate` against a call. */
-export function refuse(gate: string, error: GovernanceError): Refused {
-  return { status: "refused", gate, error };
+export function refuse(gate: string, error: GovernanceError, facts?: Facts): Refused {
+  return { status: "refused", gate, error, facts };
 }
 
 export const refusals = {
@@ -97,16 +100,21 @@ export const refusals = {
       "This call's approval has already been used, so it was not run again. Do not retry it.",
       { detail },
     ),
-  overLimit: (detail: string): GovernanceError =>
+  overLimit: (detail: string, retryAfterMs?: number): GovernanceError =>
     new LimitExceededError(
-      "This call would pass a usage limit, and has not run. Do not retry it now or split it up. " +
-        "Tell the user to try later.",
-      { detail },
+      retryAfterMs === undefined
+        ? "This call's cost can never fit in a usage limit, so it has not run. Do not retry it or " +
+          "split it up. Tell the user."
+        : "This call would pass a usage limit, and has not run. Do not retry it now or split it up. " +
+          `Tell the user that it can be tried again in ${waitText(retryAfterMs)}.`,
+      { detail, retryAfterMs },
     ),
-  tooManyRequests: (max: number): GovernanceError =>
+  tooManyRequests: (max: number, retryAfterMs: number): GovernanceError =>
     new LimitExceededError(
-      "Too many of this user's calls already wait for approval, so this one was not sent. Do not retry it now. Tell the user.",
-      { detail: `${max} requests of the actor wait.` },
+      "Too many of this user's calls already wait for approval, so this one was not sent. Do not " +
+        "retry it now. Tell the user that it can be tried again once one of them is decided, or " +
+        `in ${waitText(retryAfterMs)}.`,
+      { detail: `${max} requests of the actor wait.`, retryAfterMs },
     ),
   mismatch: (detail: string): GovernanceError =>
     new IdempotencyMismatchError(

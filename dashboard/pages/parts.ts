@@ -78,6 +78,11 @@ const ENDING_WORDS = new Map<string | undefined, string>(Object.entries({
 /** A call's result, in a word and a colour. `last` is the entry that gave it that. */
 export function resultBadge(result: Result, last: Meta): Html {
   if (last.outcome === "replayed") return html`<span class="badge neutral">Replayed</span>`;
+  if (result === "allowed" && last.tool === "damper.switch" && last.facts) {
+    return last.facts.action === "enable"
+      ? html`<span class="badge allowed">Switched on</span>`
+      : html`<span class="badge refused">Switched off</span>`;
+  }
   if (result === "waiting" && last.isApproved) {
     return html`<span class="badge waiting">Approved, yet to run</span>`;
   }
@@ -106,7 +111,14 @@ export function marks(...entries: Meta[]): Html {
   const contained = entries.map(({ containment }) => CONTAINMENT.get(containment)).find(Boolean);
   const observed = Object.entries(entries.findLast((meta) => meta.observed)?.observed ?? {})
     .filter(([, verdict]) => verdict !== "allow");
-  const words = [contained, ...observed.map(([gate, verdict]) => `Observed ${gate}: ${verdict}`)];
+  const isUntrusted = entries.some(({ facts, containment }) =>
+    facts?.untrusted && containment !== "exposed"
+  );
+  const words = [
+    contained,
+    isUntrusted && "Untrusted result",
+    ...observed.map(([gate, verdict]) => `Observed ${gate}: ${verdict}`),
+  ];
   return html`${
     words.map((one) =>
       one

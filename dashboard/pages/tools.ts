@@ -1,10 +1,11 @@
 // Each tool with its gates and its counts, the budgets in use, and the off switch.
 import { html } from "hono/html";
-import { budgetsInUse, findGates, publishedTools } from "../../lib/admin.ts";
+import { findGates, publishedTools } from "../../lib/admin.ts";
 import type { ManifestEntry } from "../../mod.ts";
+import { duration } from "../explanations.ts";
 import { OTHER_TOOLS } from "../search/tally.ts";
 import type { Visit } from "../site.ts";
-import { budgetsCard, duration } from "./budgets.ts";
+import { budgetsCard } from "./budgets.ts";
 import { page } from "./layout.ts";
 import { entriesUrl, type Html, number, plural, text } from "./parts.ts";
 import { maySwitch, switchesCard, visibleSwitches } from "./switches.ts";
@@ -148,7 +149,7 @@ export async function toolsPage(c: Visit): Promise<Response> {
     <section class="card table" aria-label="Tools">
       ${names.length ? table : html`<p class="soft">No tool has been called yet.</p>`}
     </section>
-    ${budgetsCard(c, await budgetsInUse(gov, published, tenantId))}
+    ${await budgetsCard(c, published)}
   `;
   return await page(c, "Tools", body);
 }

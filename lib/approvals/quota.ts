@@ -25,12 +25,12 @@ export const quotas: Table<Quota, "app" | "tenantId" | "actorId"> = defineTable(
   recover: "drop",
 });
 
-/** How many of an actor's requests wait at `now`. */
-export function waitingCount(tx: Transaction, asker: Asker, now: number): number {
-  return (tx.peek(quotas.at({ ...asker, app: tx.chain }))?.waiting ?? []).reduce(
-    (sum, [deadline, count]) => deadline > now ? sum + count : sum,
-    0,
-  );
+/** How long until fewer than `max` of an actor's requests wait, if none is decided. It is 0 if fewer do now. */
+export function waitForRoom(tx: Transaction, asker: Asker, max: number, now: number): number {
+  let later = 0;
+  const { waiting = [] } = tx.peek(quotas.at({ ...asker, app: tx.chain })) ?? {};
+  const [deadline = now] = waiting.findLast(([, count]) => (later += count) >= max) ?? [];
+  return Math.max(0, Math.ceil(deadline - now));
 }
 
 /** Counts a request in or out. */

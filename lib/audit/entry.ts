@@ -1,5 +1,6 @@
 import { OPERATOR } from "../store/table.ts";
 import type { Json } from "../values/json.ts";
+import type { Facts } from "./facts.ts";
 
 /** The `prevHash` of the first entry. */
 export const GENESIS_HASH = "0000000000000000000000000000000000000000000000000000000000000000";
@@ -62,6 +63,8 @@ export interface AuditInput {
   error?: string;
   /** Why, in words. Redacted. */
   detail?: string;
+  /** Why, as fields that hold no payload. */
+  facts?: Facts;
   /** Its conversation first took in untrusted text here, or the call was held for that, or would have been. */
   containment?: "exposed" | "held" | "would_hold";
   /** What the tool's `observe` gates said. It changed nothing. */

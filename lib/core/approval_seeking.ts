@@ -2,7 +2,7 @@
 import { keptText } from "../approvals/inbox.ts";
 import { RETENTION_MS } from "../approvals/notices.ts";
 import type { Demand } from "../approvals/policy.ts";
-import { waitingCount } from "../approvals/quota.ts";
+import { waitForRoom } from "../approvals/quota.ts";
 import * as transitions from "../approvals/request.ts";
 import type { RequestRecord } from "../approvals/request.ts";
 import { payloads, saveRequest } from "../approvals/request_records.ts";
@@ -137,8 +137,10 @@ async function open(
   });
   const verdict = await defer<Refused | "changed">(call, demand.reason, (tx) => {
     if (tx.get(slotAt(call))?.ref !== replaced) return "changed";
-    if (waitingCount(tx, request, ledger.now()) >= maxPerActor) {
-      return refuse("approval", refusals.tooManyRequests(maxPerActor));
+    const retryAfterMs = waitForRoom(tx, request, maxPerActor, ledger.now());
+    if (retryAfterMs) {
+      const facts = { maxWaiting: maxPerActor, retryAfterMs };
+      return refuse("approval", refusals.tooManyRequests(maxPerActor, retryAfterMs), facts);
     }
     tx.put(payload);
     saveRequest(tx, undefined, request);

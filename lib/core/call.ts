@@ -104,6 +104,8 @@ export class Call {
   observing?: Promise<void>;
   /** What its entries say of containment. */
   containment?: { mark: AuditInput["containment"]; detail?: string };
+  /** Containment treats its result or its error as an outsider's text. */
+  isUntrusted = false;
   /** The targets that its requester has confirmed. */
   confirmedTargets?: string[];
   /** Its handler threw, and its key is held. */
@@ -266,6 +268,7 @@ export class Call {
       detail: more.detail ?? this.containment?.detail,
       durationMs: more.durationMs,
       error: more.error,
+      facts: more.facts ?? (this.isUntrusted ? { untrusted: true } : undefined),
       gate: more.gate,
       idempotencyKey: this.key,
       kind: this.tool.kind === "primitive" ? "primitive" : undefined,

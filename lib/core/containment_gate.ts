@@ -76,6 +76,7 @@ export async function takeIn(
   end: { result: unknown } | undefined,
 ): Promise<Plan | undefined> {
   const { tool: { name, source, vouches }, request: { principal: { conversation } } } = call;
+  call.isUntrusted = !(end && source === "trusted");
   // The handler has run, so a read that failed must not cost it its outcome. It then exposes anew.
   const state = await call.conversationState?.catch((): ConversationState => ({}));
   if (!conversation || !state) return undefined;
@@ -93,7 +94,7 @@ export async function takeIn(
   }
   const known = new Set(state.vouched?.values);
   const values = named.filter((value) => !known.has(value));
-  const exposes = !state.exposure && !(end && source === "trusted");
+  const exposes = !state.exposure && call.isUntrusted;
   if (exposes) call.containment = { mark: "exposed" };
   if (!exposes && !values.length) return undefined;
   const owner = ownerOf(call.ctx);

@@ -80,7 +80,8 @@ export async function askForCharges(call: Call): Promise<Charge[]> {
   for (const [index, limit] of tool.limits!.entries()) {
     const key = limit.key ? await call.askForKey("limits", limit.key) : ctx.actor.id;
     const cost = limit.cost ? await call.ask("limits", (args) => limit.cost!(args)) : 1;
-    charges.push({ at: budgetAt(ctx.tenantId, tool.name, tool.limits!, index, key), limit, cost });
+    const at = budgetAt(ctx.tenantId, tool.name, tool.limits!, index, key);
+    charges.push({ name: limit.budget ?? tool.name, at, limit, cost });
   }
   return charges;
 }

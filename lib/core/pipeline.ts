@@ -52,7 +52,7 @@ async function record(
 }
 
 async function recordRefusal(call: Call, refused: Refused): Promise<Refused> {
-  const { gate, error } = refused;
+  const { gate, error, facts } = refused;
   // The store has just been waited for in vain, and a second wait would pass the deadline.
   if (error instanceof AuditUnavailableError) {
     return refuse(gate, refusals.notRecorded(error, "none"));
@@ -63,7 +63,7 @@ async function recordRefusal(call: Call, refused: Refused): Promise<Refused> {
     await call.observing;
     if (call.isLarge) await call.prepareLog();
     await call.ledger.commit(
-      call.entry("deny", outcome, { error: error.code, gate, detail }),
+      call.entry("deny", outcome, { error: error.code, gate, detail, facts }),
       call.retraction,
     );
     return refused;

@@ -1,7 +1,13 @@
 // A governor leaves its manifest in the database, so that a dashboard in another process can show it.
 import type { Ledger } from "../audit/ledger.ts";
-import { type Budget, budgetName, budgets as budgetTable, inUse } from "../limits/budget.ts";
-import { splitAddress } from "../store/address.ts";
+import {
+  type Budget,
+  budgetName,
+  budgets as budgetTable,
+  inUse,
+  waitUntil,
+} from "../limits/budget.ts";
+import { type Address, HashedPart, isPart, splitAddress } from "../store/address.ts";
 import { defineTable, OPERATOR, type Table } from "../store/table.ts";
 import { canonical } from "../values/canonical.ts";
 import { memoize } from "../values/memoize.ts";
@@ -97,16 +103,28 @@ export interface BudgetInUse {
   max: number;
   /** The window. */
   windowMs: number;
+  /** How long until some of what is spent leaves the window. */
+  freesAfterMs: number;
+}
+
+/** Which budgets to list. */
+export interface BudgetQuery {
+  /** Only this tenant's. */
+  tenantId?: string;
+  /** Words that must each be part of a budget's name, tenant or actor, in any case. */
+  search?: string;
+  /** Also searches what a limit's `key` gave. Whoever may search those can work them out. */
+  searchesKeys?: boolean;
 }
 
 /**
- * The budgets of one tenant or of all, the fullest first. It reads at most 5,000, and says if there
- * are more.
+ * The budgets that have something spent: exact matches first, and then the fullest. It searches all
+ * budgets, reads at most 5,000 that match, and says if there are more.
  */
 export async function budgetsInUse(
   gov: object,
   published: PublishedTools,
-  tenantId?: string,
+  { tenantId, search = "", searchesKeys = false }: BudgetQuery = {},
 ): Promise<{ budgets: BudgetInUse[]; isComplete: boolean }> {
   const ledger = coreOf(gov).chains.home;
   const limitsOf = memoize((owner: string) =>
@@ -118,21 +136,40 @@ export async function budgetsInUse(
         limits.map((limit, i) => ({ ...limit, id: budgetName(owner, limits, i) }))
       )
   );
+  const words = search.split(/\s+/).filter(Boolean);
   const range = budgetTable.range(...tenantId === undefined ? [] : [tenantId]);
-  const budgets: BudgetInUse[] = [];
+  const found: { budget: BudgetInUse; exact: number }[] = [];
   let left = MAX_BUDGETS;
-  for await (const [at, { value }] of ledger.records.scan<Budget>(range, 500)) {
-    if (left-- === 0) break;
+
+  /** What an address says of its budget, if its limit is still defined and the search finds it. */
+  function match(at: Address) {
     const [, tenant, owner, place, key] = splitAddress(at);
     const limit = limitsOf(owner).find(({ id }) => id[0] === owner && id[1] === place);
-    const spent = limit && value ? inUse(value, limit.windowMs, ledger.now()) : 0;
-    if (!limit || !spent) continue;
+    if (!limit) return undefined;
     const { budget: name = owner, max, windowMs } = limit;
     const [isShared, isActors] = [name !== owner, !limit.key];
-    budgets.push({ name, isShared, tenantId: tenant, key, isActors, spent, max, windowMs });
+    const texts = [name, tenant, ...isActors || searchesKeys ? [key] : []];
+    // A long id is stored as its hash, so it is found only as a whole.
+    const isExact = (word: string): boolean =>
+      texts.some((text) => isPart(new HashedPart(text), word));
+    const isIn = (word: string): boolean =>
+      texts.some((text) => text.toLowerCase().includes(word.toLowerCase())) || isExact(word);
+    if (!words.every(isIn)) return undefined;
+    const terms = { name, isShared, tenantId: tenant, key, isActors, max, windowMs };
+    return { terms, exact: words.filter(isExact).length };
   }
-  return {
-    budgets: budgets.sort((a, b) => b.spent / b.max - a.spent / a.max),
-    isComplete: left >= 0,
-  };
+
+  for await (const [at, { value }] of ledger.records.scan<Budget>(range, 500)) {
+    const matched = match(at);
+    if (!matched) continue;
+    if (left-- === 0) break;
+    const [{ terms, exact }, now] = [matched, ledger.now()];
+    const spent = value ? inUse(value, terms.windowMs, now) : 0;
+    if (!spent) continue;
+    const freesAfterMs = waitUntil(value!, terms.windowMs, now, (total) => total < spent);
+    found.push({ budget: { ...terms, spent, freesAfterMs }, exact });
+  }
+  const share = ({ spent, max }: BudgetInUse): number => spent / max;
+  found.sort((a, b) => b.exact - a.exact || share(b.budget) - share(a.budget));
+  return { budgets: found.map(({ budget }) => budget), isComplete: left >= 0 };
 }

@@ -1,6 +1,6 @@
 // The off switch as a gate. It is checked before every other gate, and again in the intent's commit,
 // so that a call whose gates were slow does not start after it was switched off.
-import type { Switches, SwitchList } from "../limits/switches.ts";
+import { describeSwitchFacts, type Switches, type SwitchList } from "../limits/switches.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Again } from "./approval_gate.ts";
@@ -8,7 +8,7 @@ import type { Call } from "./call.ts";
 
 function judge({ tool, ctx }: Call, list: SwitchList): Refused | undefined {
   const found = list.find({ tool: tool.name, tenantId: ctx.tenantId, actorId: ctx.actor.id });
-  return found ? refuse("switch", refusals.disabled(found)) : undefined;
+  return found && refuse("switch", refusals.disabled(describeSwitchFacts(found)), found);
 }
 
 /** Refuses a call that is switched off. */

@@ -50,6 +50,8 @@ export const budgets: Table<Budget, "tenantId" | "budget" | "window" | "subject"
 
 /** What one call costs under one limit. */
 export interface Charge {
+  /** A shared budget's name, or else the tool's. */
+  name: string;
   at: Address<Budget>;
   limit: Limit<unknown>;
   cost: number;
@@ -104,23 +106,48 @@ export function inUse({ spent }: Budget, windowMs: number, now: number): number 
   return spent.reduce((sum, slice) => counts(slice) ? add(sum, slice[1]) : sum, 0);
 }
 
-/** Spends every charge at the time `now`, or refuses. */
+/** How long until `fits` holds for what is in use, if nothing more is spent. */
+export function waitUntil(
+  budget: Budget,
+  windowMs: number,
+  now: number,
+  fits: (total: number) => boolean,
+): number {
+  const noted = { ...budget, spent: noteFuture(budget.spent, now) };
+  // What is in use falls only when a slice leaves the window.
+  const ends = noted.spent.flatMap(([time, , seenAt = time]) => [time, seenAt])
+    .map((time) => time + windowMs).filter((end) => end > now).sort((a, b) => a - b);
+  return Math.ceil((ends.find((end) => fits(inUse(noted, windowMs, end))) ?? Infinity) - now);
+}
+
+/** Refuses a charge that does not fit in its budget. */
+function checkCharge(
+  { name, limit: { max, windowMs }, cost }: Charge,
+  budget: Budget,
+  now: number,
+): Refused | undefined {
+  const spent = inUse(budget, windowMs, now);
+  // A negative cost would raise the budget.
+  const isCost = Number.isFinite(cost) && cost >= 0;
+  const fits = (total: number): boolean => isCost && add(total, cost) <= max;
+  if (fits(spent)) return undefined;
+  const waitMs = fits(0) ? waitUntil(budget, windowMs, now, fits) : Infinity;
+  const retry = waitMs < Infinity ? { retryAfterMs: waitMs } : {};
+  const detail = isCost
+    ? `${spent} of ${max} is spent in ${windowMs} ms. This call costs ${cost}.`
+    : "The call's cost is not a number of 0 or more.";
+  const facts = { budget: name, max, ...retry, spent, windowMs };
+  return refuse("limits", refusals.overLimit(detail, retry.retryAfterMs), facts);
+}
+
+/** Spends every charge at the time `now`, or refuses in the name of the budget that frees up last. */
 export function spend(tx: Transaction, charges: Charge[], now: number): Refused | undefined {
-  for (const { at, limit: { max, windowMs }, cost } of charges) {
-    // A negative cost would raise the budget.
-    if (!Number.isFinite(cost) || cost < 0) {
-      return refuse("limits", refusals.overLimit("The call's cost is not a number of 0 or more."));
-    }
-    const budget = tx.get(at) ?? { spent: [], expiresAt: now };
-    const total = inUse(budget, windowMs, now);
-    if (add(total, cost) > max) {
-      return refuse(
-        "limits",
-        refusals.overLimit(
-          `${total} of ${max} is spent in ${windowMs} ms. This call costs ${cost}.`,
-        ),
-      );
-    }
+  const read = (at: Address<Budget>): Budget => tx.get(at) ?? { spent: [], expiresAt: now };
+  const waitOf = ({ facts }: Refused): number => facts!.retryAfterMs ?? Infinity;
+  const refused = charges.flatMap((charge) => checkCharge(charge, read(charge.at), now) ?? []);
+  if (refused.length) return refused.reduce((a, b) => waitOf(b) > waitOf(a) ? b : a);
+  for (const { at, limit: { windowMs }, cost } of charges) {
+    const budget = read(at);
     // Old slices go by count and not by time, so a clock that is ahead frees nothing for the others.
     const spent = noteFuture(budget.spent, now).slice(-SLICES - 2);
     const last = spent.at(-1);

@@ -1,5 +1,6 @@
 // The off switch. Each switch is a record that counts by being there, so it needs no key to be obeyed.
 // One more record changes with any of them. A call checks only that, and reads the list anew if it moved.
+import type { Facts } from "../audit/facts.ts";
 import type { TrustedContext } from "../identity/context.ts";
 import { type Address, addressOf } from "../store/address.ts";
 import type { Records } from "../store/records.ts";
@@ -40,6 +41,12 @@ export interface Switch extends SwitchSelector {
   at?: string;
   /** An admin of all tenants switched it off, so only such an admin can switch it on. */
   locked: boolean;
+}
+
+/** Which switch refused a call, as a sentence. */
+export function describeSwitchFacts({ switchedOff, switchedOffFor }: Facts): string {
+  const whom = switchedOffFor === "everyone" ? "everyone" : `this ${switchedOffFor}`;
+  return `${switchedOff === "tool" ? "The tool" : "Every tool"} is switched off for ${whom}.`;
 }
 
 /** Who calls what. */
@@ -101,16 +108,17 @@ export class SwitchList {
     this.#ids = ids;
   }
 
-  /** The switch that stops a caller, in words, if there is one. */
-  find(caller: Caller): string | undefined {
+  /** What the switch that stops a caller covers, if there is one. */
+  find(caller: Caller): Pick<Facts, "switchedOff" | "switchedOffFor"> | undefined {
     if (!this.#ids.size) return undefined;
     for (const tenantId of [undefined, caller.tenantId]) {
       for (const actorId of [undefined, caller.actorId]) {
         for (const tool of [undefined, caller.tool]) {
           if (!this.#ids.has(switchAt({ tenantId, actorId, tool }).id)) continue;
-          return `${tool ? "The tool" : "Every tool"} is switched off for ${
-            actorId ? "this actor" : tenantId ? "this tenant" : "everyone"
-          }.`;
+          return {
+            switchedOff: tool ? "tool" : "every tool",
+            switchedOffFor: actorId ? "actor" : tenantId ? "tenant" : "everyone",
+          };
         }
       }
     }
