@@ -186,7 +186,7 @@ export class Selection {
 
   /** Whether an entry that the admin may touch has the selected id as a word of a longer text. */
   hasIdInText(entry: AuditEntry): boolean {
-    const { actorId, mentions: id = actorId } = this.selector;
+    const id = this.selector.mentions ?? this.selector.actorId;
     const subject = this.#subjectOf(entry);
     return id !== undefined && this.reaches(subject) &&
       someText(subject.data, (text) => text.split(WORD_BREAK).includes(id));
