@@ -10,7 +10,7 @@ import { target } from "./targets.ts";
 const PACKAGES = "mcp-proxy@6 @modelcontextprotocol/server-filesystem@2026.8.31";
 const LINE = "The parcel was left with the neighbour at number 12 on Tuesday.\n";
 /** The server sends a file twice: as text, and as structured content. */
-const RESULTS = { Small: { lines: 2, calls: 300 }, "1 MB": { lines: 8000, calls: 5 } };
+const RESULTS = { Small: { lines: 2, calls: 100 }, "1 MB": { lines: 8000, calls: 3 } };
 
 async function freePort(): Promise<number> {
   const server = createServer();
