@@ -65,7 +65,7 @@ Deno.test("the JSR package passes a dry run, ships only what users need, and wor
   const warned = [...dryRun.matchAll(/warning\[(.*)\][^]*?--> \S*\/source\/([^:]+)/g)]
     .map(([, kind, file]) => ({
       kind,
-      isExpected: /(?:runtime\/packages|proxy\/policy)\.ts$/.test(file),
+      isExpected: /(?:runtime\/packages|commands\/proxy)\.ts$/.test(file),
     }));
   for (const warning of warned) {
     assertEquals(warning, { kind: "unanalyzable-dynamic-import", isExpected: true }, dryRun);
