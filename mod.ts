@@ -35,11 +35,14 @@ export type { AuditLog } from "./lib/audit/log.ts";
 export type { Approvals, PollOptions } from "./lib/approvals/approvals.ts";
 export type { ClaimFilter, Claims, HeldClaim, Settlement } from "./lib/idempotency/claims.ts";
 export type { ContextResolver } from "./lib/identity/identity.ts";
-export type { ApprovalAct, ApprovalVerdict } from "./lib/approvals/inbox.ts";
+export type { ApprovalAct, ApprovalCancellation, ApprovalVerdict } from "./lib/approvals/inbox.ts";
+export type { ApprovalList, ApprovalPage, ApprovalQuery } from "./lib/approvals/search.ts";
 export type { ApprovalState } from "./lib/approvals/request.ts";
 export type {
   ApprovalFilter,
+  ApprovalHistory,
   ApprovalRequest,
+  ApprovalVersion,
   ApprovalVote,
   PendingApproval,
 } from "./lib/approvals/view.ts";

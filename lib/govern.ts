@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers";
 import { createApprovals } from "./approvals/approvals.ts";
-import { addNotice } from "./approvals/notices.ts";
+import { onSettled } from "./approvals/settlement.ts";
 import { driverOf } from "./audit/log.ts";
 import { unwrap } from "./core/answer.ts";
 import type { CallRequest } from "./core/call.ts";
@@ -28,7 +28,6 @@ import { toFlueTool } from "./integrations/flue/tool.ts";
 import { moveSwitch } from "./limits/move_switch.ts";
 import { createServices, type GovernOptions } from "./options.ts";
 import { scheduleCheckpoints } from "./proof/schedule.ts";
-import { noticeWords } from "./refusals.ts";
 import { erase } from "./retention/erase.ts";
 import { prune } from "./retention/prune.ts";
 import { hideFile, onReload } from "./runtime/dev_server.ts";
@@ -223,20 +222,7 @@ export function govern(options: GovernOptions = {}): Governor {
       for await (const { log } of chains.all()) yield log;
     },
     approvals: createApprovals(requests, createRunner(services, calls, tools.registry), watchers),
-    claims: createClaims(
-      chains,
-      role,
-      (tx, { id: ref, tool, key, tenantId, actorId, conversation, settled }) =>
-        addNotice(tx, {
-          ref,
-          tool,
-          tenantId,
-          actorId,
-          conversation,
-          status: "settled",
-          message: noticeWords.settled(tool, key, settled!.done),
-        }),
-    ),
+    claims: createClaims(chains, role, onSettled),
     close: () => closing ??= close(),
     [Symbol.asyncDispose]: () => governor.close(),
   };

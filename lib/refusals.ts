@@ -50,6 +50,7 @@ export const refusals = {
     ),
   invalidArguments: (problem: string, detail: string = problem): GovernanceError =>
     new InvalidArgumentsError(`The arguments are invalid: ${problem}. Fix them and call again.`, {
+      cause: problem,
       detail,
     }),
   aborted: (): GovernanceError =>

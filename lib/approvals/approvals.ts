@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { GovernanceConfigError } from "../errors.ts";
+import { freezeContext } from "../identity/context.ts";
 import { withoutCaller } from "../runtime/caller_context.ts";
 import { onReload } from "../runtime/dev_server.ts";
 import { deadline, every, printFailure } from "../runtime/time.ts";
@@ -7,6 +8,7 @@ import type { Json } from "../values/json.ts";
 import * as is from "../values/options.ts";
 import {
   type ApprovalAct,
+  type ApprovalCancellation,
   type ApprovalVerdict,
   cancel,
   type CheckEdit,
@@ -14,15 +16,19 @@ import {
   reveal,
 } from "./inbox.ts";
 import type { OnNotice } from "./notices.ts";
-import { asOf } from "./request.ts";
+import { asOf, mayNotAnswer } from "./request.ts";
 import type { Requests } from "./requests.ts";
+import { type ApprovalPage, type ApprovalQuery, findSummaries, SEARCH_CURSOR } from "./search.ts";
+import { RequestIndex } from "./search_index.ts";
 import {
   type ApprovalFilter,
+  type ApprovalHistory,
   type ApprovalRequest,
   findRows,
   type Row,
   show,
   showDamaged,
+  showHistory,
 } from "./view.ts";
 import {
   type OnRequest,
@@ -55,7 +61,19 @@ export interface Approvals {
   /** One request, also for 30 days after it has ended. */
   get(ref: string): Promise<ApprovalRequest | undefined>;
   /**
+   * One request with every version of its arguments, every vote and its result, for as long as
+   * {@linkcode get} finds it.
+   * @param act If `by` has already revealed the present arguments, they get them unmasked again.
+   */
+  history(ref: string, act?: Pick<ApprovalAct, "by">): Promise<ApprovalHistory | undefined>;
+  /**
+   * Lists or searches the requests that an approver can decide, or could have in the last 30 days.
+   * The first search in a process reads every request, and later ones only what has changed.
+   */
+  search(query: ApprovalQuery): Promise<ApprovalPage>;
+  /**
    * Approves, rejects or edits, on the record.
+   * @throws {AuditUnavailableError} If the store does not answer. The decision may still be stored.
    * @throws {AccessDeniedError} If `by` may not answer it.
    * @throws {ApprovalDeniedError} If it no longer waits. The message says who decided what.
    * @throws {GovernanceError} The gate's refusal, if an edit does not pass.
@@ -65,7 +83,7 @@ export interface Approvals {
    * Ends a request that has not begun to run, on the record.
    * @throws {AccessDeniedError} Unless `by` is its requester or an approver.
    */
-  cancel(ref: string, act: ApprovalAct): Promise<void>;
+  cancel(ref: string, act: ApprovalCancellation): Promise<void>;
   /**
    * The arguments with nothing masked. Each look is on the record.
    * @throws {AccessDeniedError} If `by` may not answer it.
@@ -100,6 +118,18 @@ const FILTER = is.fields({
   state: v.picklist(["waiting", "approved"], '"waiting" or "approved"'),
   after: is.when<string>("a request's cursor", (text) => /^\d{15}\.[0-9a-f]{29}$/.test(text)),
 });
+const QUERY = is.fields({
+  roles: is.texts,
+  includeOtherRoles: is.flag,
+  tenantId: is.tenantFilter,
+  list: v.picklist(
+    ["needsMe", "waitingForOthers", "decided"],
+    '"needsMe", "waitingForOthers" or "decided"',
+  ),
+  text: is.string,
+  after: is.when<string>("the next of an earlier search", (text) => SEARCH_CURSOR.test(text)),
+  limit: is.amount,
+}, { approver: is.id });
 const READS_AT_ONCE = 25;
 
 type Round = () => Promise<Promise<void>[]>;
@@ -111,12 +141,27 @@ export function createApprovals(
   stops: Set<() => Promise<void>>,
 ): Approvals {
   const { ledger } = requests;
+  const index = new RequestIndex(requests);
   const listeners = new Set<OnRequest>();
   const rows = async (filter: ApprovalFilter = {}): Promise<Row[]> =>
     await findRows(requests, is.parseOptions("approvals.list", FILTER, filter));
   async function get(ref: string): Promise<ApprovalRequest | undefined> {
     const stored = await requests.read(ref);
     return stored && await show(requests, asOf(stored, ledger.now()));
+  }
+  /** Shows each request that is still there. One that is damaged is shown as far as its row goes. */
+  async function showAll(found: { ref: string; row?: Row }[]): Promise<ApprovalRequest[]> {
+    const shown: (ApprovalRequest | undefined)[] = [];
+    while (found.length) {
+      shown.push(
+        ...await Promise.all(
+          found.splice(0, READS_AT_ONCE).map(({ ref, row }) =>
+            get(ref).catch((error) => ifDamaged(error, row))
+          ),
+        ),
+      );
+    }
+    return shown.filter((request) => request !== undefined);
   }
   const rounds = (onNotice: OnNotice): Round[] => [
     () => startTimers(requests, ledger.now()),
@@ -164,23 +209,22 @@ export function createApprovals(
 
   return {
     async list(filter) {
-      const left = await rows(filter);
-      const shown: (ApprovalRequest | undefined)[] = [];
-      while (left.length) {
-        shown.push(
-          ...await Promise.all(
-            left.splice(0, READS_AT_ONCE).map((row) =>
-              get(row.ref).catch((error) => ifDamaged(error, row))
-            ),
-          ),
-        );
-      }
-      return shown.filter((request) =>
-        request?.state === (filter?.state ?? "waiting")
-      ) as ApprovalRequest[];
+      const shown = await showAll((await rows(filter)).map((row) => ({ ref: row.ref, row })));
+      return shown.filter(({ state }) => state === (filter?.state ?? "waiting"));
     },
     count: async (filter) => (await rows(filter)).length,
     get,
+    async history(ref, act) {
+      const [stored, by] = [await requests.read(ref), act && freezeContext(act.by)];
+      if (!stored) return undefined;
+      const hasSeen = !!by && stored.revealedTo.includes(by.actor.id) && !mayNotAnswer(stored, by);
+      return await showHistory(requests, asOf(stored, ledger.now()), hasSeen);
+    },
+    async search(query) {
+      is.parseOptions("approvals.search", QUERY, query);
+      const { found, ...page } = await findSummaries(index, query, ledger.now());
+      return { requests: await showAll(found), ...page };
+    },
     decide: (ref, verdict) => decide(requests, runner.checkEdit, ref, verdict),
     cancel: (ref, act) => cancel(requests, ref, act),
     reveal: (ref, act) => reveal(requests, ref, act),
@@ -225,7 +269,7 @@ export function createApprovals(
   };
 }
 
-function ifDamaged(error: { code?: string }, row: Row): ApprovalRequest {
+function ifDamaged(error: { code?: string }, row?: Row): ApprovalRequest | undefined {
   if (error?.code !== "governance_error") throw error;
-  return showDamaged(row);
+  return row && showDamaged(row);
 }

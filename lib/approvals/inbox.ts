@@ -1,4 +1,5 @@
 // What people do to a request.
+import { hash } from "node:crypto";
 import {
   AccessDeniedError,
   ApprovalDeniedError,
@@ -10,9 +11,11 @@ import { freezeContext, isActor, type TrustedContext } from "../identity/context
 import { PLACEHOLDER } from "../redaction/detector.ts";
 import { logText } from "../redaction/log_view.ts";
 import { credentialMasker } from "../redaction/redactors.ts";
+import { canonical } from "../values/canonical.ts";
 import { clip, type Json } from "../values/json.ts";
 import * as is from "../values/options.ts";
 import { toPlain } from "../values/plain.ts";
+import { changedPaths, edits, versionKey, versions } from "./history.ts";
 import * as transitions from "./request.ts";
 import type { Need, RequestRecord } from "./request.ts";
 import { type Payload, payloads, slotFor } from "./request_records.ts";
@@ -27,12 +30,18 @@ export interface ApprovalAct {
   reason?: string;
 }
 
-/** A person's answer to a request. */
-export interface ApprovalVerdict extends ApprovalAct {
-  /** Whether the call may run. It can be left out of an edit, which is then no vote. */
-  approve?: boolean;
+/** A person's cancellation of a request. */
+export interface ApprovalCancellation extends ApprovalAct {
   /** Words for the model, such as "Offer store credit." */
   message?: string;
+  /** Names this answer, such as by a form's random id. Sent again, it counts once and does not throw. */
+  id?: string;
+}
+
+/** A person's answer to a request. */
+export interface ApprovalVerdict extends ApprovalCancellation {
+  /** Whether the call may run. It can be left out of an edit, which is then no vote. */
+  approve?: boolean;
   /** New arguments, as the tool's schema takes them. An edit voids the earlier votes. */
   args?: unknown;
   /** The `revision` that the person saw. If the arguments have been edited since, it throws. */
@@ -57,36 +66,56 @@ export type CheckEdit = (
 ) => Promise<CheckedEdit>;
 
 const ACT = is.fields({ reason: is.string }, { by: is.object });
-const ANSWER = { reason: is.string, message: is.string, args: is.anything, revision: is.amount };
+const WORDS = { reason: is.string, message: is.string, id: is.id };
+const CANCELLATION = is.fields(WORDS, { by: is.object });
+const ANSWER = { ...WORDS, args: is.anything, revision: is.amount };
 const VOTE = is.fields(ANSWER, { by: is.object, approve: is.flag });
 const EDIT = is.fields({
   ...ANSWER,
   approve: is.when("true or left out, since a rejection edits nothing", (yes) => yes === true),
 }, { by: is.object });
 
+/** How many answers with an id one request remembers. */
+const MAX_ANSWERS = 30;
+
 /** A person's words as a request keeps them. */
 export function keptText(text: string | undefined): string | undefined {
   return text ? clip(credentialMasker.text(text), 2000) : undefined;
 }
 
-/** Makes a transition from the request as it now stands, again if another comes first. A refusal is recorded. */
+/**
+ * Makes a transition from the request as it now stands, again if another comes first. A refusal is
+ * recorded. The same person's same `answer` makes only one transition, however often it is sent.
+ * @returns The revision that the transition led to.
+ */
 function update(
   requests: Requests,
   ref: string,
   by: TrustedContext,
+  answer: unknown,
   change: (request: RequestRecord) => Promise<Omit<Transition, "by"> | undefined>,
-): Promise<RequestRecord> {
+): Promise<number> {
+  const digest = answer ? hash("sha256", canonical([by.actor.id, answer])).slice(0, 24) : undefined;
   return attempt(requests.chains, APPROVAL_TOOL, by, {}, async () => {
     while (true) {
       const request = await requests.require(ref);
       if (by.tenantId !== request.tenantId) {
         throw new AccessDeniedError("The request is another tenant's.");
       }
+      const { answers = [] } = request;
+      const earlier = answers.find(([other]) => other === digest);
+      if (earlier) return earlier[1];
       const transition = await change(request);
-      if (!transition) return request;
-      if (await requests.apply({ ...transition, by })) return transition.next;
+      if (!transition) return request.revision;
+      const next = { ...transition.next };
+      if (digest) next.answers = [...answers.slice(1 - MAX_ANSWERS), [digest, next.revision]];
+      if (await requests.apply({ ...transition, next, by })) return next.revision;
     }
   });
+}
+
+function loggedMessage({ chains }: Requests, message?: string): { message?: string } {
+  return message ? { message: logText(message, chains.redactor) } : {};
 }
 
 function orThrow(next: RequestRecord | GovernanceError): RequestRecord {
@@ -110,7 +139,7 @@ async function prepareEdit(
   requests: Requests,
   checkEdit: CheckEdit,
   request: RequestRecord,
-  { by, args, reason, approve }: ApprovalVerdict,
+  { by, args, reason, message, approve }: ApprovalVerdict,
 ): Promise<Omit<Transition, "by"> | undefined> {
   if (isActor(request, by)) throw new AccessDeniedError("Only an approver can edit a request.");
   const payload = await readPayload(requests, request);
@@ -129,22 +158,37 @@ async function prepareEdit(
   }
   const slot = slotFor(request.tenantId, request.tool, fingerprint, request.conversation);
   const next = orThrow(
-    transitions.edit(request, by, { fingerprint, slot, need, reason: checked.reason }),
+    transitions.edit(request, by, {
+      fingerprint,
+      slot,
+      need,
+      reason: checked.reason,
+      message: keptText(message),
+    }),
   );
-  const before = credentialMasker.json(plain);
-  const write = await requests.ledger.stage(payloads.at(request), {
+  const [{ ledger }, { logged }, { expiresAt }] = [requests, checked, request];
+  const nextPayload = {
     ...payload,
     args: checked.args,
     edited,
-    before,
-  });
+    before: credentialMasker.json(plain),
+  };
+  const changed = changedPaths([plain, plainArguments(nextPayload)], [logged.before, logged.after]);
+  const key = versionKey(next);
+  const [write, version] = await Promise.all([
+    ledger.stage(payloads.at(request), nextPayload),
+    ledger.stage(versions.at(key), { args: logged.after, reason: next.reason, changed, expiresAt }),
+  ]);
+  const edit = { by: by.actor.id, at: ledger.now(), reason: keptText(reason) };
   return {
     next,
     action: "edit",
-    fields: { args: checked.logged, detail: reason },
+    fields: { args: { ...logged, ...loggedMessage(requests, message) }, detail: reason },
     also(tx) {
       tx.peek(write.address);
       tx.put(write);
+      tx.put(version);
+      tx.set(edits.at(key), { ...edit, voided: request.votes, expiresAt });
     },
   };
 }
@@ -157,7 +201,7 @@ export async function decide(
   verdict: ApprovalVerdict,
 ): Promise<void> {
   const isEdit = verdict?.args !== undefined;
-  const { approve, reason, message, args } = is.parseOptions(
+  const { approve, reason, message, args, id } = is.parseOptions(
     "approvals.decide",
     isEdit ? EDIT : VOTE,
     verdict,
@@ -177,34 +221,44 @@ export async function decide(
   };
 
   if (isEdit) {
-    const edited = await update(requests, ref, by, (request) => {
-      requireSeen(request);
-      return prepareEdit(requests, checkEdit, request, { by, args, reason, approve });
-    });
-    revision = edited.revision;
+    revision = await update(
+      requests,
+      ref,
+      by,
+      id && [id, "edit", toPlain(args).json],
+      (request) => {
+        requireSeen(request);
+        return prepareEdit(requests, checkEdit, request, { by, args, reason, message, approve });
+      },
+    );
   }
   if (approve === undefined) return;
-  await update(requests, ref, by, async (request) => {
+  await update(requests, ref, by, id && [id, approve, revision], async (request) => {
     requireSeen(request);
     if (approve) await readPayload(requests, request);
     const answer = { approve, reason: keptText(reason), at: requests.ledger.now() };
     const next = orThrow(transitions.vote(request, by, answer, keptText(message)));
     const action = !approve ? "reject" : isActor(request, by) ? "confirm" : "approve";
-    const logged = message ? { message: logText(message, requests.chains.redactor) } : {};
+    const logged = loggedMessage(requests, message);
     return { next, action, fields: { approver: by.actor.id, detail: reason, args: logged } };
   });
 }
 
 /** Ends a request that has not begun to run. */
-export async function cancel(requests: Requests, ref: string, act: ApprovalAct): Promise<void> {
-  const { reason } = is.parseOptions("approvals.cancel", ACT, act);
+export async function cancel(
+  requests: Requests,
+  ref: string,
+  act: ApprovalCancellation,
+): Promise<void> {
+  const { reason, message, id } = is.parseOptions("approvals.cancel", CANCELLATION, act);
   const by = freezeContext(act.by);
-  await update(requests, ref, by, (request) => {
+  await update(requests, ref, by, id && [id, "cancel"], (request) => {
     const next = orThrow(transitions.cancel(request, by, requests.ledger.now(), keptText(reason)));
     return Promise.resolve({
-      next: { ...next, message: undefined },
+      // The model is told that a message is an approver's.
+      next: { ...next, message: isActor(request, by) ? undefined : keptText(message) },
       action: "cancel",
-      fields: { detail: reason },
+      fields: { detail: reason, args: loggedMessage(requests, message) },
     });
   });
 }
@@ -218,7 +272,7 @@ export async function reveal(
   const { reason } = is.parseOptions("approvals.reveal", ACT, act);
   const by = freezeContext(act.by);
   let args;
-  await update(requests, ref, by, async (request) => {
+  await update(requests, ref, by, undefined, async (request) => {
     const refusal = transitions.mayNotAnswer(request, by);
     if (refusal) throw refusal;
     args = plainArguments(await readPayload(requests, request));

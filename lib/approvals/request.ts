@@ -12,6 +12,7 @@
 //   waiting or approved --cancel--> cancelled
 //   waiting or approved --tick-->   expired
 //   running  --tick-->    failed       its process is gone. A late outcome still finishes it
+//   failed   --settle-->  done, or failed: a person has found out what its held key's call did
 import { AccessDeniedError, ApprovalDeniedError, type GovernanceError } from "../errors.ts";
 import { type Conversation, isActor, type TrustedContext } from "../identity/context.ts";
 import { ERASED } from "../store/table.ts";
@@ -58,9 +59,14 @@ export interface RequestRecord {
   revision: number;
   /** Who made the last. */
   editedBy?: string;
+  /** Everyone who has edited it, or whose vote an edit has voided. `history.ts` has what they did. */
+  earlierDeciders?: string[];
+  /** A hash of each of the latest answers that had an id, and the revision that it led to. */
+  answers?: [digest: string, revision: number][];
   tenantId: string;
   actorId: string;
   tool: string;
+  description?: string;
   conversation?: Conversation;
   /** Where its entries go, if not to the default chain. */
   chain?: string;
@@ -86,6 +92,10 @@ export interface RequestRecord {
   /** Once it is approved, no watcher runs it before this time. */
   runAfter?: number;
   running?: { staleAt: number };
+  /** The call that spent its approval, and the id of that call's claim on an idempotency key. */
+  run?: { callId: string; claimId?: string };
+  /** What is known of the side effect, once it has failed or has been settled. */
+  effect?: "none" | "unknown" | "settled";
   ended?: { at: number; by?: string; reason?: string; was?: "waiting" | "approved" };
   /** When the record itself is deleted. */
   expiresAt: number;
@@ -95,6 +105,8 @@ export interface RequestRecord {
 const WRONG_CLOCK_MS = 3_600_000;
 /** An expiry that is noticed this soon is on time, and so is final. */
 const ON_TIME_MS = 60_000;
+/** How often one request can be edited, so that its history can be read and erased at once. */
+const MAX_EDITS = 50;
 
 type Next = RequestRecord | GovernanceError;
 
@@ -104,8 +116,17 @@ export function asOf(request: RequestRecord, now: number): RequestRecord {
   if (isOpen(request) && now >= deadline) {
     return { ...request, state: "expired", ended: { at: deadline } };
   }
+  if (isLost(request, now)) return lose(request, request.running!.staleAt);
   const isMistake = ended?.was && now < deadline && ended.at > now + WRONG_CLOCK_MS;
   return isMistake ? { ...request, state: ended.was!, ended: undefined } : request;
+}
+
+function isLost({ state, running }: RequestRecord, now: number): boolean {
+  return state === "approved" && !!running && now >= running.staleAt;
+}
+
+function lose(request: RequestRecord, at: number): RequestRecord {
+  return { ...request, state: "failed", effect: "unknown", ended: { at } };
 }
 
 /** Whether it has neither ended nor begun to run. */
@@ -153,7 +174,8 @@ export function mayNotAnswer(
 }
 
 /** Says who decided what, and what came of it. */
-export function tooLate({ state, votes, ended, running }: RequestRecord): ApprovalDeniedError {
+export function tooLate(request: RequestRecord): ApprovalDeniedError {
+  const { state, votes, ended, running, effect } = request;
   const approved = `approved by ${votes.map((vote) => vote.by).join(" and ")}`;
   const words: Record<ApprovalState, string> = {
     waiting: "is still waiting",
@@ -162,7 +184,9 @@ export function tooLate({ state, votes, ended, running }: RequestRecord): Approv
     cancelled: `was cancelled by ${ended?.by}`,
     expired: "has expired",
     done: votes.length ? `was already ${approved}, and has run` : "has already run",
-    failed: `was already ${approved}, and failed`,
+    failed: `was already ${approved}, and ${
+      effect === "unknown" ? "its outcome is unknown" : "failed"
+    }`,
   };
   return new ApprovalDeniedError(`The request ${words[state]}.`);
 }
@@ -200,17 +224,26 @@ export function awaitsRequester({ state, need, votes, actorId }: RequestRecord):
   return state === "waiting" && need.requester && !votes.some((vote) => vote.by === actorId);
 }
 
+/** Whether it lacks the approval of someone other than the requester. */
+export function needsApprover(request: RequestRecord): boolean {
+  return !isSatisfied(request, { ...request.need, requester: false });
+}
+
 /** Whether all that it still waits for is the requester's confirmation. */
 export function waitsOnlyForRequester(request: RequestRecord): boolean {
-  return request.state === "waiting" && isSatisfied(request, { ...request.need, requester: false });
+  return request.state === "waiting" && !needsApprover(request);
 }
 
 export function edit(
   request: RequestRecord,
   by: TrustedContext,
-  change: Pick<RequestRecord, "fingerprint" | "need" | "reason"> & { slot: string },
+  change: Pick<RequestRecord, "fingerprint" | "need" | "reason" | "message"> & { slot: string },
 ): Next {
   if (request.state !== "waiting") return tooLate(request);
+  if (request.revision >= MAX_EDITS) {
+    return new ApprovalDeniedError(`A request can be edited at most ${MAX_EDITS} times.`);
+  }
+  const { earlierDeciders = [], votes } = request;
   const need = combine(request.need, change.need);
   if (!isApprover({ ...request, need }, by)) {
     return new AccessDeniedError(
@@ -221,13 +254,16 @@ export function edit(
     ...request,
     revision: request.revision + 1,
     editedBy: by.actor.id,
+    earlierDeciders: [
+      ...new Set([...earlierDeciders, ...votes.map((vote) => vote.by), by.actor.id]),
+    ],
     fingerprint: change.fingerprint,
     slots: [...new Set([request.slots[0], change.slot])],
     // The requester is shown a new reason, which may not name them.
     need: { ...need, targets: undefined },
-    reason: change.reason ?? request.reason,
+    reason: change.reason,
     votes: [],
-    message: undefined,
+    message: change.message,
     revealedTo: [by.actor.id],
   };
 }
@@ -258,7 +294,7 @@ export function cancel(
 /** A request without the name and the words of someone who acted on it. */
 export function withoutPerson(request: RequestRecord, id: string): RequestRecord {
   const { state, votes, ended, editedBy, revealedTo, message } = request;
-  const hasVoted = votes.some((vote) => vote.by === id);
+  const mayHaveWritten = [editedBy, ended?.by, ...votes.map((vote) => vote.by)].includes(id);
   return {
     ...request,
     // While it waits, their vote goes too. Without its name, they could vote a second time.
@@ -269,9 +305,10 @@ export function withoutPerson(request: RequestRecord, id: string): RequestRecord
         ? []
         : [{ ...vote, by: ERASED, reason: undefined }]
     ),
-    message: hasVoted ? undefined : message,
+    message: mayHaveWritten ? undefined : message,
     ended: ended?.by === id ? { ...ended, by: ERASED, reason: undefined } : ended,
     editedBy: editedBy === id ? ERASED : editedBy,
+    earlierDeciders: request.earlierDeciders?.filter((other) => other !== id),
     revealedTo: revealedTo.filter((other) => other !== id),
   };
 }
@@ -281,34 +318,43 @@ export function start(
   request: RequestRecord,
   fingerprint: string,
   staleAt: number,
+  run: RequestRecord["run"],
 ): RequestRecord | undefined {
   const isReady = request.state === "approved" && !request.running &&
     request.fingerprint === fingerprint;
-  return isReady ? { ...request, running: { staleAt } } : undefined;
+  return isReady ? { ...request, running: { staleAt }, run } : undefined;
 }
 
 export function unstart(request: RequestRecord): RequestRecord | undefined {
   return request.state === "approved" && request.running
-    ? { ...request, running: undefined }
+    ? { ...request, running: undefined, run: undefined }
     : undefined;
 }
 
+/** Ends a request with its call's outcome. `unknown` is a failure that may have taken effect. */
 export function finish(
   request: RequestRecord,
-  state: "done" | "failed",
+  outcome: "done" | "failed" | "unknown",
   now: number,
 ): RequestRecord | undefined {
-  return isOpen(request) || request.running
-    ? { ...request, state, running: undefined, ended: { at: now } }
-    : undefined;
+  if (!isOpen(request) && !request.running) return undefined;
+  const ended = { ...request, running: undefined, ended: { at: now } };
+  if (outcome === "done") return { ...ended, state: "done", effect: undefined };
+  // A late error says less than a person who has checked.
+  if (request.effect === "settled") return { ...request, running: undefined };
+  return { ...ended, state: "failed", effect: outcome === "unknown" ? outcome : "none" };
+}
+
+/** Takes a person's finding on the held key of the request's call. */
+export function settle(request: RequestRecord, isDone: boolean, now: number): RequestRecord {
+  const { ended = { at: now } } = request;
+  return { ...request, state: isDone ? "done" : "failed", effect: "settled", ended };
 }
 
 /** What the passing of time does to a stored request, if anything. */
 export function tick(request: RequestRecord, now: number): RequestRecord | undefined {
-  const { state, running, deadline } = request;
-  if (state === "approved" && running && now >= running.staleAt) {
-    return { ...request, state: "failed", ended: { at: now } };
-  }
+  const { state, deadline } = request;
+  if (isLost(request, now)) return lose(request, now);
   if (!isOpen(request) || now < deadline) return undefined;
   // Found long after its time, it may be the clock that is wrong, so it keeps what it was.
   const was = now - deadline < ON_TIME_MS ? undefined : state as "waiting" | "approved";

@@ -2,9 +2,11 @@
 import { hash } from "node:crypto";
 import { type Conversation, conversationLabel } from "../identity/context.ts";
 import { sortable } from "../store/address.ts";
-import { defineTable, type Table } from "../store/table.ts";
+import type { KeyRange } from "../store/store.ts";
+import { defineTable, OPERATOR, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Json } from "../values/json.ts";
+import { eraseFromEdits } from "./history.ts";
 import { enqueue } from "./jobs.ts";
 import { countWaiting } from "./quota.ts";
 import { isOpen, type RequestRecord, waitsOnlyForRequester, withoutPerson } from "./request.ts";
@@ -44,7 +46,7 @@ export const requestTable: Table<RequestRecord, "ref"> = defineTable({
     const { ref, actorId, conversation, votes, ended, reason, message } = request;
     const words = [reason, message, ended?.reason, votes.map((vote) => vote.reason)];
     return {
-      ids: [ref],
+      ids: [ref, request.run?.callId],
       conversation,
       data: [actorId, deciders(request), conversation?.id, words],
       participants: deciders(request),
@@ -54,9 +56,13 @@ export const requestTable: Table<RequestRecord, "ref"> = defineTable({
   },
   erase(tx, at, request) {
     countWaiting(tx, request, -Number(request.state === "waiting"));
+    markShard(tx, request.ref);
     tx.delete(at);
   },
-  eraseParticipant: (tx, _, request, id) => saveRequest(tx, request, withoutPerson(request, id)),
+  eraseParticipant(tx, _, request, id) {
+    eraseFromEdits(tx, request, id);
+    saveRequest(tx, request, withoutPerson(request, id));
+  },
   expiresAt: (request) => request.expiresAt,
   recover: (tx, _, request) => saveRequest(tx, undefined, request),
   namesTenantChain: true,
@@ -64,8 +70,32 @@ export const requestTable: Table<RequestRecord, "ref"> = defineTable({
 });
 
 /** Everyone who has voted on a request, or has edited, ended or unmasked it. */
-function deciders({ votes, ended, editedBy, revealedTo }: RequestRecord): (string | undefined)[] {
-  return [ended?.by, editedBy, ...revealedTo, ...votes.map((vote) => vote.by)];
+function deciders(request: RequestRecord): (string | undefined)[] {
+  const { votes, ended, earlierDeciders = [], revealedTo } = request;
+  return [ended?.by, ...earlierDeciders, ...revealedTo, ...votes.map((vote) => vote.by)];
+}
+
+/** One empty record for each shard of the requests. Its version changes whenever one of them does. */
+export const shardMarkers: Table<object, "app" | "shard"> = defineTable({
+  name: "shard",
+  key: ["app", "shard"],
+  tenant: OPERATOR,
+  people: "nobody",
+  erase: "keep",
+  expiresAt: "never",
+  repair: () => ({}),
+  recover: "drop",
+});
+
+/** Says that a request has changed. It reads nothing, so two writers never conflict over a marker. */
+export function markShard(tx: Transaction, ref: string): void {
+  tx.set(shardMarkers.at({ app: tx.chain, shard: ref.slice(0, 2) }), {});
+}
+
+/** The requests of one shard: those whose refs start with its name. */
+export function shardRange(shard: string): KeyRange {
+  const [start, end] = [shard, `${shard}~`].map((ref) => requestTable.at({ ref }).key);
+  return { start, end };
 }
 
 /** The arguments of each open request. */
@@ -128,12 +158,11 @@ export function saveRequest(
   countWaiting(tx, next, Number(state === "waiting") - Number(before?.state === "waiting"));
   updateSlots(tx, before, next);
   updateLists(tx, next);
+  if (next.need.approvers) markShard(tx, ref);
   if (!before) enqueue(tx, "timer", ref, deadline);
-  if (
-    state === "waiting" && (!before || before.state === "approved" || needsOthers(before, next))
-  ) {
-    enqueue(tx, "announce", ref);
-  }
+  // An edit voids every vote, so approvers must hear of the request again.
+  const isNews = before?.state === "approved" || before?.revision !== next.revision;
+  if (state === "waiting" && isNews) enqueue(tx, "announce", ref);
   if (state === "approved" && !running && (before?.state !== "approved" || before.running)) {
     enqueue(tx, "run", ref, next.runAfter);
   }
@@ -174,10 +203,4 @@ function updateLists(tx: Transaction, request: RequestRecord): void {
       tx.set(at, { ref, tool, tenantId, actorId, state, roles, expiresAt: ended && deadline });
     } else tx.delete(at);
   }
-}
-
-/** Whether an edit has made a request wait for people who have not been told of it. */
-function needsOthers({ need: a }: RequestRecord, { need: b }: RequestRecord): boolean {
-  return a.approvers !== b.approvers || a.requester !== b.requester ||
-    `${a.roles}` !== `${b.roles}`;
 }

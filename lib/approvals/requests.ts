@@ -7,6 +7,7 @@ import type { Chains } from "../identity/chains.ts";
 import { conversationLabel, type TrustedContext } from "../identity/context.ts";
 import { noticeWords } from "../refusals.ts";
 import type { Plan } from "../store/transaction.ts";
+import { deleteVersions } from "./history.ts";
 import { JobQueue } from "./jobs.ts";
 import { addNotice, type Job, Notices } from "./notices.ts";
 import { asOf, isOpen, type RequestRecord, tick, waitsOnlyForRequester } from "./request.ts";
@@ -130,13 +131,19 @@ export class Requests {
   }
 
   /** Cancels a request that is about to be erased, if it is open. Gives the name of its chain. */
-  async cancelForErasure(ref: string, by: TrustedContext, also: Plan): Promise<string | undefined> {
+  async cancelForErasure(
+    ref: string,
+    by: TrustedContext,
+    fence: Plan,
+  ): Promise<string | undefined> {
     while (true) {
       const request = await this.read(ref);
       if (!request || !isOpen(request)) return;
       const ended = { at: this.ledger.now(), by: by.actor.id };
       const next = { ...request, state: "cancelled" as const, message: undefined, ended };
       const inTenant = { ...by, tenantId: request.tenantId };
+      // The arguments may be all that the erasure selects it by, so their versions must not outlast them.
+      const also: Plan = (tx) => (fence(tx), deleteVersions(tx, request));
       if (await this.apply({ next, by: inTenant, action: "cancel", also })) return request.chain;
     }
   }

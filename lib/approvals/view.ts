@@ -1,13 +1,14 @@
 // Requests as people read them.
 import type { Conversation } from "../identity/context.ts";
 import { credentialMasker } from "../redaction/redactors.ts";
-import { sortable, splitAddress } from "../store/address.ts";
+import { type Address, sortable, splitAddress } from "../store/address.ts";
 import { after } from "../store/store.ts";
 import { canonical } from "../values/canonical.ts";
 import { fromExact } from "../values/exact.ts";
 import type { Json } from "../values/json.ts";
 import { toPlain } from "../values/plain.ts";
-import { type ApprovalState, isOpen, type RequestRecord } from "./request.ts";
+import { edits, requestOutcomes, versionKey, versionKeys, versions } from "./history.ts";
+import { type ApprovalState, isOpen, type RequestRecord, type Vote } from "./request.ts";
 import {
   type Listing,
   listings,
@@ -44,8 +45,16 @@ export interface ApprovalRequest {
   actorId: string;
   /** The tool. */
   tool: string;
+  /** What the tool's definition says that it does, cut after 500 characters. */
+  description?: string;
   /** The arguments that will run, with only credentials masked. They are gone once it has ended. */
   args: Json | undefined;
+  /** Once it has ended, its last arguments with the audit log's redaction. */
+  loggedArgs?: Json;
+  /** Its call failed or was lost, and may have taken effect all the same. */
+  outcomeUnknown: boolean;
+  /** The id of its call's held key, for `gov.claims`, while that is held and after it is settled. */
+  claimId?: string;
   /** Whether anything in `args` is masked. `reveal` shows it. */
   masked: boolean;
   /** Who has been shown these arguments unmasked. */
@@ -86,6 +95,34 @@ export interface ApprovalRequest {
   cursor: string;
 }
 
+/** One version of a request's arguments. */
+export interface ApprovalVersion {
+  /** How many edits came before it. */
+  revision: number;
+  /** The arguments, with the audit log's redaction. */
+  args?: Json;
+  /** Why the tool asked for approval of them. */
+  reason?: string;
+  /** The path of each field that differs from the version before, also where its value is redacted. */
+  changed: string[][];
+  /** Who made it, when and why. The first version has none. */
+  edit?: { by: string; at: string; reason?: string };
+  /** The answers to it. Those of any version but the last are void. */
+  votes: ApprovalVote[];
+}
+
+/** All that has happened to a request. */
+export interface ApprovalHistory {
+  /** The request as it now stands. */
+  request: ApprovalRequest;
+  /** Every version of its arguments, oldest first. */
+  versions: ApprovalVersion[];
+  /** What its handler returned, with the audit log's redaction. */
+  result?: Json;
+  /** What its handler threw, with the audit log's redaction. */
+  error?: string;
+}
+
 /** A request that waits. */
 export type PendingApproval = ApprovalRequest;
 
@@ -119,12 +156,33 @@ export function plainArguments({ args }: Payload): Json | undefined {
   return toPlain(fromExact(args)).json;
 }
 
-/** A request for a person. It must be as it now stands. */
-export async function show({ ledger }: Requests, request: RequestRecord): Promise<ApprovalRequest> {
-  const { ref, state, need, ended } = request;
-  const payload = ended ? undefined : (await ledger.records.snapshot(payloads.at({ ref }))).value;
+const showVote = (vote: Vote): ApprovalVote => ({ ...vote, at: iso(vote.at) });
+
+/** The arguments that a person is shown: masked ones until a request ends, and then the audit log's. */
+export async function readArguments(
+  { ledger: { records } }: Requests,
+  request: Pick<RequestRecord, "ref" | "revision">,
+  isEnded: boolean,
+): Promise<{ payload?: Payload; plain?: Json; args?: Json; loggedArgs?: Json }> {
+  if (isEnded) {
+    return { loggedArgs: (await records.snapshot(versions.at(versionKey(request)))).value?.args };
+  }
+  const { value: payload } = await records.snapshot(payloads.at(request));
   const plain = payload && plainArguments(payload);
-  const args = plain === undefined ? plain : credentialMasker.json(plain);
+  return { payload, plain, args: plain === undefined ? plain : credentialMasker.json(plain) };
+}
+
+/** A request for a person. It must be as it now stands. */
+export async function show(
+  requests: Requests,
+  request: RequestRecord,
+  isUnmasked = false,
+): Promise<ApprovalRequest> {
+  const { ref, state, need, ended, effect } = request;
+  const { payload, plain, loggedArgs, ...found } = await readArguments(requests, request, !!ended);
+  // The arguments are read after the request, and an edit in between must not come out unmasked.
+  const mayUnmask = isUnmasked && (await requests.read(ref))?.revision === request.revision;
+  const args = mayUnmask ? plain : found.args;
   return {
     ref,
     state,
@@ -132,7 +190,11 @@ export async function show({ ledger }: Requests, request: RequestRecord): Promis
     tenantId: request.tenantId,
     actorId: request.actorId,
     tool: request.tool,
+    description: request.description,
     args,
+    ...ended && { loggedArgs },
+    outcomeUnknown: effect === "unknown",
+    claimId: effect && effect !== "none" ? request.run?.claimId : undefined,
     masked: canonical(args) !== canonical(plain),
     revealedTo: request.revealedTo,
     ...isOpen(request) && !payload && { damaged: true },
@@ -145,7 +207,7 @@ export async function show({ ledger }: Requests, request: RequestRecord): Promis
     role: need.roles[0],
     roles: need.roles,
     needsRequester: need.requester,
-    votes: request.votes.map((vote) => ({ ...vote, at: iso(vote.at) })),
+    votes: request.votes.map(showVote),
     message: request.message,
     ended: ended && { at: iso(ended.at), by: ended.by, reason: ended.reason },
     callId: request.callId,
@@ -154,6 +216,41 @@ export async function show({ ledger }: Requests, request: RequestRecord): Promis
     requestedAt: iso(request.requestedAt),
     expiresAt: iso(request.deadline),
     cursor: `${sortable(request.deadline)}.${request.order}`,
+  };
+}
+
+/** A request with its history. It must be as it now stands. */
+export async function showHistory(
+  requests: Requests,
+  request: RequestRecord,
+  isUnmasked: boolean,
+): Promise<ApprovalHistory> {
+  const { ref } = request;
+  const read = async <T extends object>(at: Address<T>): Promise<T | undefined> =>
+    (await requests.ledger.records.snapshot(at)).value;
+  const keys = versionKeys(request);
+  const [shown, stored, made, outcome] = await Promise.all([
+    show(requests, request, isUnmasked),
+    Promise.all(keys.map((key) => read(versions.at(key)))),
+    Promise.all(keys.map((key) => read(edits.at(key)))),
+    request.ended && read(requestOutcomes.at({ ref })),
+  ]);
+  return {
+    request: shown,
+    versions: stored.map(({ args, reason, changed = [] } = { expiresAt: 0 }, revision) => {
+      const edit = made[revision];
+      const votes = revision === request.revision ? request.votes : made[revision + 1]?.voided;
+      return {
+        revision,
+        args,
+        reason,
+        changed,
+        edit: edit && { by: edit.by, at: iso(edit.at), reason: edit.reason },
+        votes: votes?.map(showVote) ?? [],
+      };
+    }),
+    result: outcome?.result,
+    error: outcome?.error,
   };
 }
 
@@ -179,6 +276,7 @@ export function showDamaged(
 ): ApprovalRequest {
   const unknown = {
     args: undefined,
+    outcomeUnknown: false,
     masked: false,
     revealedTo: [],
     revision: 0,

@@ -5,6 +5,8 @@ import type { RequestRecord } from "../approvals/request.ts";
 import { requestTable, saveRequest, slotFor, slots } from "../approvals/request_records.ts";
 import type { Requests } from "../approvals/requests.ts";
 import { staleAfterMs } from "../idempotency/claim.ts";
+import { openClaims } from "../idempotency/claim_records.ts";
+import { claimId } from "../idempotency/claims.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Call } from "./call.ts";
@@ -162,6 +164,11 @@ export function waiver(
   };
 }
 
+/** The id that the call's claim will have, should its idempotency key come to be held. */
+function claimIdOf({ id, key, ctx: { tenantId }, tool }: Call): string | undefined {
+  return key && claimId(id, openClaims.at({ tenantId, tool: tool.name, key }));
+}
+
 function grant(call: Call, { ref, need }: RequestRecord): Grant {
   call.confirmedTargets = need.targets;
   call.spends = ref;
@@ -174,6 +181,7 @@ function grant(call: Call, { ref, need }: RequestRecord): Grant {
           transitions.asOf(stored, now),
           call.exact.fingerprint,
           now + staleAfterMs(call.tool),
+          { callId: call.id, claimId: claimIdOf(call) },
         );
       if (!next) return tooLate(stored && transitions.asOf(stored, now));
       saveRequest(tx, stored, next);

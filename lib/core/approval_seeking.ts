@@ -1,4 +1,5 @@
 // Asks people for the approval that a call lacks: through the inbox, or through the app's adapter.
+import { versionKey, versions } from "../approvals/history.ts";
 import { keptText } from "../approvals/inbox.ts";
 import { RETENTION_MS } from "../approvals/notices.ts";
 import type { Demand } from "../approvals/policy.ts";
@@ -115,6 +116,7 @@ async function open(
     tenantId: ctx.tenantId,
     actorId: ctx.actor.id,
     tool: tool.name,
+    description: tool.description && clip(tool.description, 500),
     conversation: principal.conversation,
     chain: ledger.tenantChain,
     callId: call.id,
@@ -135,6 +137,11 @@ async function open(
     context,
     expiresAt: deadline,
   });
+  const version = await ledger.stage(versions.at(versionKey(request)), {
+    args: call.loggedArgs,
+    reason: request.reason,
+    expiresAt: request.expiresAt,
+  });
   const verdict = await defer<Refused | "changed">(call, demand.reason, (tx) => {
     if (tx.get(slotAt(call))?.ref !== replaced) return "changed";
     const retryAfterMs = waitForRoom(tx, request, maxPerActor, ledger.now());
@@ -143,6 +150,7 @@ async function open(
       return refuse("approval", refusals.tooManyRequests(maxPerActor, retryAfterMs), facts);
     }
     tx.put(payload);
+    tx.put(version);
     saveRequest(tx, undefined, request);
   });
   if (verdict !== "changed" && verdict.status === "pending") {
@@ -151,7 +159,7 @@ async function open(
     }
   } else {
     call.approvalRef = undefined;
-    await ledger.records.unstage(payload);
+    for (const staged of [payload, version]) await ledger.records.unstage(staged);
   }
   return verdict;
 }

@@ -52,7 +52,7 @@ export async function execute(
         ? afterError(call, claim, failure.error, error)
         : afterSuccess(call, claim, plain));
     await ledger.commit(entry, {
-      plan: both(both(settle, ending?.plan), intake),
+      plan: both(both(settle, ending?.plan(entry)), intake),
       persist,
       outlasts: isLarge,
     });
@@ -152,9 +152,8 @@ export async function replay(
     // It does not run, so nothing holds it.
     call.containment = undefined;
     const intake = containment && await takeIn(call, { result: found.json });
-    await ledger.commit(call.entry("allow", "replayed", { result }), {
-      plan: both(ending?.plan, intake),
-    });
+    const entry = call.entry("allow", "replayed", { result });
+    await ledger.commit(entry, { plan: both(ending?.plan(entry), intake) });
     stored = found;
   }
   await (claim.isLarge ? outcomes.storeLarge(store) : store());

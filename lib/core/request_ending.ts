@@ -1,15 +1,17 @@
+import { saveOutcome } from "../approvals/history.ts";
 import { putJob } from "../approvals/jobs.ts";
 import { finish } from "../approvals/request.ts";
 import { requestTable, saveRequest } from "../approvals/request_records.ts";
 import { noticeFor, type Requests } from "../approvals/requests.ts";
+import type { AuditInput } from "../audit/entry.ts";
 import { noticeWords, wordsForModel } from "../refusals.ts";
 import type { Plan } from "../store/transaction.ts";
 import type { Call, CallResult } from "./call.ts";
 
 /** How a call's outcome ends the request that it ran for. */
 export interface RequestEnding {
-  /** Goes in the outcome's commit. */
-  plan: Plan;
+  /** Goes in the commit of the outcome's entry. */
+  plan(entry: AuditInput): Plan;
   /** Adds to the notice what is known only after that commit. */
   report(result: CallResult): Promise<void>;
 }
@@ -20,10 +22,12 @@ export function endRequest(
   requests: Requests,
   failure?: { error: unknown },
 ): RequestEnding | undefined {
-  const { ledger, request: { resumes } } = call;
+  const { ledger, tool, request: { resumes } } = call;
   const ref = call.spends ?? resumes?.ref;
   if (!ref) return undefined;
   const { notices } = requests;
+  // Without an idempotency key, nothing can say that a side effect which threw did not happen.
+  const mayHaveRun = (): boolean => call.isHeld || (!!tool.sideEffect && !tool.idempotency);
   const notice = (error?: { error: unknown }): ReturnType<typeof noticeFor> =>
     error
       ? noticeFor(
@@ -36,12 +40,15 @@ export function endRequest(
       : noticeFor(resumes!, "completed", noticeWords.completed);
   const reserved = resumes && notices.reserve(notice(failure));
   return {
-    plan(tx) {
+    plan: (entry) => (tx) => {
       const stored = tx.peek(requestTable.at({ ref }));
-      const next = stored && finish(stored, failure ? "failed" : "done", ledger.now());
+      const outcome = !failure ? "done" : mayHaveRun() ? "unknown" : "failed";
+      const next = stored && finish(stored, outcome, ledger.now());
       if (!next) return;
       saveRequest(tx, stored, next);
-      if (reserved) putJob(tx, reserved);
+      if (next.need.approvers) saveOutcome(tx, next, entry);
+      // Whether the key is held was not yet known when the notice was reserved.
+      if (reserved) putJob(tx, { ...reserved, job: notice(failure) });
     },
     async report(result) {
       if (!reserved || result.status === "pending") return;

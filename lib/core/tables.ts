@@ -1,8 +1,15 @@
+import { edits, requestOutcomes, versions } from "../approvals/history.ts";
 import { jobs } from "../approvals/jobs.ts";
 import { noticeParticulars } from "../approvals/notices.ts";
 import { usedAnswers } from "../approvals/own_answer.ts";
 import { quotas } from "../approvals/quota.ts";
-import { listings, payloads, requestTable, slots } from "../approvals/request_records.ts";
+import {
+  listings,
+  payloads,
+  requestTable,
+  shardMarkers,
+  slots,
+} from "../approvals/request_records.ts";
 import { appKeys } from "../audit/app_key.ts";
 import { derivedValues } from "../audit/derived.ts";
 import { chainsByTenant, listedChains } from "../audit/directory.ts";
@@ -46,6 +53,10 @@ export const TABLES: readonly Table[] = [
   switchChanges,
   requestTable,
   payloads,
+  versions,
+  edits,
+  requestOutcomes,
+  shardMarkers,
   slots,
   listings,
   quotas,

@@ -80,6 +80,7 @@ export interface Claims {
   /**
    * Settles one, on the record. Its conversation gets a notice.
    * @throws {AccessDeniedError} If `by` may not settle it.
+   * @throws {AuditUnavailableError} If the store does not answer. The settlement may still be stored.
    * @throws {IdempotencyConflictError} If it is settled already, or has yet to go stale.
    */
   settle(id: string, settlement: Settlement): Promise<void>;
@@ -110,11 +111,11 @@ export const settlements: Table<{ claim: HeldClaim; expiresAt: number }, "callId
   expiresAt: (record) => record.expiresAt,
 });
 
-/** Builds `gov.claims`. `notify` adds the conversation's notice to a settlement's commit. */
+/** Builds `gov.claims`. `onSettled` adds to a settlement's commit, and is told which request's approval the call spent. */
 export function createClaims(
   chains: Chains,
   defaultRole: string,
-  notify: (tx: Transaction, claim: HeldClaim) => void,
+  onSettled: (tx: Transaction, claim: HeldClaim, request?: string) => void,
 ): Claims {
   const ledger = chains.home;
 
@@ -138,7 +139,7 @@ export function createClaims(
       chain,
     } = claim ?? {};
     return {
-      id: Buffer.from(JSON.stringify([callId, tenantId, tool, key])).toString("base64url"),
+      id: claimId(callId, at),
       ...claim?.label ?? { tenantId, tool, key },
       actorId,
       callId,
@@ -225,12 +226,13 @@ export function createClaims(
         const veto = await own.commit(entry, {
           plan(tx) {
             if (tx.snapshot(at).version !== version) return "changed";
+            const request = tx.peek(at)?.spends;
             settleClaim(tx, at, done, ledger.now());
             tx.set(settlements.at({ callId }), {
               claim: settled,
               expiresAt: ledger.now() + KEPT_MS,
             });
-            if (conversation) notify(tx, settled);
+            onSettled(tx, settled, request);
           },
         });
         if (!veto) return;
@@ -239,6 +241,11 @@ export function createClaims(
   }
 
   return { list, get, settle };
+}
+
+/** The id of one call's claim. */
+export function claimId(callId: string, at: Address<OpenClaim>): string {
+  return Buffer.from(JSON.stringify([callId, ...splitAddress(at).slice(1)])).toString("base64url");
 }
 
 function parseId(id: string): [callId: string, address: Address<OpenClaim>] {

@@ -8,6 +8,7 @@ import { Records } from "../store/records.ts";
 import type { Table } from "../store/table.ts";
 import { fromFormat1 } from "./format_1.ts";
 import { fromFormat2 } from "./format_2.ts";
+import { addHistories } from "./request_history.ts";
 
 /**
  * Upgrades the state of every app in a database, as far as `keyring` can read it. While anything is
@@ -32,7 +33,7 @@ export async function upgrade(
   });
   try {
     const unread = await fromFormat1({ plain, keyed, keyring, tables, chain }) +
-      await fromFormat2(keyed, plain);
+      await fromFormat2(keyed, plain) + await addHistories(keyed, plain, keyring);
     if (unread) return;
   } finally {
     await Promise.all([plain.writer.close(), keyed.writer.close()]);
