@@ -1,4 +1,4 @@
-// deno task bench [section…] [--million]. It prints Markdown tables.
+// deno task bench [section…] [--million] [--service]. It prints Markdown tables.
 import { cpus } from "node:os";
 import { calls } from "./calls.ts";
 import { containment } from "./containment.ts";
@@ -10,6 +10,7 @@ import { allChains, controls, frameworks } from "./operating.ts";
 import { redaction } from "./redaction.ts";
 import { remote } from "./remote.ts";
 import { chains, node, postgres } from "./scale.ts";
+import { service } from "./service.ts";
 import { chatTurns, commands, pages, startup } from "./surfaces.ts";
 import { printTargets } from "./targets.ts";
 import { traffic } from "./traffic.ts";
@@ -47,7 +48,8 @@ try {
     );
   }
   const chosen = Object.entries(SECTIONS).filter(([name]) => !names.length || names.includes(name));
-  const sections = Deno.args.includes("--million") ? [million] : chosen.map(([, run]) => run);
+  const long = [million, service].filter(({ name }) => Deno.args.includes(`--${name}`));
+  const sections = long.length ? long : chosen.map(([, run]) => run);
   for (const section of sections) await section();
   printTargets();
 } finally {

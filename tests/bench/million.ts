@@ -1,17 +1,11 @@
 import { HashChainAuditLog, KvAuditLog } from "../../lib/audit.ts";
 import { input, sleep, user } from "../support/basics.ts";
-import { serve, spawn } from "../support/process.ts";
+import { spawn } from "../support/process.ts";
 import { app, load, newPath, rates, row, table, times } from "./measure.ts";
+import { peakOf, serveVerified } from "./service.ts";
 import { damper, fill, pagesOf } from "./surfaces.ts";
 
 const MILLION = 1_000_000;
-
-/** The most memory that a process has had resident, in MB, by Linux's account. */
-async function peakOf(pid: number): Promise<number> {
-  const { stdout } = await new Deno.Command("grep", { args: ["VmHWM", `/proc/${pid}/status`] })
-    .output();
-  return Number(/\d+/.exec(new TextDecoder().decode(stdout))?.[0] ?? 0) / 1024;
-}
 
 async function verifyInChild(args: string[]): Promise<{ seconds: number; peak: number }> {
   const start = performance.now();
@@ -34,20 +28,8 @@ export async function million(): Promise<void> {
 
   table("A million entries", "Path", "At 10,000", "At 1,000,000", "Ratio");
   await using stack = new AsyncDisposableStack();
-  const servers = [];
-  for (const { kv } of [small, large]) {
-    const server = stack.use(
-      await serve("dashboard/main.ts", ["--kv", kv, "--port", "0"], {
-        env: { DAMPER_DASHBOARD_TOKEN: "t" },
-      }),
-    );
-    const get = async (path: string) =>
-      await (await fetch(new URL(path, server.url), { headers: { authorization: "Bearer t" } }))
-        .text();
-    while (!JSON.parse(await get("/api/status")).valid) await sleep(1000);
-    servers.push({ get, pid: server.pid });
-  }
-  const [few, many] = servers;
+  const few = stack.use(await serveVerified(small.kv));
+  const many = stack.use(await serveVerified(large.kv));
   for (const name of Object.keys(pagesOf(0)).slice(0, 6)) {
     const ms = await times({
       few: () => few.get(pagesOf(10_000)[name]),
