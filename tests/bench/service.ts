@@ -70,6 +70,12 @@ export async function service(): Promise<void> {
   await using large = app(BY_TENANT, {}, tenants(1000));
   await fill(small, 10_000);
   await fill(large, 1_000_000);
-  table("The dashboard of a service", "Page", "10,000 entries", "A million in 1,000 chains", "Ratio");
+  table(
+    "The dashboard of a service",
+    "Page",
+    "10,000 entries",
+    "A million in 1,000 chains",
+    "Ratio",
+  );
   await comparePages(small.kv, large.kv);
 }

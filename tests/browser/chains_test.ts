@@ -26,11 +26,11 @@ Deno.test(
 
     await page.goto(server.url);
     await see("1 chain broken");
-    await inspect(page, "default-chain");
+    await inspect(page, "one-broken");
     await page.getByRole("link", { name: "Chains", exact: true }).click();
     await inspect(page, "chains");
     await page.locator("td.name a").first().click();
-    await see("damper export --chain globex");
+    await see("--chain globex --to globex-2");
     await inspect(page, "tenant-broken");
 
     await page.goBack();

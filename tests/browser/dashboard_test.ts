@@ -47,13 +47,14 @@ Deno.test(
 
     await click("Entries", "link");
     await inspect(page, "entries");
+    await page.getByText("More filters").click();
     await page.getByLabel("Actor").fill("customer-199");
     await page.getByLabel("Scope").evaluate((input) => Object(input).value = "order:INV-1");
     await click("Filter");
-    await see("No entries match.");
+    await see("0 entries");
     await page.mouse.move(0, 0);
     await desk.call("INV-1");
-    await see("scope_violation");
+    await see("Outside the actor's scopes");
     await page.locator("td.seq a").click();
     await see("Refused at scope");
     await inspect(page, "refusal");

@@ -22,6 +22,7 @@ const SUITES = [
   "store/faults",
   "store/processes",
   "audit/jsonl",
+  "dashboard/service",
 ];
 
 Deno.test("on Node", async (t) => {

@@ -20,10 +20,8 @@ import {
   seeded,
   tempDir,
 } from "../support/basics.ts";
-import { browserOf, stage, tamper, TOKEN } from "../support/dashboard.ts";
+import { browserOf, stage, tamper, TOKEN, words } from "../support/dashboard.ts";
 
-const words = (page: string) =>
-  page.slice(page.indexOf("<main")).replace(/<[^>]*>/g, "").replace(/\s+/g, " ");
 const verdict = ({ valid, count, brokenAt }: Record<string, unknown>) => ({
   valid,
   count,

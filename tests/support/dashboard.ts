@@ -70,3 +70,18 @@ export async function tamper(
   const text = new TextDecoder().decode((await kv.get<Uint8Array>(key)).value!);
   await kv.set(key, new TextEncoder().encode(text.replace(from, to)));
 }
+
+/** The text of a page's main part. */
+export function words(page: string): string {
+  return page.slice(page.indexOf("<main")).replace(/<[^>]*>/g, "").replace(/\s+/g, " ");
+}
+
+/** The text of each row of a list. */
+export function rowsOf(page: string): string[] {
+  return [...page.matchAll(/<tr id=[^]*?<\/tr>/g)].map(([row]) => words(`<main>${row}`).trim());
+}
+
+/** The count above a list. */
+export function totalOf(page: string): number {
+  return Number(/id="total">([\d,]+)/.exec(page)![1].replaceAll(",", ""));
+}
