@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import type { ChainState } from "./monitor.ts";
 import { type Filter, toQuery } from "./search/filter.ts";
 import { STARTS_CALL } from "./search/summary.ts";
@@ -47,7 +46,9 @@ export class View {
   get passEndedAt(): number | undefined {
     let oldest = Infinity;
     for (const { monitor: { current } } of this.sites) {
-      if (current.state !== "empty") oldest = Math.min(oldest, current.passEndedAt ?? 0);
+      // A chain that was broken when it was first read has had none, and says so in its own way.
+      if (!current.passEndedAt && ["empty", "broken"].includes(current.state)) continue;
+      oldest = Math.min(oldest, current.passEndedAt ?? 0);
     }
     return oldest % Infinity || undefined;
   }
@@ -55,12 +56,17 @@ export class View {
   /** Changes whenever what this viewer sees of the chains does. */
   get version(): string {
     const entries = toQuery({ terms: [], tenantId: this.#tenantId });
-    const parts = this.sites.map(({ monitor: { index, current } }) => {
-      const { state, checked, fault, checkpoint } = current;
-      return [index.total(entries), state, state === "verifying" && checked, fault?.at, checkpoint];
-    });
-    const minute = Math.floor((this.passEndedAt ?? 0) / 60_000);
-    return hash("sha256", `${parts} ${minute}`).slice(0, 12);
+    let version = Math.floor((this.passEndedAt ?? 0) / 60_000);
+    const mix = (part = -1): void => void (version = Math.imul(version ^ part, 0x01000193) + 1);
+    for (
+      const { monitor: { index, current: { state, checked, fault, checkpoint } } } of this.sites
+    ) {
+      mix(index.total(entries));
+      mix(WORST_FIRST.indexOf(state));
+      mix(state === "verifying" ? checked : fault?.at);
+      mix(checkpoint);
+    }
+    return (version >>> 0).toString(16);
   }
 
   /** Its chains that are in one state. */
@@ -70,7 +76,9 @@ export class View {
 
   /** Its calls by the hour and by the tool. Each count is the length of the list that it stands for. */
   tally(): Tally {
-    const indexes = this.sites.map(({ monitor }) => monitor.index);
+    // A tally outlives this request, so it starts from every chain that has the tenant's entries by now.
+    const sites = this.#chosen ? this.sites : [...this.#watcher.sites.values()];
+    const indexes = sites.map(({ monitor }) => monitor.index);
     return this.#watcher.tallies.of(indexes, this.#chosen?.name, this.#tenantId);
   }
 

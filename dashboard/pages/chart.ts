@@ -10,7 +10,7 @@ import {
   type Tally,
 } from "../search/tally.ts";
 import type { Visit } from "../site.ts";
-import { entriesUrl, type Html, number, plural, RESULT_WORDS, text } from "./parts.ts";
+import { entriesUrl, type Html, number, plural, RESULT_WORDS, text, toolName } from "./parts.ts";
 
 const TOP = 5;
 
@@ -102,7 +102,7 @@ export function ranking(c: Visit, { tools }: Tally, kind: "busiest" | "refused")
     .slice(0, TOP);
   const link = (tool: string): Html =>
     html`<a href="${entriesUrl(c, { tool, result: kind === "refused" ? kind : "" }, "/calls")}">${
-      text(tool, 60)
+      toolName(tool, 60)
     }</a>`;
   const items = top.map(({ tool, count }) =>
     html`

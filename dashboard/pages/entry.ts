@@ -21,6 +21,7 @@ import {
   resultBadge,
   text,
   time,
+  toolName,
   worst,
 } from "./parts.ts";
 import { describeStep, timeline, waited } from "./timeline.ts";
@@ -217,7 +218,7 @@ export async function entryPage(c: Visit): Promise<Response> {
     <div>
       <p class="soft">Entry ${meta.seq}</p>
       <div class="row"><h1>${meta.tool
-        ? text(meta.tool)
+        ? toolName(meta.tool)
         : "Broken entry"}</h1>${found.check === "failed" ? "" : badge(meta)}</div>
     </div>
     ${callout(c, found)}
@@ -249,7 +250,7 @@ export async function callPage(c: Visit): Promise<Response> {
   const body = html`
     <div>
       <p class="soft">Call at entry ${seq}</p>
-      <div class="row"><h1>${text(tool)}</h1>${result} ${checkMark(
+      <div class="row"><h1>${toolName(tool)}</h1>${result} ${checkMark(
         check,
       )}</div>
     </div>

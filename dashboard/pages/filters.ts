@@ -136,7 +136,9 @@ function presets(c: Visit): Html[] {
   ];
   return all.map(([label, changes]) => {
     const isSet = Object.entries(changes).every(([name, value]) => (query[name] ?? "") === value);
-    return html`<a class="chip" href="${listUrl(c, changes)}" aria-current="${isSet}">${label}</a>`;
+    return html`<a class="chip" href="${listUrl(c, changes)}" aria-current="${
+      String(isSet)
+    }">${label}</a>`;
   });
 }
 
@@ -155,7 +157,7 @@ export function filterBar(c: Visit, filter: Filter | string): Html {
       <input name="q" type="search" value="${normalize(
         query.q ?? "",
       )}" aria-label="Search by any id"
-        placeholder="Search by any id: actor, tenant, tool, call, request, order…">
+        placeholder="Any id, name or scope">
       ${hidden(query, names)}
       <button>Search</button>
       <a class="button to-filters" href="#filters">Filters</a>

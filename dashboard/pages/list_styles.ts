@@ -18,7 +18,9 @@ export const LIST_STYLES = `
 .list td.count a { position: relative; display: inline-block; min-width: 24px; line-height: 24px; }
 .list :is(.tool, .actor, .why, .name) bdi { display: inline-block; max-width: 26ch; overflow: hidden;
   text-overflow: ellipsis; white-space: nowrap; vertical-align: bottom; }
-.list .name bdi { max-width: 60ch; }
+.list :is(.tool, .name) bdi { max-width: 36ch; }
+.list td.outcome .soft { display: block; font-size: 12.5px; }
+.list td.actor { white-space: nowrap; }
 .list td.tool { font-weight: 580; }
 .chart a .whole { fill: transparent; }
 .chart a:is(:hover, :focus-visible) .whole { fill: #8882; }
@@ -26,7 +28,7 @@ export const LIST_STYLES = `
 @media (max-width: 760px) {
   .filters { order: 1; }
   .to-filters { display: inline-flex; }
-  .list td { max-width: 100%; }
+  .list td, .list td.actor { max-width: 100%; white-space: normal; }
   .list td.tool { flex: 1 1 auto; }
   .list td :is(bdi, .soft) { max-width: 100% !important; }
   .list td.when { width: auto; flex: 1; }

@@ -13,6 +13,14 @@ export function text(value: string | undefined, length = 300): Html {
   return html`<bdi>${visible(clip(value ?? "", length))}</bdi>`;
 }
 
+/** A tool's name, which breaks between its words where a line is too short. */
+export function toolName(name: string | undefined, length = 300): Html {
+  const parts = visible(clip(name ?? "", length)).split(/(?<=[_.])/);
+  return html`<bdi>${
+    parts.map((part, i) => i && name!.length > 20 ? html`<wbr>${part}` : part)
+  }</bdi>`;
+}
+
 /** A value as indented JSON. A long one is cut only if `length` says so. */
 export function code(value: unknown, length = Infinity): Html {
   const shown = clip(visibleJson(value, 2), length);

@@ -94,7 +94,7 @@ export function timeline(c: Visit, steps: Timeline, current?: number): Html {
       : html`<a href="${c.var.base}/entries/${meta.seq}">entry ${meta.seq}</a>`;
     return html`
       <li id="step/entries/${meta.seq}" class="${tone ??
-        "neutral"}" aria-current="${meta.seq === current}"
+        "neutral"}" aria-current="${String(meta.seq === current)}"
         data-check="${check}">
         <h3>${check === "failed" ? "" : describeStep(meta)} ${checkMark(check)} ${marks(
           meta,

@@ -87,8 +87,9 @@ export class ChainIndex {
     );
   }
 
-  /** Adds every call to a tally. */
-  countInto(tally: Tally): void {
+  /** Adds every call to a tally, unless that is of a tenant who has none here. */
+  countInto(tally: Tally, tenantId?: string): void {
+    if (tenantId !== undefined && !this.#numbers.has(tenantId)) return;
     for (const block of this.blocks.values()) {
       for (let offset = 0; offset < block.length; offset++) this.#tally(tally, block, offset, 1);
     }

@@ -48,7 +48,7 @@ const COUNTED = (["result", "observed", "containment"] as const).flatMap((field)
 
 /** What a tally needs of one chain's index. */
 interface Countable {
-  countInto(tally: Tally): void;
+  countInto(tally: Tally, tenantId?: string): void;
 }
 
 /** The calls of one chain or of all, and of one tenant or of all. */
@@ -97,7 +97,7 @@ export class Tallies {
     let tally = this.#live.get(key);
     if (tally) return tally;
     tally = new Tally(name === undefined ? undefined : indexes[0], tenantId);
-    for (const index of indexes) index.countInto(tally);
+    for (const index of indexes) index.countInto(tally, tenantId);
     return this.#live.set(key, tally);
   }
 

@@ -1,7 +1,7 @@
 // With `-- <folder>`, it also saves a screenshot of every page there, in each theme and width.
 import { assert, assertEquals } from "@std/assert";
 import type { Governor, TrustedContext } from "../../mod.ts";
-import { boss, fail, order, range, refundTool, refused, user } from "../support/basics.ts";
+import { boss, fail, type order, range, refundTool, refused, user } from "../support/basics.ts";
 import { TOKEN } from "../support/dashboard.ts";
 import { onEachDevice } from "./desk.ts";
 import { inspect } from "./support.ts";
@@ -52,6 +52,10 @@ onEachDevice("search, filter, export and open the calls of every chain", async (
   await link(/^Last 7 days/).click();
   await link(/^Failed/).click();
   await see("5 calls");
+  assertEquals(await page.locator(".chip[aria-current=true]").allTextContents(), [
+    "Last 7 days",
+    "Failed",
+  ]);
   await look("filtered");
   const [download] = await Promise.all([page.waitForEvent("download"), link("Export CSV").click()]);
   assertEquals(Deno.readTextFileSync(await download.path()).trim().split("\n").length, 1 + 5);
