@@ -19,6 +19,7 @@ import { chainsPage } from "./pages/chains.ts";
 import { callsPage, entriesPage } from "./pages/entries.ts";
 import { callPage, entryPage } from "./pages/entry.ts";
 import { erase, erasedPage, erasePage } from "./pages/erase.ts";
+import { findingsPage } from "./pages/findings.ts";
 import { CONTENT_SECURITY_POLICY, pageVersion } from "./pages/layout.ts";
 import { loginPage, problemPage, returnPath } from "./pages/notices.ts";
 import { overviewPage } from "./pages/overview.ts";
@@ -140,6 +141,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   app.get("/calls/:seq", as("viewer"), callPage);
   app.get("/entries", as("viewer"), entriesPage);
   app.get("/entries/:seq", as("viewer"), entryPage);
+  app.get("/findings", as("viewer"), findingsPage);
   app.get("/tools", as("viewer"), toolsPage);
   app.get("/chains", as("viewer"), chainsPage);
   app.get("/export", as("viewer", "now"), indexed, exportReport);

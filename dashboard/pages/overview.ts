@@ -8,6 +8,7 @@ import type { Site, Visit } from "../site.ts";
 import { describeBreak, nextSteps, replacement } from "./breaks.ts";
 import { chainPath } from "./chains.ts";
 import { chart, ranking } from "./chart.ts";
+import { findingsCard } from "./findings.ts";
 import { page, STATES } from "./layout.ts";
 import { firstSteps } from "./notices.ts";
 import { action, ago, entriesUrl, facts, type Html, number, plural, text, time } from "./parts.ts";
@@ -194,7 +195,7 @@ export async function overviewPage(c: Visit): Promise<Response> {
   const body = view.state === "empty" ? firstSteps(site.name) : html`
     ${stateCard(c)} ${broken.length === 1 ? nextSteps(c, broken[0]) : ""}
     ${view.isBehind ? html`<p class="soft">The counts below are still being added up.</p>` : ""}
-    ${chart(c, tally)}
+    ${await findingsCard(c)} ${chart(c, tally)}
     <div class="columns">${await needsAPerson(c, tally)} ${ranking(c, tally, "busiest")} ${ranking(
       c,
       tally,

@@ -3,7 +3,7 @@
 /** The flag that names whoever runs a command. */
 export const WHO = '--by "$(whoami)"';
 
-const URL_PASSWORD = /^(\w+:\/\/[^:/?#]*):[^/?#]*@|(?<=[?&])password=[^&]*&?/g;
+const URL_PASSWORD = /^(\w+:\/\/[^:/?#]*):[^/?#]*@|(?<=[?&])\w*(?:password|token|secret)=[^&]*&?/gi;
 
 /** What a command works on. */
 export interface Place {
