@@ -104,7 +104,13 @@ export function assignmentDetectors(test: NameTest): Detector[] {
           .raw`--(?!(?:no|ask|prompt|skip|show|use)-)([a-z][\w-]{1,40})${WORD_GAP}(?!-|\\{0,3}["']--?[a-z-]+\\{0,3}["'=])`,
         "gi",
       ),
-      locate: (match, text) => valueOf(match[1], text, end(match), wordAt),
+      locate: (match, text) =>
+        valueOf(
+          match[1],
+          text,
+          end(match),
+          (text, at) => HEADERS.test(match[1]) ? headerAt(text, at, false) : wordAt(text, at),
+        ),
     },
     // `name%3Dvalue`, in a URL inside a URL.
     {

@@ -1,7 +1,7 @@
 // Passwords that a command or a file takes by their place, with no name before them.
 import { literalParts } from "./code.ts";
 import { type Detector, type Found, type Span, textMasker } from "./detector.ts";
-import { WORD_GAP, wordAt } from "./values.ts";
+import { headerAt, WORD_GAP, wordAt } from "./values.ts";
 
 /** Each row is a command, and what stands right before its password. A space stands for any gap. */
 const PASSWORD_ARGUMENTS: [command: RegExp, before: RegExp][] = [
@@ -19,6 +19,8 @@ const PASSWORD_ARGUMENTS: [command: RegExp, before: RegExp][] = [
   [/openssl/, /(?:-pass\w{0,4} pass:|-k )/],
   [/htpasswd(?= -\w{0,4}b)/, /(?:-\w{0,5}n\w{0,4}|-\w{1,6} \S{1,80}) \w{1,40} /],
   [/smbclient|rpcclient/, /-U ?[\w\\/.-]{1,64}%/],
+  // Only in a list of arguments. `COOKIES` finds them in a text.
+  [/curl/, /-[a-zA-Z]{0,6}b $/],
   [/nmcli/, /password /],
   [/gh secret set/, /(?:-b|--body)(?: |=)/],
   [/create secret/, /--from-literal(?: |=)[\w.-]{1,80}=/],
@@ -84,6 +86,21 @@ export function maskLogin(flag: string, argument: string): string {
   return maskLoginInText(` -u ${quote}${argument}${quote}`).slice(5, -1);
 }
 
+/** `curl -b 'name=value; …'`. Without `name=`, the argument is the name of a file. */
+const COOKIES: Detector = {
+  needs: { oneOf: "=" },
+  pattern: new RegExp(
+    String.raw`${WORD_START}-(?:([a-zA-Z]{0,6})b${WORD_GAP}|b)(?=(\\{0,3}["'])?[^\s="']{1,80}=)`,
+    "g",
+  ),
+  locate({ 0: all, 1: otherFlags, 2: quote, index }, text) {
+    IN_CURL.lastIndex = index + 1;
+    // A browser's "Copy as cURL" puts many headers between the command and a quoted `-b`.
+    const isCookie = (quote && !otherFlags) || IN_CURL.test(text);
+    return isCookie ? headerAt(text, index + all.length, false) : undefined;
+  },
+};
+
 /** The detectors of those passwords. */
 export const COMMAND_DETECTORS: readonly Detector[] = [
   {
@@ -92,6 +109,7 @@ export const COMMAND_DETECTORS: readonly Detector[] = [
     locate: nextWord,
   },
   LOGIN,
+  COOKIES,
   // One word that is piped into a command which reads a password.
   {
     needs: { oneOf: "|" },

@@ -32,6 +32,23 @@ Deno.test("a key that is given as a user's name is masked, and the URL stays", (
   assertEquals(defaultRedactor(`curl -u ${PW}:X h`), `curl -u ${X}:${X} h`);
 });
 
+Deno.test("the cookies of curl -b are masked, and a cookie file's name stays", () => {
+  const copied = "curl 'https://h.example/?a=1&b=2' \\\n  -H 'accept: */*;q=0.8' \\\n  -b";
+  for (const start of ["curl -b", "curl -sSb", "curl --cookie", copied]) {
+    assertEquals(
+      defaultRedactor(`${start} 'theme=dark; session=${PW}' https://h.example/a`),
+      `${start} '${X}; session=${X}' https://h.example/a`,
+    );
+  }
+  assertMasks([
+    "curl -b § h",
+    "curl -b§ h",
+    JSON.stringify({ command: 'curl -b "§" h' }),
+    ["curl", "-b", "§", "https://h.example/a"],
+    "curl -b jar.txt https://h.example/?a=1; git checkout -b fix",
+  ], `sid=${PW}`);
+});
+
 Deno.test("a flag's value is masked after any white space, and in any quotes", () => {
   const commands = ["curl --user|ci:§", "curl -u|ci:§", "login --password|§", "redis-cli -a|§"]
     .concat("sshpass -p|§", "docker login -u bob -p|§", "gh secret set A --body|§");
