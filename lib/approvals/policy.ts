@@ -135,6 +135,13 @@ export function withConfirmation(
   return {
     ...demand,
     need: demand ? combine(demand.need, need) : need,
-    reason: [reason, demand?.reason].filter(Boolean).join(" ") || undefined,
+    reason: joinReasons(reason, demand?.reason),
   };
+}
+
+/** Two reasons, as sentences that a reader can tell apart. */
+function joinReasons(first?: string, second?: string): string | undefined {
+  if (!first || !second || first === second) return first || second || undefined;
+  const sentence = (text: string): string => text.trim().replace(/(?<!\p{STerm})$/u, ".");
+  return `${sentence(first)} Also: ${sentence(second)}`;
 }
