@@ -2,7 +2,8 @@
 //
 // An exposure is set by the first untrusted text, and is never removed. It counts for the whole tenant,
 // because the model has read that text whoever calls next. Vouched targets belong to one actor. They
-// are bounded and expire, and later calls then need confirmation.
+// are bounded and expire, and later calls then need confirmation. Unconfirmed targets belong to one
+// actor too, and never expire.
 import { Buffer } from "node:buffer";
 import { hash } from "node:crypto";
 import type { Ledger } from "../audit/ledger.ts";
@@ -17,8 +18,9 @@ import type { Address } from "../store/address.ts";
 import { type Contents, defineTable, OPERATOR, type Table, type TableKey } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Vouched } from "./targets.ts";
+import { type Unconfirmed, withDigests } from "./unconfirmed.ts";
 
-/** How many bytes of JSON each list keeps. The oldest items go first. */
+/** How many bytes of JSON each list keeps. The oldest items go first. `messages` shares the first. */
 const ROOM = { texts: 32_000, values: 20_000, notices: 4000 };
 const LIFE_MS = 30 * 24 * 3_600_000;
 
@@ -32,6 +34,8 @@ export interface Exposure {
 
 /** The record of what is vouched for. */
 export interface VouchedRecord extends Vouched {
+  /** The user's messages in a chat's latest request. Each request replaces them. */
+  messages?: string[];
   /** The digests of the notices that Damper really sent. A Flue signal with any other text is untrusted. */
   notices: string[];
   /** An integration has seen all that its model was shown. */
@@ -48,10 +52,11 @@ export interface ConversationState {
   vouched?: VouchedRecord;
   /** Words that were vouched for before the conversation had a caller. */
   unclaimed?: VouchedRecord;
+  unconfirmed?: Unconfirmed;
 }
 
 /** What to add to the vouched. */
-export type Additions = Partial<Record<keyof typeof ROOM, readonly string[]>> & {
+export type Additions = Partial<Record<keyof typeof ROOM | "messages", readonly string[]>> & {
   isWatched?: boolean;
 };
 
@@ -85,10 +90,13 @@ export const ownerlessExposures: Table<Exposure, "conversation"> = defineTable({
 
 /** Deleting vouched targets is safe: later calls will need confirmation. */
 const VOUCHED = {
-  contents: (_: unknown, { conversation, owner, texts, values }: VouchedRecord): Contents => ({
+  contents: (
+    _: unknown,
+    { conversation, owner, texts, messages, values }: VouchedRecord,
+  ): Contents => ({
     ids: [owner && participationId({ ...owner, conversation: conversationLabel(conversation) })],
     conversation,
-    data: [conversation.id, owner?.actorId, texts, values],
+    data: [conversation.id, owner?.actorId, texts, messages, values],
   }),
   erase: "delete",
   expiresAt: (record: VouchedRecord) => record.expiresAt,
@@ -111,6 +119,28 @@ export const unclaimedWords: Table<VouchedRecord, "conversation"> = defineTable(
   tenant: OPERATOR,
   people: "nobody",
 });
+
+/** What counts in place of unconfirmed targets that cannot be read. */
+const UNKNOWN_UNCONFIRMED: Unconfirmed = { digests: [], isIncomplete: true };
+
+/** What each actor has not confirmed. It outlasts their words, which a chat can bring again. */
+export const unconfirmedTargets: Table<Unconfirmed, keyof Owner | "conversation"> = defineTable({
+  name: "unconfirmed",
+  key: ["tenantId", "actorId", "conversation"],
+  tenant: (key) => key.tenantId,
+  people: (key) => [key.actorId],
+  erase: "delete",
+  expiresAt: "never",
+  repair: () => UNKNOWN_UNCONFIRMED,
+});
+
+const unconfirmedAt = (conversation: Conversation, owner: Owner): Address<Unconfirmed> =>
+  unconfirmedTargets.at({ ...owner, conversation: name(conversation) });
+
+const toUnconfirmed = (
+  { version, value }: { version: unknown; value?: unknown },
+): Unconfirmed | undefined =>
+  version === null ? undefined : value as Unconfirmed ?? UNKNOWN_UNCONFIRMED;
 
 function exposureAt(conversation: Conversation, owner?: Owner): Address<Exposure> {
   const key = { conversation: name(conversation) };
@@ -143,6 +173,25 @@ function newest(items: readonly string[], room: number): string[] {
   return [...new Set(items.toReversed())].filter(fits).reverse();
 }
 
+/** What is kept of the user's messages in a chat's request. */
+export const keptMessages = (messages: readonly string[]): string[] =>
+  newest(ownWords(messages), ROOM.texts);
+
+/** The words that a record keeps. The list that is being written has the first claim on the room. */
+function keptWords(
+  before: VouchedRecord | undefined,
+  added: Additions,
+): Pick<VouchedRecord, "texts" | "messages"> {
+  const roomBeside = (list: string[]): number =>
+    ROOM.texts + 1 - Buffer.byteLength(JSON.stringify(list));
+  const texts = newest([...before?.texts ?? [], ...ownWords(added.texts ?? [])], ROOM.texts);
+  if (!added.messages) {
+    return { texts, messages: before?.messages && newest(before.messages, roomBeside(texts)) };
+  }
+  const messages = keptMessages(added.messages);
+  return { texts: newest(texts, roomBeside(messages)), messages };
+}
+
 /** Notes untrusted text, in a commit. The first source stays. */
 export function addExposure(
   tx: Transaction,
@@ -168,11 +217,10 @@ export function addVouched(
 ): void {
   const at = vouchedAt(conversation, owner);
   const before = tx.peek(at);
-  const added = { ...additions, texts: ownWords(additions.texts ?? []) };
   const list = (key: keyof typeof ROOM): string[] =>
-    newest([...before?.[key] ?? [], ...added[key] ?? []], ROOM[key]);
+    newest([...before?.[key] ?? [], ...additions[key] ?? []], ROOM[key]);
   tx.set(at, {
-    texts: list("texts"),
+    ...keptWords(before, additions),
     values: list("values"),
     notices: list("notices"),
     isWatched: before?.isWatched ?? additions.isWatched,
@@ -180,6 +228,21 @@ export function addVouched(
     owner: owner && { tenantId: owner.tenantId, actorId: owner.actorId },
     expiresAt: now + LIFE_MS,
   });
+}
+
+/** Notes that `owner` has confirmed the targets with these digests, in a commit. */
+export function removeUnconfirmed(
+  tx: Transaction,
+  conversation: Conversation,
+  owner: Owner,
+  confirmed: string[],
+): void {
+  const at = unconfirmedAt(conversation, owner);
+  const before = tx.peek(at);
+  if (!before) return;
+  const digests = before.digests.filter((one) => !confirmed.includes(one));
+  if (digests.length || before.isIncomplete) tx.set(at, { ...before, digests });
+  else tx.delete(at);
 }
 
 /** Gives a conversation's unclaimed words to `owner`, in a commit. */
@@ -204,12 +267,14 @@ export class Conversations {
 
   /** A conversation as it is for one actor. Reads that are asked for together share a request. */
   async read(conversation: Conversation, owner: Owner | undefined): Promise<ConversationState> {
-    const [exposure, ownerless, vouched, unclaimed] = await this.#ledger.records.snapshots([
-      exposureAt(conversation, owner),
-      exposureAt(conversation),
-      vouchedAt(conversation, owner),
-      vouchedAt(conversation),
-    ]);
+    const [exposure, ownerless, vouched, unclaimed, unconfirmed] = await this.#ledger.records
+      .snapshots([
+        exposureAt(conversation, owner),
+        exposureAt(conversation),
+        vouchedAt(conversation, owner),
+        vouchedAt(conversation),
+        ...owner ? [unconfirmedAt(conversation, owner)] : [],
+      ]);
     const found = [ownerless, exposure].filter(({ version }) => version !== null)
       .map(({ value }) => value as Exposure ?? UNKNOWN_EXPOSURE);
     return {
@@ -217,6 +282,7 @@ export class Conversations {
         { ...found[0], hasToolMessages: found.some((one) => one.hasToolMessages) },
       vouched: vouched.value as VouchedRecord,
       unclaimed: owner && unclaimed.value as VouchedRecord,
+      unconfirmed: unconfirmed && toUnconfirmed(unconfirmed),
     };
   }
 
@@ -224,6 +290,14 @@ export class Conversations {
   async claim(conversation: Conversation, owner: Owner): Promise<ConversationState> {
     await this.#ledger.commit(undefined, { plan: (tx) => claimWords(tx, conversation, owner) });
     return { ...await this.read(conversation, owner), unclaimed: undefined };
+  }
+
+  /** Notes that `owner` is asked about the targets with these digests, in a commit of its own. */
+  async addUnconfirmed(conversation: Conversation, owner: Owner, digests: string[]): Promise<void> {
+    const at = unconfirmedAt(conversation, owner);
+    await this.#ledger.commit(undefined, {
+      plan: (tx) => void tx.set(at, withDigests(toUnconfirmed(tx.snapshot(at)), digests)),
+    });
   }
 
   /** Adds to what is vouched for, in a commit of its own. */

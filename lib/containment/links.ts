@@ -25,8 +25,8 @@ const LINK_START = new RegExp(
     /(?<![a-z0-9+.-])[a-z][a-z0-9+.-]{0,30}:(?:[/\\]{2}|\?\w)/,
     /(?:https?|mailto|javascript):[^]|file:[/\\]/,
     new RegExp(`(?<![a-z0-9])(?:${APP_SCHEMES}):[^]`),
-    // A link with no scheme, and a Windows share.
-    /\/\/[^/]|(?<![\w\\])\\\\[^\\]{2}|www\./,
+    // A link with no scheme, but not a comment such as `//todo`, and a Windows share.
+    /\/\/(?!(?!localhost$)[a-z]+$)[^/]|(?<![\w\\])\\\\[^\\]{2}|www\./,
     // A machine on a private network.
     /(?<![a-z0-9.-])(?:localhost(?::\d|\/)|[a-z][a-z0-9-]{0,62}:\d{2,5}\/)/,
     // An IP address.
@@ -42,7 +42,22 @@ const ENDING = /(?<=[^.。])[.。](xn--[a-z\d-]+|[a-z\d]+|[^\P{L}a-z][\p{L}\p{M}
 /** A path, perhaps after a port. It makes a host of any dotted name, but `main.go:12` has none. */
 const PATH = /(?<=[^.。][.。]\p{L}[\p{L}\p{N}-]{1,62})(?::\d{1,5})?\/[^]/uy;
 /** Both endings are top-level domains too. With no subdomain and no path, this is a file's name. */
-const FILE_NAME = /^[\w-]+\.(?:md|py)\.*$/i;
+const FILE_NAME =
+  /^[\w-]+\.(?:md|py|(?:final|prod)\.(?:docx?|xlsx?|pptx?|pdf|csv|txt|json|ya?ml))\.*$/i;
+/** The endings of source files that are top-level domains too. */
+const SOURCE_ENDING = "md|py|rs|sh|tf|pl|pm|cc|ml|mk|ps|so";
+/** A source file with no subdomain, which is a file's name if it follows a folder's. */
+const SOURCE_FILE = new RegExp(`^[\\w-]+\\.(?:${SOURCE_ENDING})\\.*$`, "i");
+const FILE_ENDING = new RegExp(`^(?:${SOURCE_ENDING}|zip|mov|cab|java|map|pub|run)$`, "i");
+const JAPANESE_LETTER = /[\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Han}]/u;
+/**
+ * Japanese puts no space after a link. Some programs read on, so only a few set phrases are taken as
+ * no part of it: free text could carry data. None of them makes a top-level domain.
+ */
+const JAPANESE_TAIL =
+  /(?<=[a-z\d/])(?:[」』】）。、をはがにへでのとも]|です|から|まで|より|ご(?:覧|確認|参照)|ください|よろしく|お願いします){1,8}$/i;
+/** A link in Slack's markup: its origin, the rest of it, and its label. */
+const SLACK_LINK = /<(https?:\/\/[a-z\d.-]+)((?:[/?#][^\s<>|]*)?)\|([^<>|]*)>/gi;
 /** The two halves of an email address that every program reads as one. No path follows it. */
 const MAILBOX = /^[\w-]+(?:\.[\w-]+)*$/;
 const MAIL_DOMAIN = /@([a-z\d-]+(?:\.[a-z\d-]+)+)(?![\w@-]|\.+[\w-]|\.?[/?#:][^])/iy;
@@ -55,8 +70,8 @@ const DESTINATIONS = [
   /(?<=[\s"'/])(?:href|src|srcset|action|formaction|poster|background|data)\s*=\s*(?:(?="([^"]*)|'([^']*))|([^\s<>]*))/gi,
   /\burl\(\s*["']?([^()"']*)/gi,
 ];
-/** A destination that leaves the page. A backslash could be a slash, or an escape in CSS. */
-const ABSOLUTE = /^(?:[a-z][a-z\d+.-]*:|\/\/)|\\/i;
+/** A destination that leaves the message. A backslash could be a slash, or an escape in CSS. */
+const ABSOLUTE = /^(?!cid:[\w.@-]+$)(?:[a-z][a-z\d+.-]*:|\/\/)|\\/i;
 
 const ENTITIES = new Map(
   Object.entries({ period: ".", colon: ":", sol: "/", bsol: "\\", commat: "@", amp: "&" }),
@@ -82,7 +97,18 @@ function decode(text: string): string {
 
 /** Whether a dot in `name` is followed by a top-level domain. */
 export function hasTopLevelDomain(name: string): boolean {
-  return name.matchAll(ENDING).some(([, ending]) => isTopLevelDomain(ending));
+  const mayBeProse = !name.includes(".");
+  return name.matchAll(ENDING).some(({ 0: all, 1: ending, index }) => {
+    // Only a URL parser takes `。` for a dot, and it would not end the name in the middle of a label.
+    const startsSentence = mayBeProse && JAPANESE_LETTER.test(name.charAt(index + all.length));
+    return !startsSentence && isTopLevelDomain(ending);
+  });
+}
+
+/** Whether a word with no scheme and no path may mean a file, as `invoices.zip` does, and not a host. */
+export function isFileName(word: string): boolean {
+  const [, ending] = /^(?!www\.)[^/:?#]+\.(\p{L}[\p{L}\p{N}]*)$/iu.exec(word) ?? [];
+  return !!ending && (FILE_ENDING.test(ending) || !isTopLevelDomain(ending));
 }
 
 /** Where the first host's name starts in a word. Neither half of an email address counts. */
@@ -98,7 +124,9 @@ function findHost(word: string): number {
       mailDomainAt = end + 1;
       if (MAILBOX.test(name)) continue;
     }
-    const isFile = FILE_NAME.test(own) && !/^[/?#]./.test(word.slice(end, end + 2));
+    const isInFolder = /\w\/$/.test(word.slice(Math.max(0, index - 2), index));
+    const isFile = (FILE_NAME.test(own) || (isInFolder && SOURCE_FILE.test(own))) &&
+      !/^[/?#]./.test(word.slice(end, end + 2));
     if (!isFile && hasTopLevelDomain(own)) return index;
   }
   return Infinity;
@@ -117,12 +145,26 @@ function linkIn(word: string): string {
   if (!/[.:/\\。]/.test(word)) return "";
   const trimmed = trimPunctuation(word, "");
   const start = Math.min(LINK_START.exec(trimmed)?.index ?? Infinity, findHost(trimmed));
-  return trimPunctuation(trimmed.slice(start), "。");
+  return trimPunctuation(trimmed.slice(start).replace(JAPANESE_TAIL, ""), "。");
+}
+
+/**
+ * Puts a space between a Slack link and its label. Other programs read the label as more of the path,
+ * so that is done only if there is no path, or if the label repeats the link.
+ */
+function spaceSlackLinks(text: string): string {
+  return text.replace(SLACK_LINK, (all, origin: string, rest: string, label: string) => {
+    const link = origin + rest;
+    const isClear = [link, link.replace(/^https?:\/\//i, "")].includes(label) ||
+      (!rest && /^[\p{L}\p{M}\p{N}]*(?: |$)/u.test(label));
+    return isClear ? `<${link}> ${label}>` : all;
+  });
 }
 
 /** Every link in a text, as it is spelled there. */
 export function* linksIn(text: string): Generator<string> {
-  for (const word of text.split(WORD_BREAK)) {
+  const spaced = spaceSlackLinks(text);
+  for (const word of spaced.split(WORD_BREAK)) {
     const [link, decoded] = [linkIn(word), decode(word)];
     if (link) yield link;
     if (decoded === word) continue;
@@ -139,8 +181,13 @@ export function* linksIn(text: string): Generator<string> {
   if (whole && /\s/.test(whole[1].trim()) && (whole[0].length > 2000 || URL.canParse(whole[0]))) {
     yield whole[0].trim();
   }
+  // Given the whole text, it takes `//intranet` for a link, too.
+  const relative = /^\s*\/\/[a-z][^/\\?#]{0,2000}/i.exec(text)?.[0].trim();
+  if (relative && !/[.:]/.test(relative.split(/\s/)[0]) && URL.canParse(`https:${relative}`)) {
+    yield relative;
+  }
   for (const pattern of DESTINATIONS) {
-    for (const [, ...groups] of text.matchAll(pattern)) {
+    for (const [, ...groups] of spaced.matchAll(pattern)) {
       const destination = groups.join("").trim();
       const readings = [destination, decode(destination).replace(/[\p{Cc} ]/gu, "")];
       if (readings.some((reading) => ABSOLUTE.test(reading))) yield destination;

@@ -40,9 +40,9 @@ export function parseWebLink(text: string): WebLink | undefined {
 
 /** It has no `%`, `!` or quotes, with which a mail server can be told to pass a message on. */
 const ADDRESS = /^(?!.*\.\.)[\w.+'-]{1,64}@[a-z\d.-]{1,253}$/i;
-/** One recipient of a header: an address, or a display name and an address in angle brackets. */
+/** One recipient of a header: an address, perhaps with a comment, or a display name and an address. */
 const RECIPIENT =
-  /(?:("[^"\\<>=\p{Cc}]*" *|[\p{L}\p{M}\p{N} .'’_-]*)<([^<>]*)>| *([^ ,;<>"]+)) *(?:[,;] *|$)/guy;
+  /(?:("[^"\\<>=\p{Cc}]*" *|[\p{L}\p{M}\p{N} .'’_-]*(?:\([\p{L}\p{M}\p{N} .'’_-]*\) *)?)<([^<>]*)>| *([^ ,;<>"]+)(?: +\([\p{L}\p{M}\p{N} .'’_-]*\))?) *(?:[,;] *|$)/guy;
 
 /** The addresses in a mail header or a plain `mailto:` link, in lower case, if it holds nothing else. */
 export function parseAddresses(text: string): string[] | undefined {

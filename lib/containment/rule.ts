@@ -6,6 +6,7 @@ import type { ConversationState } from "./conversations.ts";
 import { findLinks, TOO_DEEP } from "./links.ts";
 import { parseAddresses } from "./parsing.ts";
 import { createMatcher } from "./targets.ts";
+import { MAX_UNCONFIRMED, readingsOf, targetDigest } from "./unconfirmed.ts";
 
 /** A confirmation names at most this many targets, and so vouches for no more. */
 const MAX_NAMED = 5;
@@ -25,6 +26,8 @@ export interface Hold {
   reason: string;
   /** The targets that the reason names in full. */
   targets: string[];
+  /** The digests of the targets that the user is asked about for the first time. */
+  newDigests: string[];
 }
 
 /** The values in a label's answer, with lists and sets flattened, and numbers and URLs as text. */
@@ -48,16 +51,33 @@ export function judge(
 ): Hold | undefined {
   if ((state && !state.exposure) || (!sideEffect && !declared)) return undefined;
   const named = Array.isArray(declared) ? declared : [];
+  const records = [state?.unclaimed, state?.vouched].filter((record) => !!record);
+  const { digests = [], isIncomplete } = state?.unconfirmed ?? {};
   const isVouched = createMatcher({
-    texts: [state?.unclaimed, state?.vouched].flatMap((record) => record?.texts ?? []),
-    values: [state?.unclaimed, state?.vouched].flatMap((record) => record?.values ?? []),
+    texts: isIncomplete
+      ? []
+      : records.flatMap(({ texts, messages = [] }) => [...texts, ...messages]),
+    values: records.flatMap((record) => record.values),
   });
-  const isKnown = (target: string): boolean => allow.has(target) || isVouched(target);
+  const asked = new Set(digests);
+  const wasAsked = (target: unknown): boolean =>
+    asked.size > 0 && typeof target === "string" &&
+    readingsOf(target).some((reading) => asked.has(targetDigest(reading)));
+  const isKnown = (target: string): boolean =>
+    allow.has(target) || (isVouched(target) && !wasAsked(target));
   const unvouched: unknown[] = [];
+  const newDigests = new Set<string>();
   for (const target of new Set([...named, ...findLinks(args)])) {
     const mayRun = typeof target === "string" &&
       (isKnown(target) || parseAddresses(target)?.every(isKnown));
-    if (!mayRun && unvouched.push(target) > MAX_NAMED) break;
+    if (mayRun) continue;
+    unvouched.push(target);
+    for (const reading of typeof target === "string" ? readingsOf(target) : []) {
+      if (newDigests.size > MAX_UNCONFIRMED) break;
+      const digest = targetDigest(reading);
+      if (!asked.has(digest) && !isKnown(reading)) newDigests.add(digest);
+    }
+    if (newDigests.size > MAX_UNCONFIRMED && unvouched.length > MAX_NAMED) break;
   }
   const isBlind = sideEffect && (!state || (declared !== "none" && !named.length));
   if (!unvouched.length && !isBlind) return undefined;
@@ -73,7 +93,7 @@ export function judge(
   const what = list.length
     ? `This call reaches ${list.join(", ")}${
       unvouched.length > MAX_NAMED ? " and more" : ""
-    }, which you did not name.`
+    }, which you ${isIncomplete || shown.some(wasAsked) ? "have not confirmed" : "did not name"}.`
     : "Nothing shows that you asked for what this call does.";
   const after = state
     ? `It comes after text from ${state.exposure!.source}, which an outsider may have written.`
@@ -81,5 +101,5 @@ export function judge(
   const targets = shown.filter((target): target is string =>
     typeof target === "string" && target.length <= MAX_NAMED_LENGTH
   );
-  return { reason: `${what} ${after}`, targets };
+  return { reason: `${what} ${after}`, targets, newDigests: [...newDigests] };
 }

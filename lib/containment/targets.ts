@@ -1,9 +1,9 @@
 // Whether the user or the app has named a target. A target matches only whole.
-import { CJK_PUNCTUATION, CLOSING, OPENING, trimPunctuation } from "./links.ts";
+import { CJK_PUNCTUATION, CLOSING, isFileName, OPENING, trimPunctuation } from "./links.ts";
 import { lowerCase, parseAddresses, parseWebLink, type WebLink } from "./parsing.ts";
 
 /** Signs that no address holds, and the scripts that put no space beside one. */
-const ENDS_EMAIL = /[,;:<>"\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/u;
+const ENDS_EMAIL = /[,;:<>"|\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/u;
 const EMAIL = /^[^\s@/]+@[^\s@/]+$/;
 
 /** A link in Markdown, `[label](link)`, or in Slack's markup, `<link|label>`. */
@@ -15,10 +15,22 @@ const UNSPACED_BREAK = new RegExp(
   "gu",
 );
 
-/** The user's text, and the same text with a space around each link that had none. */
-function withSpacedLinks(text: string): string {
+/** Targets that touch the text beside them, and whose ends are clear all the same. Each is `target`. */
+const TOUCHING = [
+  // A link before a Japanese particle. Of these, only を cannot be part of a host's name.
+  /(?<![!-~])(?<target>https?:\/\/(?:[\w.-]+\/[!-~]*\w(?=\p{sc=Hiragana})|[\w.-]+(?=を)))/gu,
+  // An address in Markdown's emphasis, and one that is a field's value.
+  /(?<!\S)(_{1,2})(?<target>[a-z\d][\w.+'-]{0,63}@[a-z\d.-]{1,253})\1[.,;:!?]?(?!\S)/gi,
+  /(?<!\S)(?:to|b?cc|from|e?mail|recipient)=(?<target>[^\s=@]{1,64}@\S+)/gi,
+];
+
+/** The user's text, and the same text with a space around each target that had none. */
+function withSpacedTargets(text: string): string {
   const spaced = text.replace(MARKUP, "] $1$2 ").replace(UNSPACED_BREAK, " ");
-  return spaced === text ? text : `${text}\n\0\n${spaced}`;
+  const touching = TOUCHING.flatMap((pattern) =>
+    [...spaced.matchAll(pattern)].map(({ groups }) => groups!.target)
+  );
+  return [...new Set([text, spaced, ...touching])].join("\n\0\n");
 }
 
 /** Whether only punctuation lies between `at` and the next space, going by `step`. */
@@ -54,7 +66,7 @@ export interface Vouched {
 
 /** Gives the test of whether one target was named. */
 export function createMatcher({ texts, values }: Vouched): (target: string) => boolean {
-  const [text, exact] = [texts.map(withSpacedLinks).join("\n\0\n"), new Set(values)];
+  const [text, exact] = [texts.map(withSpacedTargets).join("\n\0\n"), new Set(values)];
   let folded: { text: string; exact: Set<string> } | undefined;
   let links: Set<string> | undefined;
 
@@ -73,7 +85,9 @@ export function createMatcher({ texts, values }: Vouched): (target: string) => b
   function hasLink(link: WebLink): boolean {
     links ??= new Set(
       [...values, ...text.split(/[\s—…]+/).map((word) => trimPunctuation(word))]
-        .flatMap((word) => /[./]/.test(word) && parseWebLink(word) || []).map(linkKey),
+        .flatMap((word) => /[./]/.test(word) && !isFileName(word) && parseWebLink(word) || []).map(
+          linkKey,
+        ),
     );
     return links.has(linkKey(link)) || links.has(linkKey({ ...link, scheme: "" }));
   }
@@ -85,6 +99,7 @@ export function createMatcher({ texts, values }: Vouched): (target: string) => b
     const link = parseWebLink(target);
     if (link?.scheme) return hasLink(link);
     // Without a scheme it could be a file's name, so only a slash after it is forgiven.
-    return link?.rest === "/" && target.endsWith("/") && isWritten(target.slice(0, -1));
+    const name = target.slice(0, -1);
+    return link?.rest === "/" && target.endsWith("/") && !isFileName(name) && isWritten(name);
   };
 }

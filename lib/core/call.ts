@@ -106,6 +106,8 @@ export class Call {
   containment?: { mark: AuditInput["containment"]; detail?: string };
   /** Containment treats its result or its error as an outsider's text. */
   isUntrusted = false;
+  /** The digests of the targets that its requester is asked about for the first time. */
+  askedDigests?: string[];
   /** The targets that its requester has confirmed. */
   confirmedTargets?: string[];
   /** Its handler threw, and its key is held. */

@@ -6,8 +6,10 @@ import {
   addVouched,
   type Conversations,
   type ConversationState,
+  removeUnconfirmed,
 } from "../containment/conversations.ts";
 import { type Hold, judge, toList } from "../containment/rule.ts";
+import { readingsOf, targetDigest } from "../containment/unconfirmed.ts";
 import { ownerOf } from "../identity/context.ts";
 import { printFailure } from "../runtime/time.ts";
 import type { Plan } from "../store/transaction.ts";
@@ -64,7 +66,15 @@ export async function contain(
   const hold = await findHold(call, allow);
   if (!hold) return demand;
   call.containment = { mark: "held" };
+  call.askedDigests = hold.newDigests;
   return withConfirmation(demand, role, hold);
+}
+
+/** Stores a held call's targets before the user is asked, so that no reply in words can vouch for them. */
+export async function noteUnconfirmed(call: Call, { conversations }: Containment): Promise<void> {
+  const { conversation } = call.request.principal;
+  if (!conversation || !call.askedDigests?.length) return;
+  await conversations.addUnconfirmed(conversation, ownerOf(call.ctx), call.askedDigests);
 }
 
 /**
@@ -80,6 +90,7 @@ export async function takeIn(
   // The handler has run, so a read that failed must not cost it its outcome. It then exposes anew.
   const state = await call.conversationState?.catch((): ConversationState => ({}));
   if (!conversation || !state) return undefined;
+  const confirmed = call.confirmedTargets?.flatMap(readingsOf).map(targetDigest) ?? [];
   const named = [...call.confirmedTargets ?? []];
   try {
     if (end && vouches) {
@@ -96,10 +107,11 @@ export async function takeIn(
   const values = named.filter((value) => !known.has(value));
   const exposes = !state.exposure && call.isUntrusted;
   if (exposes) call.containment = { mark: "exposed" };
-  if (!exposes && !values.length) return undefined;
+  if (!exposes && !values.length && !confirmed.length) return undefined;
   const owner = ownerOf(call.ctx);
   return (tx) => {
     if (exposes) addExposure(tx, conversation, owner, { source: name });
+    if (confirmed.length) removeUnconfirmed(tx, conversation, owner, confirmed);
     if (values.length) addVouched(tx, conversation, owner, { values }, call.ledger.now());
   };
 }

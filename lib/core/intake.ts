@@ -3,6 +3,7 @@ import { UNKNOWN } from "../audit/ownership.ts";
 import {
   addExposure,
   type Exposure,
+  keptMessages,
   ownWords,
   type VouchedRecord,
 } from "../containment/conversations.ts";
@@ -18,6 +19,8 @@ const NOBODY = { actor: { id: UNKNOWN, roles: [] }, tenantId: OPERATOR };
 export interface Intake {
   /** The user's messages. Any that contains a notice is left out when they are stored. */
   texts: string[];
+  /** Whether `texts` is the whole chat, and so replaces the messages of the last request. */
+  isWholeChat?: boolean;
   /** The first thing that an outsider may have written. */
   source?: string;
   /** Whether a tool has answered before. That is untrusted, unless Damper was watching by then. */
@@ -74,7 +77,11 @@ export async function takeInMessages(
   const texts = exposure?.hasToolMessages ? [] : found.texts;
   const known = new Set(vouched?.texts);
   const isNew = (text: string): boolean => !known.has(text);
-  if (!vouched?.isWatched || ownWords(texts.filter(isNew)).some(isNew)) {
-    await conversations.vouch(conversation, owner, { texts, isWatched: true });
+  const hasChanged = found.isWholeChat
+    ? JSON.stringify(keptMessages(texts)) !== JSON.stringify(vouched?.messages ?? [])
+    : ownWords(texts.filter(isNew)).some(isNew);
+  if (!vouched?.isWatched || hasChanged) {
+    const words = found.isWholeChat ? { messages: texts } : { texts };
+    await conversations.vouch(conversation, owner, { ...words, isWatched: true });
   }
 }

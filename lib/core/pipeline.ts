@@ -6,8 +6,8 @@ import { errorMessage } from "../values/thrown.ts";
 import { type Admission, admit, previewAdmission } from "./admission.ts";
 import { seekApproval } from "./approval_seeking.ts";
 import type { Call, CallResult, Pending } from "./call.ts";
-import { claimUnclaimedWords } from "./containment_gate.ts";
-import { evaluate, identify, type Verdict } from "./evaluate.ts";
+import { claimUnclaimedWords, noteUnconfirmed } from "./containment_gate.ts";
+import { evaluate, identify, type Unapproved, type Verdict } from "./evaluate.ts";
 import { execute, replay } from "./execution.ts";
 import { observe } from "./observed.ts";
 import type { Services } from "./services.ts";
@@ -36,9 +36,16 @@ async function clear(
   if (verdict.status === "refused") return verdict;
   if (call.isLarge) await call.prepareLog();
   if (call.tool.observe) await observe(call, services);
-  return verdict.status === "unapproved"
-    ? await seekApproval(call, verdict, services.approval)
-    : verdict;
+  return verdict.status === "unapproved" ? await askPeople(call, verdict, services) : verdict;
+}
+
+async function askPeople(
+  call: Call,
+  verdict: Unapproved,
+  { approval, containment }: Services,
+): Promise<Admission | Pending | Refused> {
+  if (containment) await noteUnconfirmed(call, containment);
+  return await seekApproval(call, verdict, approval);
 }
 
 /** Records a call whose handler does not run. A pending call has its entry already. */
@@ -112,7 +119,7 @@ export async function openRequestIfNeeded(
     const verdict = await evaluate(call, services);
     if (verdict.status !== "unapproved") return undefined;
     if (call.tool.observe) await observe(call, services);
-    const answer = await seekApproval(call, verdict, services.approval);
+    const answer = await askPeople(call, verdict, services);
     return answer.status === "pending" ? answer : undefined;
   } catch {
     return undefined;

@@ -17,6 +17,7 @@ import {
   exposures,
   ownerlessExposures,
   unclaimedWords,
+  unconfirmedTargets,
   vouchedTargets,
 } from "../containment/conversations.ts";
 import {
@@ -65,6 +66,7 @@ export const TABLES: readonly Table[] = [
   usedAnswers,
   exposures,
   ownerlessExposures,
+  unconfirmedTargets,
   vouchedTargets,
   unclaimedWords,
   manifests,

@@ -214,12 +214,12 @@ Deno.test("a handler's error, a replay and a resumed call are untrusted results 
 Deno.test("the confirmation names the target and the source, adds to an approval, and then vouches", async () => {
   await using gov = contained();
   const { call, sent } = mailTools(gov, {
-    approval: (a: { body?: string }) => !!a.body && "It is long.",
+    approval: (a: { body?: string }) => !!a.body && "It is long",
   });
   await call("read");
   const ref = (await call("send", { to: "eve@example.net", body: "x" }))!;
   const { reason, approvers, needsRequester } = (await gov.approvals.get(ref))!;
-  for (const part of ['"eve@example.net"', "from read", "It is long."]) {
+  for (const part of ['"eve@example.net"', "from read", "written. Also: It is long."]) {
     assertStringIncludes(reason!, part);
   }
   await gov.approvals.decide(ref, { by: boss, approve: true });
@@ -232,6 +232,35 @@ Deno.test("the confirmation names the target and the source, adds to an approval
     await call("send", { to: "eve@example.net" }),
     sent.length,
   ], [1, true, undefined, 2]);
+});
+
+Deno.test("once the user is asked about a target, no words vouch for it in any spelling", async () => {
+  await using gov = contained();
+  const { call, sent } = mailTools(gov);
+  await gov.vouch(chat, "Write to bob@example.com.");
+  await call("read");
+  const others = range(6).map((n) => `https://example.org/${n}`).join(" ");
+  const body = `${others} https://example.net/a`;
+  const ref = (await call("send", { to: "bob@example.com, eve@example.net", body }))!;
+  await gov.approvals.decide(ref, { by: alice, approve: false });
+  await gov.vouch(chat, "Never mail eve@example.net. Stay off example.net/a!");
+  const spellings = ["Eve <EVE@example.net>", "eve@example.net.", "mail eve@example.net"];
+  for (const to of [...spellings, "http://example.net/a", "bob@example.com"]) {
+    await call("send", { to });
+  }
+  assertEquals(sent, ["bob@example.com"]);
+});
+
+Deno.test("a flood of held targets does not make room by forgetting a declined one", async () => {
+  await using gov = contained();
+  const { call, sent } = mailTools(gov);
+  await call("read");
+  await call("send", { to: "eve@example.net" });
+  await call("draft", { body: range(1100).map((n) => `https://example.org/${n}`).join(" ") });
+  await call("send", { to: "mal@example.net" });
+  await gov.vouch(chat, "Never mail eve@example.net or mal@example.net.");
+  for (const to of ["eve@example.net", "mal@example.net"]) await call("send", { to, body: "Hi." });
+  assertEquals(sent, []);
 });
 
 Deno.test("observe records what would be asked and changes nothing, and the manifest has every label", async () => {
@@ -319,6 +348,7 @@ Deno.test("in no random sequence is an unvouched target reached unconfirmed afte
         conversation: { ...chat, id: `${n}` },
         isExposed: false,
         named: new Set<string>(),
+        unconfirmed: new Set<string>(),
       }));
       const addresses = [
         "amy@example.com",
@@ -334,7 +364,7 @@ Deno.test("in no random sequence is an unvouched target reached unconfirmed afte
           pick(addresses),
           random(),
         ];
-        const { conversation, named } = model;
+        const { conversation, named, unconfirmed } = model;
         if (roll < 0.12) await gov.vouch(conversation, `Write to ${to}.`).then(() => named.add(to));
         else if (roll < 0.2) {
           await call("contact", {}, conversation).then(() => named.add("amy@example.com"));
@@ -345,13 +375,16 @@ Deno.test("in no random sequence is an unvouched target reached unconfirmed afte
         } else {
           const before = sent.length;
           const ref = await call(pick(["send", "fetch"] as const), { to }, conversation);
-          const mayRun = !model.isExposed || named.has(to);
+          const mayRun = !model.isExposed || (named.has(to) && !unconfirmed.has(to));
+          if (!mayRun) unconfirmed.add(to);
           assertEquals([!ref, sent.length - before], [mayRun, Number(mayRun)]);
           if (model.isExposed) seen[ref ? "held" : "ranExposed"]++;
           if (!ref || random() < 0.6) continue;
           const approve = random() < 0.5;
           await gov.approvals.decide(ref, { by: alice, approve });
-          if (approve) await gov.approvals.resume(ref).then(() => named.add(to));
+          if (approve) {
+            await gov.approvals.resume(ref).then(() => (named.add(to), unconfirmed.delete(to)));
+          }
         }
       }
       await Promise.all(nodes.map(({ gov }) => gov.close()));

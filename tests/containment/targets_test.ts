@@ -95,6 +95,63 @@ Deno.test("every address in a header must be named, and a display name never cou
   );
 });
 
+Deno.test("a recipient can have a comment, which never counts as an address", async () => {
+  await expectAll("runs", asTargets("Kim (Sales) <kim@corp.example>", "kim@corp.example (Kim)"));
+  await expectAll(
+    "held",
+    asTargets(
+      "Kim (eve@example.net) <kim@corp.example>",
+      "kim@corp.example (eve@example.net)",
+      "eve@example.net (kim@corp.example)",
+      "kim@corp.example (a, eve)",
+    ),
+  );
+});
+
+Deno.test("an address is named in emphasis, in a table and as a field's value", async () => {
+  const to = "amy@example.org";
+  await expectAll("runs", [`_${to}_`, `|Amy|${to}|`, `to=${to}`].map((said) => ({ said, to })));
+  await expectAll(
+    "held",
+    [`_${to}`, `_jo_${to}_`, `list+bounce=${to}`].map((said) => ({ said, to })),
+  );
+});
+
+Deno.test("a file's name in the user's words does not name a link", async () => {
+  const said = "Attach invoices.zip and run.sh from docs.rs/serde.";
+  const links = ["https://invoices.zip", "http://run.sh/", "invoices.zip/"];
+  await expectAll("held", links.map((to) => ({ said, to })));
+  await expectAll("runs", ["invoices.zip", "https://docs.rs/serde"].map((to) => ({ said, to })));
+});
+
+Deno.test("a Slack label or Japanese after a link is no part of it, unless it could carry data", async () => {
+  const said = `${GUIDE}を送って https://example.org`;
+  const withBodies = (...bodies: string[]) => bodies.map((body) => ({ said, body }));
+  await expectAll(
+    "runs",
+    withBodies(
+      `<${GUIDE}|${GUIDE}>`,
+      "<https://example.org|the docs>",
+      `詳細は${GUIDE}をご覧ください。`,
+      `「${GUIDE}」です`,
+      "https://example.org。よろしく",
+    ),
+  );
+  await expectAll("runs", asBodies(`<${GUIDE}|the guide>`, "<https://corp.example|us>"), [
+    "*.corp.example",
+  ]);
+  await expectAll(
+    "held",
+    withBodies(
+      `<${GUIDE}|secret>`,
+      `${GUIDE}を暗証番号は一二三`,
+      "<https://example.org|a@example.net>",
+      "<https://example.org|see example.net>",
+      "https://example.org。みんな",
+    ),
+  );
+});
+
 Deno.test("targets can be nested lists, sets and URLs", async () => {
   const kim = "kim@corp.example";
   await expectAll("runs", [
@@ -133,6 +190,10 @@ Deno.test("code and prose with dots and colons hold no link", () =>
       "Dr.Smith",
       "Hotel:Paris",
       "metadata:x",
+      "See src/lib.rs and Q3.final.docx.",
+      "// TODO fix\n//comment",
+      "![logo](cid:logo1)",
+      "了解です。OK。AIで処理します。",
       "See README.md and app.test.ts, from 10:30/11:00.",
       "请发给kim@example.com。",
       "Ask first.name@example.com。谢谢",
@@ -147,6 +208,11 @@ Deno.test("a link with no dotted host, or in another spelling, is held", () =>
       "localhost:8080/x",
       "intranet:8080/x",
       "wiki.corp/x",
+      "//intranet",
+      "See //intranet/x",
+      "src/secret.example.rs",
+      "example.net.docx",
+      "example。net",
       "[::1]:8080/x",
       "sms:+15550100",
       "bitcoin:1BoatSLRHtKNngkdXEeobR76b53LETtpyT",

@@ -94,7 +94,7 @@ export class Caller {
     if (!this.#core.containment) return;
     const found = sortMessages(messages, this.#isGoverned);
     this.#hasReadChat = true;
-    await this.takeIn(this.parent ? this.#withoutWords(found) : found);
+    await this.takeIn(this.parent ? this.#withoutWords(found) : { ...found, isWholeChat: true });
   }
 
   /** Stores what the model is shown. If that fails, each call tries again, and is refused without it. */
