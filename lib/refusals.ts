@@ -216,6 +216,8 @@ export const noticeWords = {
     `${call} was approved and began, and may or may not have taken effect. Do not call it again. Tell the user that a person has to check.`,
   rejected: (call: string): string => `${call} was rejected, and has not run. Tell the user.`,
   cancelled: (call: string): string => `${call} was cancelled, and has not run. Tell the user.`,
+  unconfirmed: (call: string): string =>
+    `${call} was not confirmed by the user. It is cancelled, and has not run.`,
   expired: (call: string): string =>
     `${call} expired before it could run. Tell the user, who may ask again.`,
   repeat: (call: string): string =>

@@ -3,6 +3,9 @@ import { answerOwn, type OwnAnswer } from "../approvals/own_answer.ts";
 import { awaitsRequester } from "../approvals/request.ts";
 import { type ApprovalRequest, show } from "../approvals/view.ts";
 import { GovernanceConfigError } from "../errors.ts";
+import { logText } from "../redaction/log_view.ts";
+import { defaultRedactor } from "../redaction/redactors.ts";
+import { clip } from "../values/json.ts";
 import { findRequest } from "./approval_gate.ts";
 import { Call, type CallRequest, type CallResult, type Pending } from "./call.ts";
 import { type Core, coreOf } from "./core.ts";
@@ -41,6 +44,11 @@ export function hostedByRule({ calls }: Core, tool: Tool): HostedTool {
     run: (request) => calls.run({ ...request, tool }),
     prompt: (request) => calls.prompt({ ...request, tool }),
   };
+}
+
+/** What the log calls a tool that does not exist. The model wrote the name, so it must not pass for Damper's. */
+export function inventedName(name: string): string {
+  return clip(logText(name, defaultRedactor), 100).replace(/^damper\./, "damper_");
 }
 
 /**

@@ -51,9 +51,9 @@ export interface ManifestEntry {
 export interface Manifest {
   /** The tools that `gov.tool` has defined so far, by name. */
   tools: ManifestEntry[];
-  /** The instrumentation's rules, in the order that they are tried. `except` lists the governed tools that a pattern matches, and does not apply to. */
+  /** The rules of the instrumentation and of every chat, each set in the order that it is tried. `except` lists the governed tools that a pattern matches, and does not apply to. */
   rules: ((ManifestEntry | { name: string; deny: true }) & { except?: string[] })[];
-  /** What becomes of any other tool. Without instrumentation, Damper never sees it. */
+  /** What becomes of any other tool: `"deny"` only if every set of rules says so. Without instrumentation, Damper never sees it. */
   otherwise: "record" | "deny" | "unseen";
   /** The mode of containment, if it is on. */
   containment?: "enforce" | "observe";
@@ -64,23 +64,33 @@ export interface Manifest {
 /** Describes a governor's policy. The same policy always gives the same JSON. */
 export function createManifest(
   tools: Tool[],
-  rules: Rules | undefined,
+  ruleSets: Rules[],
   containment?: Containment,
 ): Manifest {
   const sorted = tools.toSorted((a, b) => a.name < b.name ? -1 : 1);
+  const entries = ruleSets.flatMap((rules) =>
+    rules.all.map((rule, index) => {
+      const except = sorted.map((tool) => tool.name).filter((tool) => rules.matches(index, tool));
+      return { ...describeRule(rule), ...except.length && { except } };
+    })
+  );
+  const loosest = ruleSets.find(({ otherwise }) => otherwise === "record") ?? ruleSets.at(0);
   return {
     tools: sorted.map(describe),
-    rules: rules?.all.map(([name, rule], index) => {
-      const except = sorted.map((tool) => tool.name).filter((tool) => rules.matches(index, tool));
-      return {
-        ...rule === "deny" ? { name, deny: true } : describe(rule),
-        ...except.length && { except },
-      };
-    }) ?? [],
-    otherwise: rules?.otherwise ?? "unseen",
+    rules: [...new Map(entries.map((entry) => [JSON.stringify(entry), entry])).values()],
+    otherwise: loosest?.otherwise ?? "unseen",
     ...containment && { containment: containment.mode },
     ...containment?.allow.patterns.length && { allow: [...containment.allow.patterns] },
   };
+}
+
+/** A text that is the same for two sets of rules if the manifest would show them alike. */
+export function describeRules({ all, otherwise }: Rules): string {
+  return JSON.stringify([all.map(describeRule), otherwise]);
+}
+
+function describeRule([name, rule]: Rules["all"][number]): Manifest["rules"][number] {
+  return rule === "deny" ? { name, deny: true } : describe(rule);
 }
 
 function describeChecks(

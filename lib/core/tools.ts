@@ -57,6 +57,9 @@ export interface DefinedTool extends Definition {
   prompt(request: HostRequest): Promise<Pending | undefined>;
 }
 
+/** An app may compute its rules for each request, so only the latest sets are kept. */
+const MAX_RULE_SETS = 100;
+
 const SILENT = Object.freeze({ info() {}, warn() {}, error() {} });
 /** Outside a turn there is nothing to remember a step in, so it simply runs. */
 const STEP = Object.freeze({ do: async (_: string, work: () => unknown) => await work() });
@@ -64,8 +67,8 @@ const STEP = Object.freeze({ do: async (_: string, work: () => unknown) => await
 /** A governor's tools. */
 export class Tools {
   readonly registry: Registry = new Registry();
-  /** The rules for other tools, once there are any. */
-  #rules?: Rules;
+  /** The sets of rules for other tools, by id. The one that was used longest ago is first. */
+  readonly #rules = new Map<string, Rules>();
   readonly #budgets = new SharedBudgets();
   readonly #byHandle = new WeakMap<object, DefinedTool>();
   readonly #services: Services;
@@ -88,7 +91,7 @@ export class Tools {
     const { identity, containment } = this.#services;
     const known = this.#byHandle.get((source as T)?.run);
     const tool = known?.tool ?? compile(source, this.#services);
-    this.#rules?.refuseOverlap(tool.name);
+    for (const rules of this.#rules.values()) rules.refuseOverlap(tool.name);
     const facilities = { log: SILENT, ...tool.durable && { step: STEP } };
     const complete = (request: HostRequest): CallRequest => (
       { tool, facilities, ...request, principal: request.principal ?? identity.inTurn(context) }
@@ -124,19 +127,24 @@ export class Tools {
     return handle;
   }
 
-  /** Takes on the rules for the tools that the application did not define. */
-  useRules(rules: Rules): void {
+  /** Takes on the rules for the tools that the application did not define, in place of those with that `id`. */
+  useRules(rules: Rules, id: string = ""): void {
     for (const name of this.registry.latest.keys()) rules.refuseOverlap(name);
     for (const [pattern, rule] of rules.all) {
       if (rule !== "deny") this.#budgets.add(`Rule "${pattern}"`, rule.limits);
     }
-    this.#rules = rules;
+    this.#rules.delete(id);
+    this.#rules.set(id, rules);
+    if (this.#rules.size > MAX_RULE_SETS) {
+      this.#rules.delete([...this.#rules.keys()].find(Boolean)!);
+    }
   }
 
   /** The policy of all that is defined so far. */
   manifest(): Manifest {
     const tools = [...this.registry.latest.values()].map(({ tool }) => tool);
-    return createManifest(tools, this.#rules, this.#services.containment);
+    const ruleSets = [...this.#rules.keys()].sort().map((id) => this.#rules.get(id)!);
+    return createManifest(tools, ruleSets, this.#services.containment);
   }
 
   /** What stands behind a tool that runs outside Flue. */

@@ -10,6 +10,7 @@ import {
   stepCountIs,
   streamText,
   tool,
+  validateUIMessages,
 } from "ai";
 import * as v from "valibot";
 import { createRoute } from "../../docs/examples/ai_sdk.ts";
@@ -48,6 +49,7 @@ function openPage(gov: Governor, tools: ChatTools, options: object = {}, after: 
   return {
     client,
     model,
+    next,
     told,
     chunks,
     call: (
@@ -236,6 +238,72 @@ Deno.test("a no is recorded, and typing in place of an answer cancels the reques
   assertEquals(effects, []);
 });
 
+Deno.test("after a typed message, the model learns that each open prompt's call has not run", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { tool, effects } = recordingTool();
+  const page = openPage(gov, { pay: tool, drop: tool }, { rules: { "*": confirms } });
+  page.next.push(["drop", {}]);
+  await page.call("pay", {});
+  await page.client.addToolApprovalResponse({
+    id: page.client.lastCall.approval!.id,
+    approved: true,
+  });
+  for (const text of ["Wait.", "Thanks."]) {
+    await page.client.say(text);
+    assertMatch(page.prompt(), /"pay".*so it has not run.*The call to drop [^"]*has not run.*Wait/);
+    assert(!page.prompt().includes("may have run"));
+  }
+  assertEquals(effects, []);
+});
+
+Deno.test("a confirmed call that then waits for a manager ends with plain words, in a valid message", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const page = openPage(gov, { pay: recordingTool().tool }, {
+    rules: { pay: { approval: true } },
+    toolApproval: { pay: "user-approval" },
+  });
+  await page.call("pay", {});
+  await page.client.answer(true);
+  assertEquals(page.client.lastCall.state, "output-error");
+  assertMatch(page.told.at(-1)!, /^approval_pending: This call needs a person's approval/);
+  await validateUIMessages({ messages: page.client.messages });
+});
+
+Deno.test("a call that the SDK turns away is recorded, and the app can still repair it", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { tool: pay, effects } = recordingTool({ inputSchema: z.object({ cents: z.number() }) });
+  const page = openPage(gov, { pay, drop: pay }, {
+    rules: { drop: "deny" },
+    repairToolCall: ({ toolCall }: { toolCall: { toolName: string } }) =>
+      toolCall.toolName === "pay" ? { ...toolCall, input: '{"cents":1}' } : null,
+  });
+  for (const name of ["drop", "damper.erase", "pay"]) {
+    await page.call(name, { password: "hunter2" });
+  }
+  const refused = (await gov.audit.entries()).filter(({ decision }) => decision === "deny");
+  const args = { password: "[redacted]" };
+  assertEquals(refused.map(({ tool, gate, args }) => ({ tool, gate, args })), [
+    { tool: "drop", gate: "rules", args },
+    { tool: "damper_erase", gate: "rules", args },
+    { tool: "pay", gate: "validate", args },
+  ]);
+  assertEquals(effects, [{ cents: 1 }]);
+});
+
+Deno.test("the manifest lists the rules of every chat once, whichever came last", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const start = (options: object) =>
+    governChat(gov, { tools: {}, messages: [], ...caller, ...options });
+  const support = { rules: { pay: confirms, drop: "deny" } };
+  await start(support);
+  await start({ rules: { drop: "deny", mail: {} }, otherwise: "deny" });
+  const manifest = gov.manifest();
+  assertEquals(manifest.rules.map(({ name }) => name).sort(), ["drop", "mail", "pay"]);
+  assertEquals(manifest.otherwise, "record");
+  await start(support);
+  assertEquals(gov.manifest(), manifest);
+});
+
 Deno.test("a confirmed call that a gate then refuses is not offered to the model again", async () => {
   await using gov = govern({ kv: ":memory:" });
   let scope = "order:1";
@@ -369,6 +437,35 @@ function mailTools() {
   };
   return { tools: { read, send } as ChatTools, rules, effects };
 }
+
+Deno.test("a target that the user typed over needs confirmation until they confirm it", async () => {
+  await using gov = govern({ kv: ":memory:", containment: "enforce" });
+  const { effects, tools, rules } = mailTools();
+  const page = openPage(gov, tools, { rules });
+  await page.call("read", {});
+  await page.call("send", { to: ADDRESS });
+  await page.call("send", { to: ADDRESS }, `No! Never mail ${ADDRESS}`);
+  assertMatch(page.client.lastCall.approval!.requestReason!, /which you have not confirmed/);
+  assertEquals(effects, []);
+  await page.client.answer(true);
+  await page.call("send", { to: ADDRESS, body: "Again." });
+  assertEquals(effects.length, 2);
+});
+
+Deno.test("an address that was edited out of the chat no longer vouches", async () => {
+  await using gov = govern({ kv: ":memory:", containment: "enforce" });
+  const { effects, tools, rules } = mailTools();
+  const page = openPage(gov, tools, { rules });
+  await gov.run(alice, () => gov.vouch(caller.conversation, "app@example.org"));
+  await page.client.say("Mail kin@example.org");
+  page.next.push(["read", {}]);
+  await page.client.sendMessage({
+    text: "Mail kim@example.org",
+    messageId: page.client.messages[0].id,
+  });
+  for (const name of ["kin", "kim", "app"]) await page.call("send", { to: `${name}@example.org` });
+  assertEquals(effects, [{ to: "kim@example.org" }, { to: "app@example.org" }]);
+});
 
 const NOTICE = `The call to read (request ${
   "a".repeat(32)

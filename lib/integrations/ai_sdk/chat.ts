@@ -1,7 +1,14 @@
-import type { Tool as AiTool, ToolApprovalConfiguration, ToolApprovalStatus, ToolSet } from "ai";
+import type {
+  Tool as AiTool,
+  ToolApprovalConfiguration,
+  ToolApprovalStatus,
+  ToolCallRepairFunction,
+  ToolSet,
+} from "ai";
 import { type ChatState, EMPTY_CHAT, StoredChat } from "../../core/chat_state.ts";
 import { type Core, coreOf } from "../../core/core.ts";
-import { findTools, hostedByRule, type HostedTool } from "../../core/hosted.ts";
+import { findTools, hostedByRule, type HostedTool, inventedName } from "../../core/hosted.ts";
+import { describeRules } from "../../core/manifest.ts";
 import { RULE_OPTIONS, type RuleOptions, Rules } from "../../core/rules.ts";
 import { GovernanceConfigError } from "../../errors.ts";
 import type { Governor } from "../../governor.ts";
@@ -14,6 +21,7 @@ import { fromGoverned, fromSdk } from "./chat_tools.ts";
 import type { ChatOptions, ChatTools, GovernedChat } from "./chat_types.ts";
 import { mendHistory, reviveInputs } from "./history.ts";
 import { hasToolErrors, type ToolCall, UNGOVERNED } from "./messages.ts";
+import { recordTurnedAway } from "./turned_away.ts";
 import { startTurn } from "./turn.ts";
 
 type OwnApproval = ToolApprovalConfiguration<ToolSet, Record<string, unknown>>;
@@ -30,6 +38,7 @@ const OPTIONS = is.fields({
   ...RULE_OPTIONS,
   context: is.object,
   toolApproval: is.either(is.callback, is.object),
+  repairToolCall: is.callback,
 }, {
   tools: is.object,
   messages: is.when<object[]>(
@@ -105,11 +114,21 @@ export async function governChat<Tools extends ChatTools, Names extends string =
     return tool;
   }
 
+  const repairToolCall: ToolCallRepairFunction<ToolSet> = async (failure) => {
+    const name = failure.toolCall.toolName;
+    const tool = Object.hasOwn(options.tools, name)
+      ? { name }
+      : { name: inventedName(name), isInvented: true };
+    await recordTurnedAway(caller, offers.get(name)?.hosted ?? hostedByRule(core, tool), failure);
+    return await (options.repairToolCall as typeof repairToolCall)?.(failure) ?? null;
+  };
+
   const tools = Object.fromEntries([...offers].map(([name, offer]) => [name, toTool(name, offer)]));
   return {
     tools,
     messages: await reviveInputs(mendHistory(options.messages, state), tools),
     toolApproval: combineApprovals(options.toolApproval as OwnApproval, offers, decide),
+    repairToolCall: repairToolCall as unknown,
   } as GovernedChat<Tools>;
 }
 
@@ -141,7 +160,7 @@ function findOffers(gov: Governor, tools: ChatTools, options: RuleOptions): Map<
       hosted: tool.execute && hostedByRule(core, policy),
     });
   }
-  core.tools.useRules(rules);
+  core.tools.useRules(rules, describeRules(rules));
   return offers;
 }
 

@@ -1,6 +1,6 @@
 // The calls of one turn of a chat: whether to ask the user, and what the model is told.
 import type { ModelMessage, ToolApprovalStatus } from "ai";
-import { answerModel, outputText } from "../../core/answer.ts";
+import { answerModel } from "../../core/answer.ts";
 import type { CallRequest, CallResult, Pending } from "../../core/call.ts";
 import type { ChatState, StoredChat, Wait } from "../../core/chat_state.ts";
 import type { HostedTool } from "../../core/hosted.ts";
@@ -13,7 +13,11 @@ import { callDigest, type ToolCall } from "./messages.ts";
 /** An answer to the SDK's approval question. */
 export type Status = Exclude<ToolApprovalStatus, string | undefined>;
 
-const waitingWords = (pending: Pending): string => outputText(answerModel(pending).output);
+/** A page may show these words, so they are sentences and not JSON. */
+function waitingWords({ ref }: Pending): string {
+  const { code, message } = refusals.pending(ref);
+  return `${code}: ${message}${ref && ` Its request is ${ref}.`}`;
+}
 
 /** Adds a wait, in place of an earlier one for the same request. */
 const withWait = (waits: Wait[], wait: Wait): Wait[] => [
@@ -62,7 +66,11 @@ export class ChatCalls {
     const prompt = found?.needsConfirmation && found.hasSameArguments
       ? callDigest(toolCall)
       : undefined;
-    await this.#remember(({ waits }) => ({ waits: withWait(waits, { ref: pending.ref, prompt }) }));
+    await this.#remember(({ waits, refusals }) => ({
+      waits: withWait(waits, { ref: pending.ref, prompt }),
+      // Models repeat ids, and an earlier call's "has not run" must not be said of this one.
+      refusals: refusals.filter(({ call }) => call !== prompt),
+    }));
     return prompt
       ? { type: "user-approval", reason: found!.request.reason }
       : { type: "denied", reason: waitingWords(pending) };
@@ -81,6 +89,7 @@ export class ChatCalls {
       confirmation,
     });
     if (result.status !== "completed") await this.#rememberEnd(callDigest(toolCall), result);
+    // Not a denial: the SDK's `validateUIMessages` rejects a part that is both approved and denied.
     if (result.status === "pending") throw new Error(waitingWords(result));
     return answerModel(result).output;
   }

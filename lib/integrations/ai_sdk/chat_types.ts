@@ -5,6 +5,7 @@ import type {
   ModelMessage,
   Tool,
   ToolApprovalConfiguration,
+  ToolCallRepairFunction,
   ToolSet,
 } from "ai";
 import type { Rule } from "../../core/rules.ts";
@@ -73,6 +74,8 @@ export interface ChatOptions<Tools extends ChatTools, Names extends string = key
   otherwise?: "record" | "deny";
   /** The app's own approvals. They can deny a call or ask the user, and cannot pass a gate. */
   toolApproval?: NoInfer<ToolApprovalConfiguration<ChatToolSet<Tools>, Record<string, unknown>>>;
+  /** The app's own repair of a call that the SDK turns away. It runs once that call is recorded. */
+  repairToolCall?: NoInfer<ToolCallRepairFunction<ChatToolSet<Tools>>>;
 }
 
 /** What to spread into `streamText` or `generateText`. */
@@ -83,4 +86,6 @@ export interface GovernedChat<Tools extends ChatTools> {
   messages: ModelMessage[];
   /** Asks the user to confirm the calls that need it. */
   toolApproval: ToolApprovalConfiguration<ChatToolSet<Tools>, Record<string, unknown>>;
+  /** Records the calls that the SDK turns away. */
+  repairToolCall: ToolCallRepairFunction<ChatToolSet<Tools>>;
 }

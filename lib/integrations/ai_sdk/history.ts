@@ -17,11 +17,13 @@ interface OpenCall {
   answer?: "none" | "yes" | "no";
 }
 
-/** The SDK throws if a user message follows a call that has no result. */
-function closeCalls(open: Iterable<OpenCall>): ModelMessage[] {
-  const content = [...open].flatMap(({ toolCall: { toolCallId, toolName }, answer }) => {
+/** The SDK throws if a user message follows a call that has no result. `words` are Damper's, by call. */
+function closeCalls(open: Iterable<OpenCall>, words: Map<string, string>): ModelMessage[] {
+  const content = [...open].flatMap(({ toolCall, answer }) => {
     if (!answer) return [];
-    const output = { type: "error-text" as const, value: unfinishedWords[answer] };
+    const { toolCallId, toolName } = toolCall;
+    const value = words.get(callDigest(toolCall)) ?? unfinishedWords[answer];
+    const output = { type: "error-text" as const, value };
     return [{ type: "tool-result" as const, toolCallId, toolName, output }];
   });
   return content.length ? [{ role: "tool", content }] : [];
@@ -45,7 +47,7 @@ export function mendHistory(
 
   return messages.flatMap((message, index): ModelMessage[] => {
     if (message.role === "user") {
-      const results = closeCalls(open.values());
+      const results = closeCalls(open.values(), words);
       open.clear();
       const place = notices.length && messageDigest(messages, index);
       const told = notices.filter(({ before }) => before === place)

@@ -6,9 +6,9 @@ import { payloads } from "../../approvals/request_records.ts";
 import { endingNotice, noticeFor, type Requests } from "../../approvals/requests.ts";
 import type { ChatState, StoredChat, Wait } from "../../core/chat_state.ts";
 import type { TrustedContext } from "../../identity/context.ts";
-import { noticeWords } from "../../refusals.ts";
+import { noticeWords, unfinishedWords } from "../../refusals.ts";
 import { messageDigest } from "./history.ts";
-import { callDigest, findResponses } from "./messages.ts";
+import { callDigest, findResponses, partsOf } from "./messages.ts";
 
 /** Records each "no" that the user has said since the model last spoke. The SDK tells no tool of one. */
 async function recordDeclines(
@@ -43,19 +43,48 @@ async function findNews(requests: Requests, request: RequestRecord): Promise<str
     noticeWords.particulars(value?.edited, undefined);
 }
 
-/** Brings one wait up to date, now that the user has typed. `next` is absent once the wait is over. */
+/** What has become of one wait. */
+interface Review {
+  ref: string;
+  /** Absent once the wait is over. */
+  next?: Wait;
+  /** A notice for the model. */
+  news?: string;
+  /** The result of a call that is still in the messages, and will never run. */
+  refusal?: ChatState["refusals"][number];
+}
+
+/** The SDK drops an unanswered call from the messages. The model then gets a notice, and no result. */
+function reportUnconfirmed(
+  request: RequestRecord,
+  call: string,
+  messages: readonly ModelMessage[],
+): Review {
+  const { ref } = request;
+  const isShown = messages.flatMap(partsOf)
+    .some((part) => part.type === "tool-call" && callDigest(part) === call);
+  return isShown
+    ? { ref, refusal: { call, words: unfinishedWords.none } }
+    : { ref, news: noticeFor(request, "cancelled", noticeWords.unconfirmed).message };
+}
+
+/** Brings one wait up to date, now that the user has typed. */
 async function review(
   requests: Requests,
   by: TrustedContext,
   { ref, prompt, told }: Wait,
   { refusals }: ChatState,
-): Promise<{ ref: string; next?: Wait; news?: string }> {
+  messages: readonly ModelMessage[],
+): Promise<Review> {
   const stored = await requests.read(ref);
   const request = stored && asOf(stored, requests.ledger.now());
+  if (prompt && request?.state === "expired") return reportUnconfirmed(request, prompt, messages);
   if (!request || (prompt && !isOpen(request))) return { ref };
   if (prompt && awaitsRequester(request)) {
     await withdrawOwn(requests, ref, by, "The user wrote a message and did not confirm.");
-    return { ref };
+    // A "yes" from another tab may have come first.
+    const isCancelled = (await requests.read(ref))?.state === "cancelled";
+    return isCancelled ? reportUnconfirmed(request, prompt, messages) : { ref };
   }
   // The user confirmed it and a gate then refused it, so the model must not be told to try again.
   if (refusals.some(({ call }) => call === prompt)) return { ref };
@@ -80,17 +109,25 @@ export async function startTurn(
   await recordDeclines(requests, by, state.waits, messages);
   if (messages.at(-1)?.role !== "user") return state;
 
-  const reviews = await Promise.all(state.waits.map((wait) => review(requests, by, wait, state)));
+  const reviews = await Promise.all(
+    state.waits.map((wait) => review(requests, by, wait, state, messages)),
+  );
   if (reviews.every(({ next, news }, i) => next && !news && !state.waits[i].prompt)) return state;
   const before = messageDigest(messages, messages.length - 1);
   const added = reviews.flatMap(({ news }) => news ? [{ before, words: news }] : []);
+  const refused = reviews.flatMap(({ refusal }) => refusal ?? []);
   const reviewed = new Map(reviews.map(({ ref, next }) => [ref, next ?? []]));
-  await chat.update(({ waits, notices }) => ({
+  await chat.update(({ waits, refusals, notices }) => ({
+    refusals: [...refusals, ...refused],
     waits: waits.flatMap((wait) => reviewed.get(wait.ref) ?? wait),
     notices: [
       ...notices.filter((old) => !added.some(({ words }) => words === old.words)),
       ...added,
     ],
   }));
-  return { ...state, notices: [...state.notices, ...added] };
+  return {
+    ...state,
+    refusals: [...state.refusals, ...refused],
+    notices: [...state.notices, ...added],
+  };
 }

@@ -1,18 +1,17 @@
 import type { FlueInstrumentation } from "@flue/runtime";
 import { answerModel, outputText } from "../../core/answer.ts";
 import type { Core } from "../../core/core.ts";
+import { inventedName } from "../../core/hosted.ts";
 import type { Rules } from "../../core/rules.ts";
 import type { Tool } from "../../core/tool.ts";
 import { isGovernanceDenial } from "../../errors.ts";
 import type { Conversation } from "../../identity/context.ts";
 import { currentTurn } from "../../identity/identity.ts";
 import { PLACEHOLDER } from "../../redaction/detector.ts";
-import { logText } from "../../redaction/log_view.ts";
-import { defaultRedactor } from "../../redaction/redactors.ts";
 import { refusals, refuse } from "../../refusals.ts";
 import { onReload } from "../../runtime/dev_server.ts";
 import { printFailure } from "../../runtime/time.ts";
-import { clip, isRecord } from "../../values/json.ts";
+import { isRecord } from "../../values/json.ts";
 import { CallTracker, type Rejection, type TrackedCall } from "./call_tracker.ts";
 import { Inputs } from "./inputs.ts";
 import { GOVERNED, type Installed, shared } from "./process_state.ts";
@@ -98,8 +97,7 @@ export function createInstrumentation(core: Core, rules: Rules): FlueInstrumenta
     if (await isAnothersTurn()) return;
     // Only for its redactor.
     const policy = tools.registry.latest.get(call.name)?.tool ?? rules.for(call.name);
-    // The name of a tool that does not exist is the model's own text.
-    const name = isKnownTool ? call.name : clip(logText(call.name, defaultRedactor), 100);
+    const name = isKnownTool ? call.name : inventedName(call.name);
     const tool: Tool = { ...policy === "deny" ? {} : policy, name, isInvented: !isKnownTool };
     // Two governors have a tool by this name, and either one's redactor may be the one that counts.
     if (isShared) tool.redact = () => PLACEHOLDER;
