@@ -245,7 +245,12 @@ Deno.test("no text that a detector would mask is passed over for what it lacks",
   ];
   const keys = ["A3-{U6}-{U11}-{U5}-{U5}-{U5}", "xoxa-{a10}", ...KEY_FORMATS.slice(-2)]
     .map((format) => `é ${makeKey(format, seeded(1))} é`)
-    .concat("machine a login b password c", "var pin string = 'x'", "echo a:b|chpasswd")
+    .concat(
+      "machine a login b password c",
+      "var pin string = 'x'",
+      "echo a:b|chpasswd",
+      "curl -b a=bcd",
+    )
     .concat('{"name":"Pat","email":1}', "kind: Secret\ndata:\n a: b").concat(`https://${filler}@h`);
   const texts = [...mustMask, ...moreToMask].flatMap(([value]) =>
     typeof value === "string" ? [value, value.toUpperCase(), value.toLowerCase()] : []
