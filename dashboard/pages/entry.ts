@@ -77,19 +77,21 @@ export async function findEntry(c: Visit): Promise<Found> {
 /** The payloads of some of a call's entries. Of each field, the last entry's is shown, but every reason is. */
 function payloads(c: Visit, ...entries: Found[]): Html {
   const { viewer, revealed, site } = c.var;
-  const fields = new Map<string, unknown>();
+  const fields = new Map<string, Html>();
   for (const found of entries) {
     const { decision, tool, action } = found.meta;
     for (const [field, value] of Object.entries(visiblePayloads(c, found))) {
       // An answer's own arguments are not the call's.
       if (tool !== entries[0].meta.tool && field !== "detail") continue;
       const reason = decision === "defer" ? "Why it needed approval" : REASONS.get(action);
-      fields.set(field === "detail" && reason || (TITLES.get(field) ?? field), value);
+      const title = field === "detail" && reason || TITLES.get(field);
+      fields.set(
+        title ?? `.${field}`,
+        html`<h3>${title ?? text(field)}</h3>${code(value, PAYLOAD_LENGTH)}`,
+      );
     }
   }
-  const blocks = [...fields].map(([title, value]) =>
-    html`<h3>${text(title)}</h3>${code(value, PAYLOAD_LENGTH)}`
-  );
+  const blocks = [...fields.values()];
   const mayReveal = !revealed && can(viewer, "auditor") && !site.monitor.isReadOnly &&
     blocks.length > 0;
   return html`

@@ -129,14 +129,15 @@ export class Block {
     // An entry without a time passes no filter on time.
     const [start, end] = [Math.max(from ?? 0, Number((from ?? to) !== undefined)), to ?? Infinity];
     const hits = this.most.time >= start && this.least.time < end && this.#countTerms(terms, calls);
+    const runs = calls && this.#runs.size ? this.#runs : undefined;
     const found: number[] = [];
     for (let offset = 0; hits && offset < this.length; offset++) {
-      if (hits[offset] !== terms.length) continue;
+      const time = runs?.get(offset)?.time ?? this.#times[offset];
+      if (hits[offset] !== terms.length || time < start || time >= end) continue;
       const has = this.get(offset, calls ? WORD.callFlags : WORD.flags);
       if ((has & flags) !== flags || !(calls ? has : this.get(offset, WORD.source))) continue;
       if (tenantId !== undefined && this.sourceAt(offset)!.owner !== tenantId) continue;
-      const time = start ? this.placeOf(offset, calls).time : 0;
-      if (time >= start && time < end) found.push(offset);
+      found.push(offset);
     }
     return found;
   }

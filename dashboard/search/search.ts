@@ -86,7 +86,9 @@ export function find(sites: readonly Site[], filter: Filter, paging: Paging): Re
   let last = Infinity;
   for (const { site, block, start } of parts.sort((a, b) => a.start - b.start)) {
     if (start > last) break;
-    for (const offset of block.select(query)) {
+    // Once the page is full, a block need give only what is newer than its last row.
+    const newer = isByTime && sign < 0 && last < 0 ? { ...query, from: -last } : query;
+    for (const offset of block.select(newer)) {
       const place = block.placeOf(offset, filter.calls);
       if (sign * place[key] > last) continue;
       const chain = isByTime ? site.name : undefined;
