@@ -13,9 +13,22 @@ export type Authenticate = (
 ) => DashboardUser | undefined | null | Promise<DashboardUser | undefined | null>;
 
 const USER = is.fields({ tenantId: is.tenantFilter }, { id: is.id, roles: is.texts });
-const SESSION = "damper_session";
-/** Names the record of this login's switch to the stored values. */
-export const REVEAL = "damper_reveal";
+
+/**
+ * The name of one of this dashboard's cookies. A browser shares cookies between ports, and between a
+ * path and those below it, so the name tells two dashboards on one host apart. The cookie `reveal`
+ * names the record of a login's switch to the stored values.
+ */
+export function cookieName(c: Visit, kind: "session" | "reveal"): string {
+  // Behind a proxy, the URL may have one replica's own port, and a session must work on all of them.
+  const isProxied = ["forwarded", "x-forwarded-for", "x-forwarded-proto"].some((name) =>
+    c.req.header(name)
+  );
+  const host = c.req.header("x-forwarded-host") ?? (isProxied ? "" : new URL(c.req.url).host);
+  const port = /^[^,]*:(\d+)(?:,|$)/.exec(host)?.[1];
+  const mount = c.env.root && hash("sha256", c.env.root).slice(0, 8);
+  return ["damper", kind, port, mount].filter(Boolean).join("_");
+}
 
 /** Whether the viewer has `role`. An auditor and an admin are viewers too. */
 export function can({ by, roles }: Viewer, role: string): boolean {
@@ -109,12 +122,13 @@ export class Authenticator {
     if (!this.#isToken(token)) return false;
     await setSignedCookie(
       c,
-      SESSION,
+      cookieName(c, "session"),
       `${Date.now() + LOGIN_MS}_${crypto.randomUUID()}`,
       this.#token!,
       cookieOptions(c),
     );
-    if (getCookie(c, REVEAL)) deleteCookie(c, REVEAL, cookieOptions(c));
+    const reveal = cookieName(c, "reveal");
+    if (getCookie(c, reveal)) deleteCookie(c, reveal, cookieOptions(c));
     return true;
   }
 
@@ -125,13 +139,14 @@ export class Authenticator {
       await c.var.site.endedSessions.add(session.id, session.expiresAt);
       this.#ended.add(session.id);
     }
-    for (const name of [SESSION, REVEAL]) deleteCookie(c, name, cookieOptions(c));
+    for (const kind of ["session", "reveal"] as const) {
+      deleteCookie(c, cookieName(c, kind), cookieOptions(c));
+    }
   }
 
   async #session(c: Visit): Promise<{ id: string; expiresAt: number } | undefined> {
-    const [time, id] = (this.#token && await getSignedCookie(c, this.#token, SESSION) || "").split(
-      "_",
-    );
+    const cookie = this.#token && await getSignedCookie(c, this.#token, cookieName(c, "session"));
+    const [time, id] = (cookie || "").split("_");
     return id && !this.#ended.has(id) && Number(time) > Date.now()
       ? { id, expiresAt: Number(time) }
       : undefined;

@@ -11,7 +11,8 @@ import type { Visit } from "./site.ts";
 
 const COLUMNS =
   ("seq check ts tenantId actorId tool decision outcome callResult error gate requestedScopes conversation " +
-    "requestId idempotencyKey callId approvalRef approver args result detail hash chain").split(
+    "requestId idempotencyKey callId approvalRef approver args result detail hash chain facts")
+    .split(
       " ",
     );
 

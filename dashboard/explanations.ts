@@ -77,6 +77,7 @@ export function describeFacts(
   if (tool === "damper.switch") {
     const verb = decision === "allow" ? "Switched" : "Tried to switch";
     const scope = describeScope(facts as SwitchSelector);
+    if (facts.wasOff) return `Gave another reason to keep off ${scope}.`;
     return `${verb} ${facts.action === "enable" ? "on" : "off"} ${scope}.`;
   }
   const named = Object.entries(facts).map(([name, value]) =>

@@ -20,7 +20,7 @@ const CALL_FACTS: Record<keyof Facts, "string" | "number" | "boolean"> = {
 
 /** The `args` of Damper's own entries that say what was done. Any other is treated as a payload. */
 const ACT_FACTS = new Map(Object.entries({
-  "damper.switch": ["action", "tool", "tenantId", "actorId"],
+  "damper.switch": ["action", "tool", "tenantId", "actorId", "wasOff"],
   "damper.approval": ["action", "state", "tool", "requester"],
   "damper.claim": ["action", "done", "tool", "requester"],
   "damper.binding": ["action"],

@@ -11,7 +11,14 @@ import { errorMessage } from "../lib/values/thrown.ts";
 import { visible } from "../lib/values/visible.ts";
 import { AccessDeniedError, AuditUnavailableError, isGovernanceError } from "../mod.ts";
 import { apiEntries, apiStatus } from "./api.ts";
-import { type Authenticator, can, cookieOptions, hasInbox, requireRole, REVEAL } from "./auth.ts";
+import {
+  type Authenticator,
+  can,
+  cookieName,
+  cookieOptions,
+  hasInbox,
+  requireRole,
+} from "./auth.ts";
 import { chooseChains, parseChainPath } from "./choose_chain.ts";
 import { exportLog, exportProof, exportReport } from "./downloads.ts";
 import { addInboxRoutes, LONG_FORM_PATH } from "./inbox/routes.ts";
@@ -23,7 +30,7 @@ import { findingsPage } from "./pages/findings.ts";
 import { CONTENT_SECURITY_POLICY, pageVersion } from "./pages/layout.ts";
 import { loginPage, problemPage, returnPath } from "./pages/notices.ts";
 import { overviewPage } from "./pages/overview.ts";
-import { moveSwitch } from "./pages/switches.ts";
+import { moveSwitch } from "./pages/switch_off.ts";
 import { toolsPage } from "./pages/tools.ts";
 import { readiness } from "./readiness.ts";
 import type { Env, Visit } from "./site.ts";
@@ -70,7 +77,8 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
     const isVisit = urgency !== "poll";
     c.set(
       "revealed",
-      isVisit && can(viewer, "auditor") && await site.access.isReveal(viewer, getCookie(c, REVEAL)),
+      isVisit && can(viewer, "auditor") &&
+        await site.access.isReveal(viewer, getCookie(c, cookieName(c, "reveal"))),
     );
   }
   const as = (role: string, urgency?: "now"): MiddlewareHandler<Env> => async (c, next) => {
@@ -165,10 +173,18 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
   });
 
   app.post("/reveal", as("auditor"), writes, async (c) => {
-    setCookie(c, REVEAL, await c.var.site.access.reveal(c.var.viewer), cookieOptions(c));
+    setCookie(
+      c,
+      cookieName(c, "reveal"),
+      await c.var.site.access.reveal(c.var.viewer),
+      cookieOptions(c),
+    );
     return await back(c);
   });
-  app.post("/withhold", (c) => (deleteCookie(c, REVEAL, cookieOptions(c)), back(c)));
+  app.post(
+    "/withhold",
+    (c) => (deleteCookie(c, cookieName(c, "reveal"), cookieOptions(c)), back(c)),
+  );
   app.post("/export/log", as("auditor"), writes, exportLog);
   app.post("/entries/:seq/proof", as("auditor"), writes, exportProof);
 

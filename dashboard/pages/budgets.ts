@@ -31,9 +31,13 @@ function budgetRow(c: Visit, budget: BudgetInUse): Html {
   `;
 }
 
-/** The fullest budgets, of those that the URL's `budget` searches for. */
-export async function budgetsCard(c: Visit, published: PublishedTools): Promise<Html> {
-  const { site: { gov }, viewer: { tenantId }, revealed, base } = c.var;
+/** The fullest budgets of one tenant or of all, among those that the URL's `budget` searches for. */
+export async function budgetsCard(
+  c: Visit,
+  published: PublishedTools,
+  tenantId: string | undefined,
+): Promise<Html> {
+  const { site: { gov }, revealed, base } = c.var;
   const search = c.req.query("budget")?.trim().slice(0, 600) ?? "";
   const query = { tenantId, search, searchesKeys: revealed };
   const { budgets, isComplete } = await budgetsInUse(gov, published, query);

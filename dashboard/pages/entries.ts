@@ -1,5 +1,6 @@
 // The two lists: calls, each with its final result, and the raw entries.
 import { html } from "hono/html";
+import { describeFacts } from "../explanations.ts";
 import type { Meta } from "../meta.ts";
 import type { Check, Checked } from "../reader.ts";
 import type { Filter } from "../search/filter.ts";
@@ -32,6 +33,9 @@ function details(
 ): Html | string {
   if (unreadable) return html`This entry ${unreadable}.`;
   const ending = describeEnding(last);
+  // The row's marks and its ending already say what the other facts do.
+  const told = !last.action && !last.facts?.untrusted && describeFacts(last);
+  if (told) return html`${ending}${ending ? "." : ""} <span class="soft">${text(told, 200)}</span>`;
   if (ending || scope === undefined) return ending;
   return html`<span class="soft mono">${text(scope, 48)}${
     others.length ? ` +${others.length}` : ""

@@ -3,7 +3,7 @@ import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
 import { can, hasInbox } from "../auth.ts";
 import { visiblePayloads } from "../entry_view.ts";
-import { explain } from "../explanations.ts";
+import { describeFacts, explain } from "../explanations.ts";
 import { type Meta, ownerOf, resultOf } from "../meta.ts";
 import { type Check, type Found, readEntry } from "../reader.ts";
 import { readPositions } from "../search/search.ts";
@@ -120,7 +120,7 @@ function links(c: Visit, { meta: { seq, hash, prevHash, keyId }, check }: Found)
     ? html`<a href="${base}/entries/${seq - 1}">${digest(prevHash)}</a>`
     : digest(prevHash);
   return html`
-    <section class="card" id="place" data-live data-check="${check}">
+    <section class="card" id="place" data-check="${check}">
       <div class="row spread"><h2>Place in the chain</h2><span class="badge ${tone}">${word}</span></div>
       ${facts([
         ["Hash", hash && digest(hash)],
@@ -201,11 +201,14 @@ function callout(c: Visit, { meta, check }: Found): Html | string {
       ENDINGS.get(meta.action)
     }</p>`;
   }
-  if (!meta.code) return "";
+  const told = text(meta.action ? undefined : describeFacts(meta), 2000);
+  if (!meta.code) {
+    return meta.facts && !meta.action ? html`<p class="callout neutral">${told}</p>` : "";
+  }
   return html`
     <p
       class="callout ${resultOf(meta)}"><strong>${describeStep(meta)}: <code>${meta
-        .code}</code>.</strong> ${explain(meta.code)}</p>
+        .code}</code>.</strong> ${explain(meta.code)} ${told}</p>
   `;
 }
 

@@ -119,8 +119,10 @@ async function update() {
   if (!dataset.source) {
     return version.startsWith("broken") && !dataset.version.startsWith("broken") && "The chain is broken.";
   }
-  // A page that is slow to make takes at most a tenth of the server's time while nothing happens.
-  if (version === dataset.version && askedAt - fetchedAt < Math.max(dataset.maxAge, 10 * fetchMs)) return;
+  // A page that is slow to make takes at most a quarter of the time, or a tenth while the log is quiet.
+  const restMs = version === dataset.version ? Math.max(dataset.maxAge, 10 * fetchMs) : 4 * fetchMs;
+  const isUrgent = version.split(" ")[0] !== dataset.version.split(" ")[0];
+  if (!isUrgent && askedAt - fetchedAt < restMs) return;
   const response = await get(location.origin + dataset.source, 15000);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!page.body.dataset.version) return problem(response);

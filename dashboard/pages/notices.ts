@@ -31,14 +31,22 @@ export async function problemPage(
   return await page(c, title, body, { status });
 }
 
+const NOWHERE = "http://dashboard.invalid";
+/** The end of a path that takes only a POST. What comes before it is the page that has the form. */
+const FORM_ACTION =
+  /\/(?:edit|proof|disable|enable)$|^\/(?:login|logout|verify|reveal|withhold|export\/log)$/;
+
 /** The page to come back to after a form: the one that it names or was on, and never one outside. */
 export async function returnPath(c: Visit, byUrlAlone = false): Promise<string> {
   const named = c.req.method === "POST" && !byUrlAlone &&
     await c.req.parseBody().then(({ from }) => from);
-  const path = typeof named === "string"
-    ? named
-    : presentPath(c).replace(/\/(?:edit|proof|erase)(?=\?|$)/, "");
-  return /^\/(?:calls|entries|approvals|claims|chains)\b[!-~]*$/.test(path) ? path : "";
+  const asked = typeof named === "string" ? named : presentPath(c);
+  // Parsing resolves dots, backslashes and control characters as a browser would.
+  const url = asked.startsWith("/") && URL.parse(asked, NOWHERE);
+  if (!url || url.origin !== NOWHERE) return "";
+  if (url.pathname.startsWith("//")) return "";
+  const path = url.pathname.replace(FORM_ACTION, "").replace(/\/$/, "");
+  return (path || (c.var.base ? "" : "/")) + url.search;
 }
 
 /** The answer to anyone who is not let in. It shows nothing of the chain. */

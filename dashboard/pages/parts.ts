@@ -89,7 +89,7 @@ export function resultBadge(result: Result, last: Meta): Html {
   if (result === "allowed" && last.tool === "damper.switch" && last.facts) {
     return last.facts.action === "enable"
       ? html`<span class="badge allowed">Switched on</span>`
-      : html`<span class="badge refused">Switched off</span>`;
+      : html`<span class="badge refused">${last.facts.wasOff ? "Kept off" : "Switched off"}</span>`;
   }
   if (result === "waiting" && last.isApproved) {
     return html`<span class="badge waiting">Approved, yet to run</span>`;

@@ -123,6 +123,9 @@ td:not(.seq) a { color: inherit; }
 .tools td a { color: var(--link); white-space: nowrap; }
 .tools td.name a { white-space: normal; }
 .tag { display: inline-block; margin-block: 2px; padding: 1px 8px; border: 1px solid var(--edge); border-radius: 6px; font-size: 12px; }
+.label { border-color: transparent; color: light-dark(#6b35b5, #c9a9f7); background: light-dark(#f2ebfc, #261d36); }
+.confirm { width: min(760px, 100%); margin-inline: auto; }
+.confirm h2 { padding-top: 16px; border-top: 1px solid var(--line); }
 .trial { border-style: dashed; color: var(--soft); }
 .timeline { gap: 0; }
 .timeline li { position: relative; padding: 0 0 18px 26px; }

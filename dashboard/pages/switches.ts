@@ -1,10 +1,12 @@
-// The off switch: what is off, and the form that moves it.
+// The off switch: what is off, and who may see that.
 import { html } from "hono/html";
-import { HTTPException } from "hono/http-exception";
-import type { Switch } from "../../mod.ts";
+import type { Switch, SwitchSelector } from "../../mod.ts";
 import { can } from "../auth.ts";
+import { describeScope } from "../explanations.ts";
 import type { Visit } from "../site.ts";
 import { type Html, plural, text, time } from "./parts.ts";
+
+const SHOWN = 200;
 
 export const maySwitch = ({ var: { viewer, site } }: Visit): boolean =>
   can(viewer, "admin") && site.hasInbox && !site.monitor.isReadOnly;
@@ -20,98 +22,84 @@ export async function visibleSwitches(
   );
 }
 
-function switchForm(c: Visit, action: string, label: string, fields: Html): Html {
-  return html`<form class="row search" method="post" action="${c.var.base}/tools/${action}">${fields}
-    <button class="${action === "disable" ? "refused" : ""}">${label}</button></form>`;
+/** The tenant that a page is about: the viewer's own, or the only one in the tenant's chain that it shows. */
+export function tenantInView({ var: { viewer, view, site, home } }: Visit): string | undefined {
+  if (viewer.tenantId !== undefined) return viewer.tenantId;
+  const owners = [...site.monitor.owners].filter((owner) => owner !== "*");
+  return site !== home && view.sites.length === 1 && owners.length === 1 ? owners[0] : undefined;
 }
 
-function switchRow(c: Visit, one: Switch, names: string[]): Html {
-  const { tool, tenantId, actorId, by, at, reason, locked } = one;
-  const { viewer, revealed } = c.var;
-  const isTheirs = viewer.tenantId === undefined || (!locked && tenantId === viewer.tenantId);
-  const fields = Object.entries({ tool, tenantId, actorId }).map(([name, value]) =>
-    value === undefined ? "" : html`<input type="hidden" name="${name}" value="${value}">`
+/** The fields of a selector that name something unknown, each with a sentence. `tools` are the known ones. */
+export function strangers(
+  { var: { view } }: Visit,
+  { tool, tenantId, actorId }: SwitchSelector,
+  tools: string[],
+): [field: keyof SwitchSelector, words: string][] {
+  const found: ReturnType<typeof strangers> = [];
+  if (tool && !tools.includes(tool)) found.push(["tool", `No tool named “${tool}” is known`]);
+  if (tenantId === "*") tenantId = undefined;
+  const never = view.isBehind ? "has no call in the entries read so far" : "has never called";
+  if (tenantId && !view.hasCalled({ tenantId })) {
+    found.push(["tenantId", `The tenant “${tenantId}” ${never}`]);
+  } else if (actorId && !view.hasCalled({ tenantId, actorId })) {
+    found.push(["actorId", `The actor “${actorId}” ${never}${tenantId ? " in this tenant" : ""}`]);
+  }
+  return found;
+}
+
+/** A selector, as the fields of a form. */
+export function hiddenFields({ tool, tenantId, actorId }: SwitchSelector): Html[] {
+  return Object.entries({ tool, tenantId, actorId }).filter(([, value]) => value !== undefined)
+    .map(([name, value]) => html`<input type="hidden" name="${name}" value="${value}">`);
+}
+
+/** Who set a switch and when, and why if the viewer may know that. */
+export function setBy({ var: { viewer, revealed } }: Visit, { by, at, reason }: Switch): Html {
+  const who = by ? html`By ${text(by)}, ${time(at!)}` : "By an operator";
+  const why = reason && (revealed || can(viewer, "admin")) ? html`: “${text(reason)}”` : "";
+  return html`${who}${why}.`;
+}
+
+function switchRow(c: Visit, one: Switch, tools: string[]): Html {
+  const { tenantId } = c.var.viewer;
+  const isTheirs = tenantId === undefined || (!one.locked && one.tenantId === tenantId);
+  const unknown = strangers(c, one, tools).map(([, words]) =>
+    `${words}, so this may stop nothing.`
   );
-  const unknownTool = viewer.tenantId === undefined ? "No tool has this name" : "Never called";
+  const enable = html`
+    <form method="post" action="${c.var.base}/tools/enable">${hiddenFields(one)}
+      <button>Switch on</button></form>
+  `;
   return html`
-    <li class="callout refused row spread">
-      <div>
-        <strong>${tool ? text(tool) : "Every tool"}</strong>
-        ${actorId ? html`for ${text(actorId)}` : ""}
-        in ${tenantId === "*" ? "every tenant" : text(tenantId)}
-        ${tool && !names.includes(tool)
-          ? html`<span class="badge waiting">${unknownTool}</span>`
-          : ""}
-        <p class="soft">${by
-          ? html`By ${text(by)}, ${time(at!)}`
-          : "By an operator"}${reason && (revealed || can(viewer, "admin"))
-          ? html`: ${text(reason)}`
-          : ""}</p>
+    <li class="callout ${unknown.length ? "waiting" : "refused"} row spread">
+      <div class="grow">
+        <strong>Off: ${text(describeScope(one), 2000)}</strong>
+        ${unknown.length ? html`<p>${text(unknown.join(" "), 2000)}</p>` : ""}
+        <p class="soft">${setBy(c, one)}</p>
       </div>
-      ${maySwitch(c) && isTheirs ? switchForm(c, "enable", "Switch on", html`${fields}`) : ""}
+      ${maySwitch(c) && isTheirs ? enable : ""}
     </li>
   `;
 }
 
-/** What is off, and for an admin the form. `names` are those of the known tools. */
-export function switchesCard(c: Visit, off: Switch[], names: string[]): Html | string {
-  if (!off.length && !maySwitch(c)) return "";
-  const { tenantId } = c.var.viewer;
-  const field = (name: string, label: string, hint: string, list = ""): Html =>
-    html`
-      <label
-        class="grow">${label} <input name="${name}" placeholder="${hint}" list="${list}"
-            value="${c.req.query(name) ?? ""}" maxlength="512" autocomplete="off"></label>
-    `;
-  const fields = html`
-    <button hidden disabled>Choose</button>
-    ${field("tool", "Tool", "All", "tool-names")}
-    ${tenantId === undefined ? field("tenantId", "Tenant", "All") : ""}
-    ${field("actorId", "Actor", "All")}
-    <label
-      class="grow">Reason, for the record <input name="reason" maxlength="2000" autocomplete="off" required></label>
-    <datalist id="tool-names">${names.map((name) =>
-      html`<option value="${name}"></option>`
-    )}</datalist>
-  `;
+/** What is off, above `form`. `tools` are the names of the known tools. */
+export function switchesCard(c: Visit, off: Switch[], tools: string[], form?: Html): Html | string {
+  if (!off.length && !form) return "";
   return html`
     <section class="card" id="switch">
-      <h2>Off switch</h2>
+      <div class="row spread">
+        <h2>Off switch</h2>
+        <a href="${c.env.root}/entries?tool=damper.switch">History</a>
+      </div>
       ${off.length
-        ? html`<ul>${off.slice(0, 200).map((one) => switchRow(c, one, names))}</ul>`
+        ? html`<ul>${off.slice(0, SHOWN).map((one) => switchRow(c, one, tools))}</ul>`
         : html`<p class="soft">Nothing is switched off.</p>`}
-      ${off.length > 200
+      ${off.length > SHOWN
         ? html`<p class="soft"><code>damper disabled</code> lists the rest.</p>`
         : ""}
-      ${maySwitch(c) ? switchForm(c, "disable", "Switch off", fields) : ""}
+      ${form}
     </section>
   `;
-}
-
-/** Moves a switch, within the admin's own tenant if they have one. */
-export async function moveSwitch(c: Visit): Promise<Response> {
-  const { viewer, site: { gov }, base } = c.var;
-  if (!maySwitch(c)) {
-    throw new HTTPException(409, {
-      message: "A file that is viewed without its database has no switch.",
-    });
-  }
-  const form = await c.req.parseBody();
-  const typed = (name: string): string | undefined =>
-    typeof form[name] === "string" && form[name].trim() || undefined;
-  const given = ["tool", "tenantId", "actorId"].filter(typed).map((name) => [name, typed(name)]);
-  // An empty form must not stop everything.
-  if (!given.length) {
-    throw new HTTPException(400, {
-      message: "Name something. To stop every tool, give * as the tool.",
-    });
-  }
-  const selector = { tenantId: viewer.tenantId ?? "*", ...Object.fromEntries(given) };
-  if (selector.tool === "*") delete selector.tool;
-  const by = { actor: { id: viewer.id, roles: ["admin"] }, tenantId: viewer.tenantId ?? "*" };
-  const action = c.req.param("action") === "enable" ? "enable" : "disable";
-  await gov[action](selector, { by, reason: typed("reason") });
-  return c.redirect(`${base}/tools`, 303);
 }
 
 /** Says so if anything is switched off for the viewer, or for one call. */

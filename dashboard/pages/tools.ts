@@ -8,7 +8,8 @@ import type { Visit } from "../site.ts";
 import { budgetsCard } from "./budgets.ts";
 import { page } from "./layout.ts";
 import { entriesUrl, type Html, number, plural, text } from "./parts.ts";
-import { maySwitch, switchesCard, visibleSwitches } from "./switches.ts";
+import { selectorForm, switchOffPage, switchOffUrl } from "./switch_off.ts";
+import { maySwitch, switchesCard, tenantInView, visibleSwitches } from "./switches.ts";
 
 type Checks = NonNullable<ManifestEntry["observe"]>;
 
@@ -18,6 +19,10 @@ const APPROVAL = {
   conditional: "may ask",
   never: "",
 };
+
+const CONTAINMENT_NOTE =
+  "“Held” counts those that containment sent to their user to confirm, and “Would hold” those that " +
+  "it only observed. It treats every result as untrusted, unless the tool is labelled as trusted.";
 
 function checkWords({ requireRoles, scope, authorize, approval }: Checks): (string | false)[] {
   return [
@@ -54,9 +59,20 @@ function gates(entry: ReturnType<typeof findGates>): Html {
   }${live.length ? "" : html`<span class="soft">No gate</span>`}`;
 }
 
+/** What a tool has declared to containment. */
+function labels(entry: ReturnType<typeof findGates>): string[] {
+  if (!entry || "deny" in entry) return [];
+  const { source, targets, vouches } = entry;
+  return [
+    source && `${source} result`,
+    targets && (targets === "none" ? "no targets" : "names its targets"),
+    vouches && "vouches",
+  ].filter((word) => word !== undefined);
+}
+
 /** The Tools page. */
 export async function toolsPage(c: Visit): Promise<Response> {
-  const { site: { gov }, view, viewer: { tenantId }, base } = c.var;
+  const { site: { gov }, view, viewer: { tenantId } } = c.var;
   const [published, off] = await Promise.all([
     publishedTools(gov),
     visibleSwitches(c),
@@ -68,6 +84,13 @@ export async function toolsPage(c: Visit): Promise<Response> {
   const switched = tenantId === undefined ? [] : off.flatMap(({ tool }) => tool ?? []);
   const names = [...new Set([...known, ...switched])].sort();
   const isSingle = (name: string): boolean => name !== OTHER_TOOLS && !name.includes("*");
+  const tools = [...known].filter(isSingle).sort();
+  if (c.req.query("switch") === "off") return await switchOffPage(c, tools);
+  const inView = tenantInView(c);
+  const hasContainment = [...known].some((name) =>
+    labels(findGates(published, name)).length ||
+    Object.values(tally.tools.get(name)?.containment ?? {}).some(Boolean)
+  );
 
   function row(name: string): Html {
     const entry = known.has(name) ? findGates(published, name) : undefined;
@@ -95,11 +118,22 @@ export async function toolsPage(c: Visit): Promise<Response> {
         )}</a>
       `
     );
-    const covering = off.filter(({ tool = name }) => tool === name);
-    const isOff = covering.some((one) => !one.actorId && [tenantId, "*"].includes(one.tenantId));
+    const covering = off.filter(({ tool = name, tenantId }) =>
+      tool === name && (inView === undefined || [inView, "*"].includes(tenantId))
+    );
+    const isOff = covering.some((one) => !one.actorId && [inView, "*"].includes(one.tenantId));
     const isOffForSome = covering.some(({ tool }) => tool);
+    const tags = labels(entry).map((word) =>
+      html`
+        <span class="tag label">${word}</span>
+      `
+    );
+    const held = [
+      count("Held", counts?.containment.held, { containment: "held" }),
+      count("Would hold", counts?.containment.would_hold, { containment: "would_hold" }),
+    ];
     return html`
-      <tr>
+      <tr id="tool-${name}">
         <td class="name"><strong>${text(name, 80)}</strong>
           ${isOff || isOffForSome
             ? html`<span class="badge refused">${isOff ? "Off" : "Off for some"}</span>`
@@ -111,15 +145,14 @@ export async function toolsPage(c: Visit): Promise<Response> {
               by the rule ${text(entry.name, 60)}
             `
             : ""}</p></td>
-        <td class="gates">${gates(entry)} ${faults}</td>
+        <td class="gates">${gates(entry)} ${tags} ${faults}</td>
         ${count("Calls", counts?.calls)}
         ${count("Refused", counts?.result.refused, { result: "refused" })}
         ${count("Would refuse", objections?.deny, { observed: "deny" })}
         ${count("Would ask", objections?.ask, { observed: "ask" })}
+        ${hasContainment ? held : ""}
         <td>${maySwitch(c) && isSingle(name) && !isOff
-          ? html`<a class="off" href="${base}/tools?${new URLSearchParams({
-            tool: name,
-          })}#switch">Switch off…</a>`
+          ? html`<a class="off" href="${switchOffUrl(c, name)}">Switch off…</a>`
           : ""}</td>
       </tr>
     `;
@@ -135,21 +168,29 @@ export async function toolsPage(c: Visit): Promise<Response> {
           <th class="count">Refused</th>
           <th class="count">Would refuse</th>
           <th class="count">Would ask</th>
+          ${hasContainment
+            ? html`
+              <th class="count">Held</th>
+              <th class="count">Would hold</th>
+            `
+            : ""}
           <td></td>
         </tr>
       </thead>
       <tbody>${names.map(row)}</tbody>
     </table>
     <p
-      class="soft">The last two columns count the calls that a tool's observed gates would have stopped.</p>
+      class="soft">“Would refuse” and “Would ask” count the calls that a tool's observed gates would have stopped. ${hasContainment
+        ? CONTAINMENT_NOTE
+        : ""}</p>
   `;
   const body = html`
     <h1>Tools</h1>
-    ${switchesCard(c, off, [...known].filter(isSingle).sort())}
+    ${switchesCard(c, off, tools, maySwitch(c) ? selectorForm(c, tools) : undefined)}
     <section class="card table" aria-label="Tools">
       ${names.length ? table : html`<p class="soft">No tool has been called yet.</p>`}
     </section>
-    ${await budgetsCard(c, published)}
+    ${await budgetsCard(c, published, inView)}
   `;
   return await page(c, "Tools", body);
 }

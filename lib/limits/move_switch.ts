@@ -44,7 +44,10 @@ function mayNotLift(present: Switch | undefined, by: TrustedContext): Error | un
   }
 }
 
-/** Moves a switch, on the record. Answers `false`, and records nothing, if it stood so already. */
+/**
+ * Moves a switch, on the record. Answers `false` if it stood so already. A further reason for being
+ * off is then recorded too, and the switch stays that of whoever set it.
+ */
 export async function moveSwitch(
   chains: Chains,
   action: "disable" | "enable",
@@ -66,10 +69,13 @@ export async function moveSwitch(
       at: entry.ts,
       locked,
     };
-    const plan: Plan<Error | "unchanged"> = (tx) => {
+    const plan: Plan<Error | "unchanged" | "another reason"> = (tx) => {
       const { version, value } = tx.snapshot(at);
       if (action === "disable") {
-        if (version !== null && !(locked && value && !value.locked)) return "unchanged";
+        if (version !== null && !(locked && value && !value.locked)) {
+          const isRepeat = value?.by === record.by && value.reason === record.reason;
+          return record.reason && !isRepeat ? "another reason" : "unchanged";
+        }
         tx.set(at, record);
       } else {
         const veto = version === null ? "unchanged" : mayNotLift(value, by);
@@ -82,6 +88,9 @@ export async function moveSwitch(
       ? await commitForTenant(chains, { ...by, tenantId: named.tenantId }, entry, plan)
       : await (await chains.find(by)).commit(entry, { plan });
     if (veto instanceof Error) throw veto;
+    if (veto === "another reason") {
+      await (await chains.find(by)).commit({ ...entry, args: { ...args, wasOff: true } });
+    }
     return !veto;
   });
 }

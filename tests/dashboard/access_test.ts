@@ -82,7 +82,7 @@ Deno.test("the token becomes a cookie that holds across isolates, under any moun
   assertMatch(headers.get("set-cookie")!, /Path=\/admin\/x\/audit; HttpOnly; SameSite=Lax/);
   assert(!headers.get("set-cookie")!.includes(TOKEN));
   assertEquals((await second.get("/other")).text, "mine");
-  second.jar.set("damper_session", first.jar.get("damper_session")!);
+  for (const cookie of first.jar) second.jar.set(...cookie);
   for (const path of ["", "/entries", "/entries/0"]) {
     const links = [
       ...(await second.get(`/admin/x/audit${path}`)).text.matchAll(/(?:href|action)="(\/[^"]*)"/g),

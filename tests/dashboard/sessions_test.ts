@@ -1,5 +1,6 @@
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import { createDashboard } from "../../dashboard/mod.ts";
+import { Hono } from "../npm/hono.ts";
 import { input, refundTool, refused } from "../support/basics.ts";
 import { browserOf, stage, TOKEN } from "../support/dashboard.ts";
 
@@ -53,5 +54,21 @@ Deno.test("signing in leads to the page that was asked for, and never out of the
     ]]
   ) {
     assertEquals(await to(s.as().post("/login", { token: TOKEN, from })), location);
+  }
+});
+
+Deno.test("no way of writing the page to return to leaves a mounted dashboard", async () => {
+  await using s = await stage();
+  for (const root of ["", "/audit"]) {
+    const browser = browserOf(new Hono().route(root || "/", s.app));
+    const outside = ["https://example.com", "/\\example.com", "/\t/example.com", "/.//example.com"];
+    for (const from of [...outside, "/calls/../../shop", "/%2e%2e/shop", "@example.com", "//["]) {
+      const { status, headers } = await browser.post(`${root}/login`, { token: TOKEN, from });
+      const { origin, pathname } = new URL(headers.get("location")!, "http://localhost");
+      assertEquals(
+        { from, status, origin, isInside: pathname.startsWith(root) },
+        { from, status: 303, origin: "http://localhost", isInside: true },
+      );
+    }
   }
 });

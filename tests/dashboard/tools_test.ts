@@ -1,10 +1,8 @@
 import { assertEquals, assertMatch } from "@std/assert";
 import { caller, govern } from "../../mod.ts";
 import { alice, order, refundTool, refused, user } from "../support/basics.ts";
-import { stage } from "../support/dashboard.ts";
+import { stage, words } from "../support/dashboard.ts";
 
-const words = ({ text }: { text: string }) =>
-  text.split("<main>")[1].replace(/<[^>]*>/g, " ").replace(/\s+/g, " ");
 const stranger = user("zed", { tenantId: "globex" });
 
 Deno.test("the Tools page shows another process's gates, counts and budgets, each tenant its own", async () => {
@@ -65,7 +63,7 @@ Deno.test("only an admin moves a switch in the dashboard, and a tenant's admin o
   await call(order, stranger);
   assertMatch(
     words(await site.as("admin").get("/tools")),
-    /By acme-admin , .*Odd refunds Switch on/,
+    /By acme-admin , .*Odd refunds ”\. Switch on/,
   );
   assertEquals(/acme/.test(words(await site.as("globex").get("/tools"))), false);
 

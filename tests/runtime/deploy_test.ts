@@ -45,7 +45,13 @@ Deno.test("two writers and two short-lived dashboards share one remote database"
     const child = await serve(ENTRY, LOOPBACK, options);
     return {
       ...child,
-      ...browserOf({ request: (path, init) => fetch(new URL(path, child.url), init) }),
+      ...browserOf({
+        request(path, init) {
+          const headers = new Headers(init.headers);
+          headers.set("x-forwarded-for", "127.0.0.1");
+          return fetch(new URL(path, child.url), { ...init, headers });
+        },
+      }),
     };
   };
 
