@@ -37,7 +37,9 @@ export function visiblePayloads(c: Visit, { meta, entry }: Found): Record<string
     const view = field === "args" && hasOnlyFacts(entry!)
       ? value
       : wireView(policy, Object.hasOwn(KINDS, field) ? KINDS[field] : "activity", value);
-    if (view !== undefined) put(payloads, field, view);
+    // Beside the facts of a refusal, a withheld detail would suggest that its cause is hidden.
+    const isSuperfluous = field === "detail" && view !== value && !!meta.code && !!entry!.facts;
+    if (view !== undefined && !isSuperfluous) put(payloads, field, view);
   }
   return payloads;
 }

@@ -35,7 +35,11 @@ function details(
   const ending = describeEnding(last);
   // The row's marks and its ending already say what the other facts do.
   const told = !last.action && !last.facts?.untrusted && describeFacts(last);
-  if (told) return html`${ending}${ending ? "." : ""} <span class="soft">${text(told, 200)}</span>`;
+  if (told) {
+    return html`${ending}${ending ? "." : ""} <span class="soft sentence">${
+      text(told, 200)
+    }</span>`;
+  }
   if (ending || scope === undefined) return ending;
   return html`<span class="soft mono">${text(scope, 48)}${
     others.length ? ` +${others.length}` : ""

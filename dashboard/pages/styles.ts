@@ -126,6 +126,8 @@ td:not(.seq) a { color: inherit; }
 .label { border-color: transparent; color: light-dark(#6b35b5, #c9a9f7); background: light-dark(#f2ebfc, #261d36); }
 .confirm { width: min(760px, 100%); margin-inline: auto; }
 .confirm h2 { padding-top: 16px; border-top: 1px solid var(--line); }
+.list td.why .sentence bdi { display: inline; white-space: normal; }
+td:has(.sentence) { max-width: 420px; }
 .trial { border-style: dashed; color: var(--soft); }
 .timeline { gap: 0; }
 .timeline li { position: relative; padding: 0 0 18px 26px; }

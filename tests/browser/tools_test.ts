@@ -69,8 +69,10 @@ onEachDevice(
       limits: [{ max: 1, windowMs: 3_600_000 }],
     });
     await desk.open("/tools");
-    const [chat, conversation] = [gov.withContext(alice), { agent: "support", id: "c-1" }];
-    for (const { tool } of [read, read, send]) await chat.call(tool, order);
+    const conversation = { agent: "support", id: "c-1" };
+    const call = ({ tool }: typeof read) =>
+      gov.run(alice, () => gov.call(tool, order, { conversation }));
+    for (const tool of [read, read, send]) await call(tool);
     await refused(chat.call(send.tool, order), "limit_exceeded");
     await see("Some frees up in 60 minutes.");
     await see("names its targets");
@@ -85,6 +87,7 @@ onEachDevice(
     await desk.open("/calls");
     const marked = page.locator("tbody tr").filter({ hasText: /untrusted/i });
     assertEquals(await marked.locator(".tool").allTextContents(), ["read_mail", "read_mail"]);
+    assertEquals(await page.locator("tbody").getByText("First untrusted text").count(), 1);
     await inspect(page, "calls-facts");
     await page.locator("td.seq a").first().click();
     await see("had 1 of 1 in 1 hour in use. There is room for this call 60 minutes after");
