@@ -73,7 +73,7 @@ onEachDevice(
     const call = ({ tool }: typeof read) =>
       gov.run(alice, () => gov.call(tool, order, { conversation }));
     for (const tool of [read, read, send]) await call(tool);
-    await refused(chat.call(send.tool, order), "limit_exceeded");
+    await refused(call(send), "limit_exceeded");
     await see("Some frees up in 60 minutes.");
     await see("names its targets");
     await page.getByLabel("Budget, tool").fill("alice");

@@ -71,7 +71,7 @@ const CASES: Record<string, Case> = {
   },
   "a limit": {
     spec: { limits: [{ max: 0, windowMs: 1000 }] },
-    ...refusal("limits", "limit_exceeded", /^This call would pass a usage limit/),
+    ...refusal("limits", "limit_exceeded", /^This call.s cost can never fit in a usage limit/),
   },
   "a replay": {
     spec: keyed,
