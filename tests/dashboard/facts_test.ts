@@ -15,7 +15,7 @@ Deno.test("a viewer sees which budget refused a call and when it has room, and n
   const viewer = s.as("viewer");
   for (const path of ["/calls", "/calls/2", "/entries/2"]) {
     assertMatch(
-      words(await viewer.get(path)),
+      words((await viewer.get(path)).text),
       /“&lt;b&gt;pay” had 8,000 of 9,000 in 1 hour in use\. There is room .* 60 minutes .*, at 20/,
     );
   }
@@ -39,12 +39,12 @@ Deno.test("the history of a switch tells off from on, and keeps a second reason"
   await s.gov.enable(selector, { by: operator });
   const switches = (await s.gov.audit.entries()).filter(({ tool }) => tool === "damper.switch");
   assertEquals(switches.map(({ detail }) => detail), ["PRIVATE one", "PRIVATE two", undefined]);
-  const list = words(await s.as("viewer").get("/entries"));
+  const list = words((await s.as("viewer").get("/entries")).text);
   assertMatch(
     list,
     /Switched on “refund” for everyone in the tenant “acme”.*off for this tenant.*another reason.*Switched off “refund”/,
   );
-  assert(!(list + words(await s.as("viewer").get("/entries/0"))).includes("PRIVATE"));
+  assert(!(list + words((await s.as("viewer").get("/entries/0")).text)).includes("PRIVATE"));
 });
 
 Deno.test("an entry's facts of the wrong type, or of no known name, are left out", async () => {
@@ -74,7 +74,7 @@ Deno.test("a search finds any budget, the exact match first, and never by a with
   await call(args, user("customer-4"));
   await Promise.all(range(60).map((n) => call(args, user(`customer-${400 + n % 30}`))));
   const search = async (query: string, who = s.as("viewer")) =>
-    words(await who.get(`/tools?budget=${query}`)).split("Budgets in use")[1];
+    words((await who.get(`/tools?budget=${query}`)).text).split("Budgets in use")[1];
   assert(!(await search("")).includes("customer-4 "));
   assertMatch(await search("REFUND+customer-4"), /Search refund for customer-4 in acme 1 of 9/);
   assertMatch(await search("PRIV"), /No budget/);

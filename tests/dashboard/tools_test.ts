@@ -28,23 +28,23 @@ Deno.test("the Tools page shows another process's gates, counts and budgets, eac
     await refused(call({ ...order, id: "*" }), "scope_violation");
     await call(order, stranger);
   }
-  const all = words(await site.as("viewer").get("/tools"));
+  const all = words((await site.as("viewer").get("/tools")).text);
   assertMatch(
     all,
     /refund Side effect scope &lt;b&gt;payouts: 5,000 in 1 day 9 in 1 minute observes authorize caller observes may ask 5 1 1 2 /,
   );
   assertMatch(
     all,
-    /payouts , shared, for alice in acme 2,200 of 5,000 in 1 day refund for a withheld key in acme 3 of 9/,
+    /payouts, shared, for alice in acme 2,200 of 5,000 in 1 day refund for a withheld key in acme 3 of 9/,
   );
   assertEquals(/PRIVATE|Switch off/.test(all), false);
-  const theirs = words(await site.as("globex").get("/tools"));
+  const theirs = words((await site.as("globex").get("/tools")).text);
   assertEquals([/may ask 1 0 0 0 .*zed in globex/.test(theirs), /acme|alice/.test(theirs)], [
     true,
     false,
   ]);
   assertMatch(
-    words(await site.as("viewer").get("/calls?observed=deny")),
+    words((await site.as("viewer").get("/calls?observed=deny")).text),
     /Observed authorize: deny/,
   );
 });
@@ -59,13 +59,13 @@ Deno.test("only an admin moves a switch in the dashboard, and a tenant's admin o
   assertEquals(await post("admin", "disable", { tool: " ", actorId: "" }), 400);
   assertEquals(await post("admin", "disable", { tool: "refund", reason: "Odd refunds" }), 303);
   await refused(call(order, alice), "tool_disabled");
-  assertMatch(words(await site.as("viewer").get("/")), /1 off switch is in force/);
+  assertMatch(words((await site.as("viewer").get("/")).text), /1 off switch is in force/);
   await call(order, stranger);
   assertMatch(
-    words(await site.as("admin").get("/tools")),
-    /By acme-admin , .*Odd refunds ”\. Switch on/,
+    words((await site.as("admin").get("/tools")).text),
+    /By acme-admin, .*Odd refunds”\. Switch on/,
   );
-  assertEquals(/acme/.test(words(await site.as("globex").get("/tools"))), false);
+  assertEquals(/acme/.test(words((await site.as("globex").get("/tools")).text)), false);
 
   assertEquals(await post("admin", "enable", { tool: "refund", tenantId: "acme" }), 303);
   await call();
@@ -73,5 +73,5 @@ Deno.test("only an admin moves a switch in the dashboard, and a tenant's admin o
   await refused(call(), "tool_disabled");
   assertEquals(await post("token", "disable", { tenantId: "acme", reason: "PRIVATE" }), 303);
   assertEquals(await post("admin", "enable", { tenantId: "acme" }), 403);
-  assertEquals(/PRIVATE|Switch on/.test(words(await site.as("admin").get("/tools"))), false);
+  assertEquals(/PRIVATE|Switch on/.test(words((await site.as("admin").get("/tools")).text)), false);
 });
