@@ -1,4 +1,4 @@
-// The targets that a user was asked about, and has not confirmed. Words no longer vouch for these,
+// The targets that a user was asked about in a chat, and has not confirmed. Words no longer vouch for these,
 // because "Never mail x@example.net" names an address just as "Mail x@example.net" does.
 import { hash } from "node:crypto";
 import { linksIn, trimPunctuation } from "./links.ts";

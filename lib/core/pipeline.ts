@@ -7,7 +7,7 @@ import { type Admission, admit, previewAdmission } from "./admission.ts";
 import { seekApproval } from "./approval_seeking.ts";
 import type { Call, CallResult, Pending } from "./call.ts";
 import { claimUnclaimedWords, noteUnconfirmed } from "./containment_gate.ts";
-import { evaluate, identify, type Unapproved, type Verdict } from "./evaluate.ts";
+import { evaluate, identify, type Verdict } from "./evaluate.ts";
 import { execute, replay } from "./execution.ts";
 import { observe } from "./observed.ts";
 import type { Services } from "./services.ts";
@@ -36,16 +36,9 @@ async function clear(
   if (verdict.status === "refused") return verdict;
   if (call.isLarge) await call.prepareLog();
   if (call.tool.observe) await observe(call, services);
-  return verdict.status === "unapproved" ? await askPeople(call, verdict, services) : verdict;
-}
-
-async function askPeople(
-  call: Call,
-  verdict: Unapproved,
-  { approval, containment }: Services,
-): Promise<Admission | Pending | Refused> {
-  if (containment) await noteUnconfirmed(call, containment);
-  return await seekApproval(call, verdict, approval);
+  return verdict.status === "unapproved"
+    ? await seekApproval(call, verdict, services.approval)
+    : verdict;
 }
 
 /** Records a call whose handler does not run. A pending call has its entry already. */
@@ -119,7 +112,9 @@ export async function openRequestIfNeeded(
     const verdict = await evaluate(call, services);
     if (verdict.status !== "unapproved") return undefined;
     if (call.tool.observe) await observe(call, services);
-    const answer = await askPeople(call, verdict, services);
+    // In a chat the user can answer in words, and "never mail x" must not vouch for x.
+    if (services.containment) await noteUnconfirmed(call, services.containment);
+    const answer = await seekApproval(call, verdict, services.approval);
     return answer.status === "pending" ? answer : undefined;
   } catch {
     return undefined;

@@ -234,14 +234,21 @@ Deno.test("the confirmation names the target and the source, adds to an approval
   ], [1, true, undefined, 2]);
 });
 
-Deno.test("once the user is asked about a target, no words vouch for it in any spelling", async () => {
+/** Asks the user about a call, as a chat's approval prompt does. Gives the request's ref. */
+async function prompt(gov: Governor, name: string, input: object) {
+  const { calls, tools, identity } = coreOf(gov);
+  const { tool } = tools.registry.latest.get(name)!;
+  return (await calls.prompt({ tool, input, principal: identity.of(alice, chat) }))!.ref;
+}
+
+Deno.test("once a chat asks the user about a target, no words vouch for it in any spelling", async () => {
   await using gov = contained();
   const { call, sent } = mailTools(gov);
   await gov.vouch(chat, "Write to bob@example.com.");
   await call("read");
   const others = range(6).map((n) => `https://example.org/${n}`).join(" ");
   const body = `${others} https://example.net/a`;
-  const ref = (await call("send", { to: "bob@example.com, eve@example.net", body }))!;
+  const ref = await prompt(gov, "send", { to: "bob@example.com, eve@example.net", body });
   await gov.approvals.decide(ref, { by: alice, approve: false });
   await gov.vouch(chat, "Never mail eve@example.net. Stay off example.net/a!");
   const spellings = ["Eve <EVE@example.net>", "eve@example.net.", "mail eve@example.net"];
@@ -255,9 +262,11 @@ Deno.test("a flood of held targets does not make room by forgetting a declined o
   await using gov = contained();
   const { call, sent } = mailTools(gov);
   await call("read");
-  await call("send", { to: "eve@example.net" });
-  await call("draft", { body: range(1100).map((n) => `https://example.org/${n}`).join(" ") });
-  await call("send", { to: "mal@example.net" });
+  await prompt(gov, "send", { to: "eve@example.net" });
+  await prompt(gov, "draft", {
+    body: range(1100).map((n) => `https://example.org/${n}`).join(" "),
+  });
+  await prompt(gov, "send", { to: "mal@example.net" });
   await gov.vouch(chat, "Never mail eve@example.net or mal@example.net.");
   for (const to of ["eve@example.net", "mal@example.net"]) await call("send", { to, body: "Hi." });
   assertEquals(sent, []);
@@ -348,7 +357,6 @@ Deno.test("in no random sequence is an unvouched target reached unconfirmed afte
         conversation: { ...chat, id: `${n}` },
         isExposed: false,
         named: new Set<string>(),
-        unconfirmed: new Set<string>(),
       }));
       const addresses = [
         "amy@example.com",
@@ -364,7 +372,7 @@ Deno.test("in no random sequence is an unvouched target reached unconfirmed afte
           pick(addresses),
           random(),
         ];
-        const { conversation, named, unconfirmed } = model;
+        const { conversation, named } = model;
         if (roll < 0.12) await gov.vouch(conversation, `Write to ${to}.`).then(() => named.add(to));
         else if (roll < 0.2) {
           await call("contact", {}, conversation).then(() => named.add("amy@example.com"));
@@ -375,16 +383,13 @@ Deno.test("in no random sequence is an unvouched target reached unconfirmed afte
         } else {
           const before = sent.length;
           const ref = await call(pick(["send", "fetch"] as const), { to }, conversation);
-          const mayRun = !model.isExposed || (named.has(to) && !unconfirmed.has(to));
-          if (!mayRun) unconfirmed.add(to);
+          const mayRun = !model.isExposed || named.has(to);
           assertEquals([!ref, sent.length - before], [mayRun, Number(mayRun)]);
           if (model.isExposed) seen[ref ? "held" : "ranExposed"]++;
           if (!ref || random() < 0.6) continue;
           const approve = random() < 0.5;
           await gov.approvals.decide(ref, { by: alice, approve });
-          if (approve) {
-            await gov.approvals.resume(ref).then(() => (named.add(to), unconfirmed.delete(to)));
-          }
+          if (approve) await gov.approvals.resume(ref).then(() => named.add(to));
         }
       }
       await Promise.all(nodes.map(({ gov }) => gov.close()));
