@@ -1,11 +1,11 @@
-// Damper as a Deno user installs it: from git by the README, and as JSR would ship it.
+// Damper as a Deno user installs it: from git by the manual, and as JSR would ship it.
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import { tempDir } from "../support/basics.ts";
 import { inRepo } from "../support/process.ts";
 import { codeBlocks, sh, startServer } from "./support.ts";
 
-const readme = codeBlocks("README.md");
-const config = JSON.parse(readme.find(({ file }) => file === "deno.json")!.text);
+const samples = codeBlocks("docs/runtimes.md");
+const config = JSON.parse(samples.find(({ file }) => file === "deno.json")!.text);
 const PROGRAM = `
 import * as v from "valibot";
 import { govern } from "@damper/damper";
@@ -14,7 +14,7 @@ const ping = gov.tool({ name: "ping", description: "Ping.", parameters: v.object
 console.log(await gov.call(ping, {}));
 `;
 
-/** Makes a call with the fewest permissions, and finds it through the README's dashboard task. */
+/** Makes a call with the fewest permissions, and finds it through the manual's dashboard task. */
 async function assertWorks(cwd: string) {
   Deno.writeTextFileSync(`${cwd}/main.ts`, PROGRAM);
   const run = "deno run --check -R=.damper -W=.damper -E='DAMPER_*,DENO_*' main.ts";
@@ -26,11 +26,11 @@ async function assertWorks(cwd: string) {
   assertEquals([valid, count], [true, 1]);
 }
 
-Deno.test("the README's install for Deno works in an empty folder", async () => {
+Deno.test("the manual's install for Deno works in an empty folder", async () => {
   using dir = tempDir();
   const cwd = `${dir.path}/app`;
   Deno.mkdirSync(cwd);
-  const install = readme.find(({ text }) => text.includes("npm:npm install"))!.text;
+  const install = samples.find(({ text }) => text.includes("npm:npm install"))!.text;
   assertEquals(install.trim().split("\n").length, 3);
   await sh(cwd, `set -e\n${install}`);
   Deno.writeTextFileSync(`${cwd}/deno.json`, JSON.stringify(config));
