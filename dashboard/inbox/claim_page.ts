@@ -1,15 +1,26 @@
 // One held key: what the call was, how it ended, and the way to settle it.
 import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
+import type { Json } from "../../lib/values/json.ts";
 import type { HeldClaim } from "../../mod.ts";
 import { can, isInInbox } from "../auth.ts";
 import { chainPath } from "../pages/chains.ts";
-import { page } from "../pages/layout.ts";
-import { code, facts, type Html, text, time } from "../pages/parts.ts";
+import { facts, type Html, text } from "../pages/parts.ts";
 import type { Filter } from "../search/filter.ts";
 import { search } from "../search/search.ts";
 import type { Visit } from "../site.ts";
-import { choice, choiceForm, heading, history, type Problem, textField } from "./forms.ts";
+import { fields } from "./arguments.ts";
+import type { Draft, Form } from "./drafts.ts";
+import {
+  choice,
+  choiceForm,
+  entriesLink,
+  heading,
+  inboxItemPage,
+  textField,
+  UNCONFIRMED,
+  when,
+} from "./forms.ts";
 
 const CAUSES: Record<HeldClaim["cause"], string> = {
   error: "Its handler threw",
@@ -42,13 +53,13 @@ async function evidence(c: Visit, { callId, tenantId, error }: HeldClaim): Promi
       <h2>Arguments</h2>
       ${intent?.args === undefined
         ? html`<p class="soft">The log does not have them.</p>`
-        : code(intent.args)}
-      ${error ? html`<h2>Error</h2>${code(error)}` : ""}
+        : fields(intent.args as Json)}
+      ${error ? html`<h2>Error</h2>${fields(error)}` : ""}
     </section>
   `;
 }
 
-function answerCard(c: Visit, { id, actorId, role }: HeldClaim): Html {
+function answerCard(c: Visit, { id, actorId, role }: HeldClaim, typed?: Form): Html {
   const { viewer } = c.var;
   if (viewer.id === actorId) {
     return html`<p class="card soft">This is your own call, so someone else must settle it.</p>`;
@@ -56,14 +67,18 @@ function answerCard(c: Visit, { id, actorId, role }: HeldClaim): Html {
   if (!can(viewer, role)) {
     return html`<p class="card soft">Settling this needs the role ${text(role)}.</p>`;
   }
-  const buttons = [
-    choice("not-done", "It did not happen"),
-    choice("done", "It happened", "primary"),
-  ];
+  const content = html`
+    ${textField("reason", "How you know", typed?.reason, true)}
+    <div class="row">${choice("not-done", "It did not happen")} ${choice(
+      "done",
+      "It happened",
+      "primary",
+    )}</div>
+  `;
   return html`
     <section class="card">
       <h2>Your finding</h2>
-      ${choiceForm(c, `/claims/${id}`, textField("reason", "How you know", "", true), buttons)}
+      ${choiceForm(c, `/claims/${id}`, content)}
     </section>
   `;
 }
@@ -91,36 +106,40 @@ function standing({ settled, cause, mayBeRunning, tool, actorId }: HeldClaim): H
 }
 
 /** The page of one held key, also after it is settled. */
-export async function claimPage(c: Visit, problem?: Problem): Promise<Response> {
+export async function claimPage(c: Visit, refused?: Draft): Promise<Response> {
   const claim = await findClaim(c);
   const { tool, actorId, tenantId, settled, chain = c.var.home.name } = claim;
   // Its arguments are in its own chain.
-  if (chain !== c.var.site.name && !problem) {
-    return c.redirect(`${chainPath(c, chain)}/claims/${claim.id}`);
+  if (chain !== c.var.site.name && !refused) {
+    return c.redirect(`${chainPath(c, chain)}/claims/${claim.id}${new URL(c.req.url).search}`);
   }
   const badge = html`<span class="badge ${settled ? "neutral" : "failed"}">${
     settled ? "Settled" : "Outcome unknown"
   }</span>`;
-  const body = html`
-    ${heading(c, tool, badge, problem)} ${standing(claim)}
-    <div class="split">
-      <div class="stack">
-        ${can(c.var.viewer, claim.role) ? await evidence(c, claim) : ""} ${settled
-          ? ""
-          : answerCard(c, claim)}
+  const body = async ({ typed }: Draft, alert: Html | string): Promise<Html> =>
+    html`
+      ${heading(c, tool, badge)} ${alert} ${c.req.query("unconfirmed") && !settled
+        ? UNCONFIRMED
+        : ""}
+      ${standing(claim)}
+      <div class="split">
+        <div class="stack">
+          ${can(c.var.viewer, claim.role) ? await evidence(c, claim) : ""} ${settled
+            ? ""
+            : answerCard(c, claim, typed)}
+        </div>
+        <section class="card">
+          <h2>The call</h2>
+          ${facts([
+            ["Called by", html`${text(actorId)} <span class="soft">in ${text(tenantId)}</span>`],
+            ["Idempotency key", text(claim.key, 501)],
+            ["Started", claim.cause !== "damaged" && when(claim.startedAt)],
+            ["Settled", settled && when(settled.at)],
+            ["Reason", settled?.reason && text(settled.reason, 2000)],
+            ["Audit log", entriesLink(c, claim.callId, chain)],
+          ])}
+        </section>
       </div>
-      <section class="card">
-        <h2>The call</h2>
-        ${facts([
-          ["Called by", html`${text(actorId)} <span class="soft">in ${text(tenantId)}</span>`],
-          ["Idempotency key", text(claim.key, 501)],
-          ["Started (UTC)", claim.cause !== "damaged" && time(claim.startedAt)],
-          ["Settled (UTC)", settled && time(settled.at)],
-          ["Reason", settled?.reason && text(settled.reason, 2000)],
-          ["History", history(c, claim.callId, chain)],
-        ])}
-      </section>
-    </div>
-  `;
-  return await page(c, `Held key of ${tool}`, body, { status: problem?.status });
+    `;
+  return await inboxItemPage(c, `Held key of ${tool}`, `/claims/${claim.id}`, refused, body);
 }

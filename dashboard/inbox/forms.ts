@@ -1,45 +1,88 @@
-// What the page of a request and the page of a held key share.
+// What the pages of the inbox share.
 import { html } from "hono/html";
-import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { can } from "../auth.ts";
 import { chainPath } from "../pages/chains.ts";
-import { entriesUrl, type Html, text } from "../pages/parts.ts";
+import { page } from "../pages/layout.ts";
+import { duration, entriesUrl, type Html, text, time } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
-
-/** Why an answer was not taken. */
-export interface Problem {
-  status: ContentfulStatusCode;
-  message: string;
-}
+import { type Draft, findDraft, keepDraft } from "./drafts.ts";
 
 /** The URL of a page of the inbox, which keeps the way back to the list. */
-export function inboxUrl(c: Visit, path: string): string {
-  return entriesUrl(c, { list: c.req.query("list") ?? "" }, path);
+export function inboxUrl(c: Visit, path: string, query: Record<string, string> = {}): string {
+  return entriesUrl(c, { list: c.req.query("list") ?? "", ...query }, path);
 }
 
-/** The top of the page: the way back, the tool, and why an answer was not taken. */
-export function heading(c: Visit, tool: string, badge: Html, problem?: Problem): Html {
-  const list = Object.fromEntries(new URLSearchParams(c.req.query("list")));
+/** The query of the list that the viewer came from. */
+export function listQuery(c: Visit): Record<string, string> {
+  return Object.fromEntries(new URLSearchParams(c.req.query("list")));
+}
+
+/** A time as "5 minutes ago" or "in 3 hours", with the exact time beside it. */
+export function when(iso: string): Html {
+  const ms = Date.now() - Date.parse(iso);
+  if (Number.isNaN(ms)) return html`Unknown`;
+  // Another process's clock may be a little ahead.
+  const words = ms > -5000 ? `${duration(ms)} ago` : `in ${duration(-ms)}`;
+  return html`${words} <span class="soft exact">${time(iso)} UTC</span>`;
+}
+
+/** The top of the page: the way back, and the tool. */
+export function heading(c: Visit, tool: string, badge: Html, description?: string): Html {
   return html`
-    <div>
-      <a href="${entriesUrl(c, list, "/approvals")}">Back to the inbox</a>
+    <div id="heading">
+      <a href="${entriesUrl(c, listQuery(c), "/approvals")}">Back to the inbox</a>
       <div class="row"><h1>${text(tool)}</h1>${badge}</div>
+      ${description ? html`<p class="soft">${text(description.replace(/\s+/g, " "), 501)}</p>` : ""}
     </div>
-    ${problem
-      ? html`<p class="callout refused" role="alert"><strong>Your answer was not taken.</strong> ${
-        text(problem.message, 600)
-      }</p>`
-      : ""}
   `;
 }
 
+/** Says that the store did not confirm an answer, which it may yet store. */
+export const UNCONFIRMED: Html = html`
+  <p id="unconfirmed" class="callout waiting" role="alert">
+    <strong>It is not known yet whether this was taken.</strong>
+    The database did not answer in time. This page will show your answer if it arrives, and it is safe to answer again.
+  </p>
+`;
+
+/**
+ * Answers with the page of a request or a held key at `path`, which stays up to date.
+ * @param refused The form that this page answers, if it was refused.
+ */
+export async function inboxItemPage(
+  c: Visit,
+  title: string,
+  path: string,
+  refused: Draft | undefined,
+  body: (draft: Draft, alert: Html | string) => Html | Promise<Html>,
+): Promise<Response> {
+  const draft = refused ?? findDraft(c);
+  const alert = draft.problem
+    ? html`
+      <p id="problem" class="callout refused"
+        role="alert"><strong>Your answer was not taken.</strong> ${text(
+          draft.problem.message,
+          600,
+        )}</p>
+    `
+    : "";
+  return await page(
+    c,
+    title,
+    html`${await body(draft, alert)}`,
+    refused && {
+      status: refused.problem?.status,
+      updatesFrom: inboxUrl(c, path, { draft: keepDraft(c, refused) }),
+    },
+  );
+}
+
 /** A form that posts a `choice`. Enter presses a form's first button, so the first does nothing. */
-export function choiceForm(c: Visit, path: string, fields: Html, buttons: (Html | false)[]): Html {
+export function choiceForm(c: Visit, path: string, content: Html): Html {
   return html`
     <form class="decide" method="post" action="${inboxUrl(c, path)}">
       <button hidden disabled>Choose</button>
-      ${fields}
-      <div class="row">${buttons.filter(Boolean)}</div>
+      ${content}
     </form>
   `;
 }
@@ -51,12 +94,12 @@ export function choice(value: string, label: string, kind = ""): Html {
 /** A line of text. `typed` is what an earlier form had in it. */
 export function textField(name: string, label: string, typed = "", isRequired = false): Html {
   return html`<label>${label} <input name="${name}" value="${typed}" maxlength="2000" autocomplete="off" ${
-    isRequired ? "required" : ""
+    isRequired ? html`required pattern=".*\\S.*" title="Write at least one word."` : ""
   }></label>`;
 }
 
 /** A link to a call's entries, for those who may read them. */
-export function history(c: Visit, call: string, chain = c.var.home.name): Html | false {
+export function entriesLink(c: Visit, call: string, chain = c.var.home.name): Html | false {
   const base = chain === c.var.site.name ? c.var.base : chainPath(c, chain);
   const path = entriesUrl(c, { call }).slice(c.var.base.length);
   return can(c.var.viewer, "viewer") && html`<a href="${base + path}">Its entries</a>`;

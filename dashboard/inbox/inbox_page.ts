@@ -1,25 +1,25 @@
-// The list of what waits. It has no button that decides, so no click can land on an unread request.
+// One approver's lists. They have no button that decides, so no click can land on an unread request.
 import { html } from "hono/html";
-import { clip } from "../../lib/values/json.ts";
-import { visible, visibleJson } from "../../lib/values/visible.ts";
-import type { ApprovalFilter, ApprovalRequest, HeldClaim } from "../../mod.ts";
-import { can, isInInbox } from "../auth.ts";
+import { HTTPException } from "hono/http-exception";
+import type { ApprovalList, ApprovalPage, ApprovalRequest, HeldClaim } from "../../mod.ts";
+import { isInInbox } from "../auth.ts";
 import { page } from "../pages/layout.ts";
-import { entriesUrl, type Html, text, time } from "../pages/parts.ts";
+import { entriesUrl, type Html, number, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
-import { maySeeArguments, requestBadge } from "./request_page.ts";
+import { preview } from "./arguments.ts";
+import { when } from "./forms.ts";
+import { lookUp } from "./request_page.ts";
+import { argumentsFor, ownInbox, requestBadge } from "./standing.ts";
 
 const PAGE_SIZE = 20;
-/** One search reads at most this many requests, and then says where to go on. */
-const MAX_READS = 1000;
-/** Counting stops here. */
+/** The overview stops counting here. */
 export const MAX_COUNT = 1000;
 
-interface Listed<T> {
-  items: T[];
-  /** The cursor of the next page, if there may be one. */
-  next?: string;
-}
+const LISTS: Record<ApprovalList, [title: string, whenEmpty: string]> = {
+  needsMe: ["Needs me", "Nothing needs you."],
+  waitingForOthers: ["Waiting for others", "Nothing is waiting for others."],
+  decided: ["Decided", "Nothing has been decided in the last 30 days."],
+};
 
 function tenantFilter({ var: { viewer: { tenantId } } }: Visit): { tenantId?: string } {
   return tenantId === undefined ? {} : { tenantId };
@@ -36,56 +36,17 @@ export function countWaiting(c: Visit): Promise<[requests: number, claims: numbe
   ]);
 }
 
-/** Whether every word of `query` is somewhere in what is shown. */
-function contains(shown: unknown[], query: string): boolean {
-  const all = visibleJson(shown).toLowerCase();
-  return query.toLowerCase().split(" ").every((word) => all.includes(word));
-}
-
-async function findRequests(c: Visit, query: string): Promise<Listed<ApprovalRequest>> {
-  const { site: { gov }, viewer } = c.var;
-  const filter: ApprovalFilter = {
-    ...tenantFilter(c),
-    ...can(viewer, "approver") ? { needsApprovers: true } : { roles: viewer.roles },
-    state: c.req.query("state") === "approved" ? "approved" : "waiting",
-    limit: query ? 100 : PAGE_SIZE + 1,
-  };
-  const items: ApprovalRequest[] = [];
-  let after = c.req.query("after") || undefined;
-  for (let reads = 0; reads < MAX_READS; reads += filter.limit!) {
-    const batch = await gov.approvals.list({ ...filter, ...after && { after } });
-    if (!batch.length) return { items };
-    for (const request of batch) {
-      const { ref, tool, actorId, tenantId, reason, conversation } = request;
-      const args = maySeeArguments(c, request) ? request.args : undefined;
-      if (
-        query && !contains([ref, tool, actorId, tenantId, reason, conversation?.id, args], query)
-      ) continue;
-      if (items.length === PAGE_SIZE) return { items, next: items.at(-1)!.cursor };
-      items.push({ ...request, args });
-    }
-    after = batch.at(-1)!.cursor;
-  }
-  return { items, next: after };
-}
-
-async function findClaims(c: Visit, query: string): Promise<Listed<HeldClaim>> {
-  const { site: { gov }, viewer } = c.var;
-  const cursor = ({ startedAt, callId }: HeldClaim): string => `${startedAt} ${callId}`;
-  const all = (await gov.claims.list(tenantFilter(c))).filter((claim) =>
-    cursor(claim) > (c.req.query("held") ?? "") &&
-    isInInbox(viewer, claim.tenantId, [claim.role]) &&
-    contains([claim.tool, claim.actorId, claim.tenantId, claim.key], query)
-  ).sort((a, b) => cursor(a) < cursor(b) ? -1 : 1);
-  const items = all.slice(0, PAGE_SIZE);
-  return { items, next: all.length > PAGE_SIZE ? cursor(items.at(-1)!) : undefined };
-}
-
 /** A link to a page that can find its way back to this one. */
-function item(c: Visit, path: string, title: string, badge: Html, ...lines: Html[]): Html {
+function item(
+  c: Visit,
+  path: string,
+  title: string,
+  badge: Html,
+  ...lines: (Html | string)[]
+): Html {
   const list = new URL(c.req.url).search.slice(1);
   return html`
-    <li>
+    <li id="${path}">
       <a href="${entriesUrl(c, { list }, path)}">
         <span class="row spread"><strong>${text(title, 80)}</strong>${badge}</span>${lines}
       </a>
@@ -93,20 +54,14 @@ function item(c: Visit, path: string, title: string, badge: Html, ...lines: Html
   `;
 }
 
-const who = ({ actorId, tenantId }: HeldClaim | ApprovalRequest, when: string): Html =>
-  html`<span class="soft">${text(actorId, 80)} in ${text(tenantId, 80)} · ${time(when)}</span>`;
+const who = ({ actorId, tenantId }: HeldClaim | ApprovalRequest, at: string): Html =>
+  html`<span class="soft">${text(actorId, 80)} in ${text(tenantId, 80)} · ${when(at)}</span>`;
 
 function requestItem(c: Visit, request: ApprovalRequest): Html {
-  const summary = html`<span class="mono">${text(clip(visibleJson(request.args), 140))}</span>`;
-  const path = `/approvals/${request.ref}`;
-  return item(
-    c,
-    path,
-    request.tool,
-    requestBadge(request),
-    summary,
-    who(request, request.requestedAt),
-  );
+  const { ref, tool, ended, requestedAt } = request;
+  const args = argumentsFor(c, request);
+  const lines = [args === undefined ? "" : preview(args), who(request, ended?.at ?? requestedAt)];
+  return item(c, `/approvals/${ref}`, tool, requestBadge(request), ...lines);
 }
 
 function claimItem(c: Visit, claim: HeldClaim): Html {
@@ -115,32 +70,94 @@ function claimItem(c: Visit, claim: HeldClaim): Html {
   return item(c, `/claims/${claim.id}`, claim.tool, badge, key, who(claim, claim.startedAt));
 }
 
-/** One of the two lists. `cursor` is the name of its place in the URL. */
-function section(c: Visit, title: string, cursor: string, { items, next }: Listed<Html>): Html {
+/** One page of a list. `cursor` is the name of its place in the URL, and `next` the next page's place. */
+function listed(
+  c: Visit,
+  items: Html[],
+  cursor: string,
+  next: string | undefined,
+  nothing: string,
+): Html {
   const query = c.req.query();
   const url = (at = ""): string => entriesUrl(c, { ...query, [cursor]: at }, "/approvals");
-  const nothing = query[cursor]
+  const empty = query[cursor]
     ? "There is nothing further on. Earlier ones may still wait."
-    : query.q?.trim()
-    ? "Nothing matches."
-    : "Nothing is waiting.";
+    : nothing;
+  const paging = html`
+    <div class="row spread paging">
+      ${query[cursor] ? html`<a href="${url()}">Back to the first page</a>` : ""}
+      ${next ? html`<a class="button" rel="next" href="${url(next)}">Next page</a>` : ""}
+    </div>
+  `;
   return html`
-    <section class="card table" id="${cursor}" aria-label="${title}">
-      <div class="row spread">
-        <h2>${title}</h2>
-        <div class="row">
-          ${query[cursor] ? html`<a href="${url()}">Back to the oldest</a>` : ""}
-          ${next ? html`<a class="button" rel="next" href="${url(next)}">Newer ones</a>` : ""}
-        </div>
-      </div>
-      ${items.length ? html`<ul class="inbox">${items}</ul>` : html`<p class="soft">${nothing}</p>`}
+    ${items.length
+      ? html`<ul class="inbox">${items}</ul>`
+      : html`<p class="soft paging">${empty}</p>`}
+    ${query[cursor] || next ? paging : ""}
+  `;
+}
+
+async function findRequests(c: Visit, q: string, list?: ApprovalList): Promise<ApprovalPage> {
+  const after = c.req.query("after") || undefined;
+  const query = { ...ownInbox(c), list, text: q, after, limit: PAGE_SIZE };
+  return await c.var.site.gov.approvals.search(query).catch((error) => {
+    if (error?.code !== "config_error" || !error.message.startsWith("approvals.search")) {
+      throw error;
+    }
+    throw new HTTPException(400, {
+      message: "The link names a list or a page that the inbox does not have.",
+    });
+  });
+}
+
+async function requestsCard(c: Visit, q: string, list?: ApprovalList): Promise<Html> {
+  const { requests, counts, next } = await findRequests(c, q, list);
+  const tab = (view: string, title: string, count: number): Html =>
+    html`<a href="${entriesUrl(c, { q, view }, "/approvals")}" aria-current="${
+      view === (list ?? "") ? "page" : "false"
+    }">${title} <span>${number(count)}</span></a>`;
+  const total = Object.values(counts).reduce((sum, count) => sum + count);
+  const items = requests.map((request) => requestItem(c, request));
+  return html`
+    <section id="requests" class="card table" aria-label="Requests">
+      <nav class="lists" aria-label="Lists">
+        ${q ? tab("", "All matches", total) : ""}
+        ${Object.entries(LISTS).map(([view, [title]]) =>
+          tab(view, title, counts[view as ApprovalList])
+        )}
+      </nav>
+      ${listed(c, items, "after", next, q ? "No request matches." : LISTS[list!][1])}
     </section>
   `;
 }
 
-/** What waits for a person, oldest first: requests to decide, and held keys to settle. */
+/** The held keys that match, oldest first, if there are any. */
+async function claimsCard(c: Visit, q: string): Promise<Html | string> {
+  const { site: { gov }, viewer } = c.var;
+  const cursor = ({ startedAt, callId }: HeldClaim): string => `${startedAt} ${callId}`;
+  const words = q.toLowerCase().split(/\s+/);
+  const all = (await gov.claims.list(tenantFilter(c))).filter(
+    ({ tool, actorId, tenantId, key, role }) => {
+      const shown = [tool, actorId, tenantId, key].join(" ").toLowerCase();
+      return isInInbox(viewer, tenantId, [role]) && words.every((word) => shown.includes(word));
+    },
+  );
+  if (!all.length) return "";
+  const rest = all.filter((claim) => cursor(claim) > (c.req.query("held") ?? ""))
+    .sort((a, b) => cursor(a) < cursor(b) ? -1 : 1);
+  const items = rest.slice(0, PAGE_SIZE).map((claim) => claimItem(c, claim));
+  const next = rest.length > PAGE_SIZE ? cursor(rest[PAGE_SIZE - 1]) : undefined;
+  return html`
+    <section id="held" class="card table" aria-label="Held keys">
+      <div class="row"><h2>Held keys</h2><span class="soft">${number(all.length)}</span></div>
+      ${listed(c, items, "held", next, "")}
+    </section>
+  `;
+}
+
+/** The requests that need this viewer, wait for others or are decided, and the held keys to settle. */
 export async function inboxPage(c: Visit): Promise<Response> {
-  const { site: { gov, monitor }, base } = c.var;
+  const { site: { monitor }, base } = c.var;
   if (monitor.isReadOnly) {
     const words = "The inbox is encrypted, and this dashboard lacks the chain's key.";
     return await page(
@@ -152,39 +169,26 @@ export async function inboxPage(c: Visit): Promise<Response> {
       `,
     );
   }
-  const query = visible(c.req.query("q")?.trim() ?? "");
-  // A request that has ended is in no list, and is found by its ref.
-  const named = await gov.approvals.get(query);
-  if (named && isInInbox(c.var.viewer, named.tenantId, named.roles)) {
-    return c.redirect(`${base}/approvals/${named.ref}`, 303);
-  }
-  const [requests, claims] = await Promise.all([findRequests(c, query), findClaims(c, query)]);
-  const isApproved = c.req.query("state") === "approved";
+  const q = c.req.query("q")?.trim() ?? "";
+  // A user's own confirmation is in no list, and is found only by its ref.
+  const named = await lookUp(c, q);
+  if (named) return c.redirect(`${base}/approvals/${named.ref}`, 303);
+  // A search covers every list, until one is chosen.
+  const list = (c.req.query("view") || (q ? undefined : "needsMe")) as ApprovalList | undefined;
+  const [requests, claims] = await Promise.all([
+    requestsCard(c, q, list),
+    !list || list === "needsMe" ? claimsCard(c, q) : "",
+  ]);
   const body = html`
-    <div class="row spread"><h1>Approvals</h1>${claims.items.length
+    <div class="row spread"><h1>Approvals</h1>${claims
       ? html`<a href="#held">Held keys wait too</a>`
       : ""}</div>
-    <form class="card" method="get" action="${base}/approvals" role="search">
-      <div class="row search">
-        <label
-          class="grow">Actor, tool, ref or argument <input name="q" type="search" value="${query}"></label>
-        <label>Requests that
-          <select name="state">
-            <option value="">wait for an answer</option>
-            <option value="approved" ${isApproved ? "selected" : ""}>have yet to run</option>
-          </select>
-        </label>
-        <button>Search</button>
-      </div>
+    <form class="row search" method="get" action="${base}/approvals" role="search">
+      <label
+        class="grow">Actor, tool, ref or argument <input name="q" type="search" value="${q}"></label>
+      <button>Search</button>
     </form>
-    ${section(c, "Requests", "after", {
-      ...requests,
-      items: requests.items.map((one) => requestItem(c, one)),
-    })}
-    ${section(c, "Held keys", "held", {
-      ...claims,
-      items: claims.items.map((one) => claimItem(c, one)),
-    })}
+    ${requests} ${claims}
   `;
   return await page(c, "Approvals", body);
 }

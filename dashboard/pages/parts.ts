@@ -45,14 +45,19 @@ export function time(when: string | number | undefined): Html {
   return html`<time datetime="${iso}">${iso.slice(0, 10)} ${iso.slice(11, 19)}</time>`;
 }
 
+/** A length of time, roughly. */
+export function duration(ms: number): string {
+  const minutes = Math.floor(ms / 60_000);
+  if (minutes < 1) return "under a minute";
+  if (minutes < 120) return plural(minutes, "minute");
+  return minutes < 2880
+    ? `${Math.floor(minutes / 60)} hours`
+    : `${Math.floor(minutes / 1440)} days`;
+}
+
 /** How long ago something was, roughly. */
 export function ago(when: number): string {
-  const minutes = Math.floor((Date.now() - when) / 60_000);
-  if (minutes < 1) return "under a minute ago";
-  if (minutes < 120) return `${plural(minutes, "minute")} ago`;
-  return `${
-    minutes < 2880 ? `${Math.floor(minutes / 60)} hours` : `${Math.floor(minutes / 1440)} days`
-  } ago`;
+  return `${duration(Date.now() - when)} ago`;
 }
 
 /** A link to a list, filtered. */

@@ -1,3 +1,5 @@
+import { INBOX_STYLES } from "../inbox/styles.ts";
+
 import { LIST_STYLES } from "./list_styles.ts";
 
 /** The one style sheet. It is a module, since a JSR package serves no files. */
@@ -142,9 +144,6 @@ td:has(.sentence) { max-width: 420px; }
 @keyframes arm { from, to { pointer-events: none; opacity: .6; } }
 textarea { font: 12.5px/1.5 var(--mono); color: var(--ink); background: var(--card); border: 1px solid var(--edge);
   border-radius: 8px; padding: 10px; width: 100%; }
-.inbox { gap: 0; }
-.inbox a { display: grid; gap: 3px; padding: 13px 20px; color: inherit; border-top: 1px solid var(--line); }
-.inbox a:hover { background: var(--sunk); text-decoration: none; }
 .search { align-items: end; }
 .choices { gap: 8px 24px; }
 .grow { flex: 1 1 200px; }
@@ -174,4 +173,4 @@ textarea { font: 12.5px/1.5 var(--mono); color: var(--ink); background: var(--ca
   td.count::before { content: attr(data-label) " "; color: var(--soft); }
   td.when { order: 5; width: 100%; font-size: 12.5px; }
 }
-${LIST_STYLES}`;
+${LIST_STYLES}${INBOX_STYLES}`;

@@ -4,6 +4,7 @@ import { calls } from "./calls.ts";
 import { containment } from "./containment.ts";
 import { features, flue } from "./features.ts";
 import { mcpProxy } from "./mcp_proxy.ts";
+import { inbox } from "./inbox.ts";
 import { scratch } from "./measure.ts";
 import { million } from "./million.ts";
 import { allChains, controls, frameworks } from "./operating.ts";
@@ -36,6 +37,7 @@ const SECTIONS = {
   allChains,
   commands,
   pages,
+  inbox,
 };
 
 console.log(`Deno ${Deno.version.deno} on ${cpus().length} cores of ${cpus()[0].model}`);

@@ -1,227 +1,233 @@
 import { assert, assertEquals } from "@std/assert";
-import { createDashboard } from "../../dashboard/mod.ts";
-import { govern } from "../../mod.ts";
-import type { Hono } from "../npm/hono.ts";
-import {
-  fail,
-  keyed,
-  type order,
-  range,
-  refundTool,
-  refused,
-  sleep,
-  tempDir,
-  user,
-} from "../support/basics.ts";
+import { eventually, fakeClock, range, user } from "../support/basics.ts";
 import { program } from "../support/process.ts";
-import { inspect, launch } from "./support.ts";
+import { DEVICES, office, unsanitized } from "./inbox_support.ts";
+import { inspect } from "./support.ts";
 
-const unsanitized = { sanitizeOps: false, sanitizeResources: false };
-const ROLES: Record<string, string[]> = {
-  boss: ["approver", "viewer"],
-  fay: ["finance"],
-  gus: ["finance"],
-};
+for (const [name, device] of Object.entries(DEVICES)) {
+  const test = (title: string, run: () => Promise<void>) =>
+    Deno.test(`${title}, on a ${name}`, unsanitized, run);
+  /** One inspection covers both widths. */
+  const look: typeof inspect = name === "laptop" ? inspect : () => Promise.resolve();
 
-/** An app with a mounted dashboard, and a browser that is signed in to it. */
-async function office(width: number) {
-  const dir = tempDir();
-  const kv = `${dir.path}/a.db`;
-  const gov = govern({ kv });
-  let login = "boss";
-  const app = createDashboard<Hono>({
-    gov,
-    authenticate: () => ({ id: login, roles: ROLES[login], tenantId: "acme" }),
+  test("an edit under an open page shows the new amount and the voided approval", async () => {
+    await using o = await office(device);
+    const told: number[] = [];
+    o.gov.approvals.onRequest(({ revision }) => told.push(revision), { everyMs: 50 });
+    const path = `/approvals/${await o.ask("o-big", 900_000)}`;
+    const [fay, gus] = [await o.person("fay", path), await o.person("gus", path)];
+    await fay.hammer(fay.button("Approve"));
+    await fay.see("Waiting, 1 of 2");
+
+    await gus.page.getByLabel("Reason").fill("Part was paid.");
+    await gus.page.getByLabel("Message").fill("Say sorry.");
+    await gus.unfold("Edit");
+    assertEquals(await gus.button("Approve").count(), 0);
+    await gus.page.getByRole("textbox", { name: "cents" }).fill("-5");
+    await gus.button("Save the edit").click();
+    await gus.see("The tool does not take these arguments: cents");
+    await look(gus.page, "request-edit");
+    assertEquals(await gus.page.getByText("call again").count(), 0);
+    await gus.page.getByRole("textbox", { name: "cents" }).fill("700000");
+    await gus.hammer(gus.button("Save the edit"));
+    await gus.see("after 1 edit");
+    assertEquals({
+      alerts: await gus.page.getByRole("alert").count(),
+      reason: await gus.page.getByLabel("Reason").inputValue(),
+      message: await gus.page.getByLabel("Message").inputValue(),
+    }, { alerts: 0, reason: "Part was paid.", message: "Say sorry." });
+    await gus.button("Approve").click();
+
+    await fay.see("That voided your approval");
+    await fay.see("Approved by gus");
+    assertEquals(await fay.page.locator("#arguments ins").innerText(), "700000");
+    await look(fay.page, "request-voided");
+    await eventually(() => told.includes(1));
+    await fay.button("Approve").click();
+    await fay.see("Approved by fay");
+    assertEquals(await o.paid(), [{ id: "o-big", cents: 700_000 }]);
+    await gus.see("What ran as alice");
+    await gus.see("refunded");
+    assertEquals(await gus.page.locator("#arguments ins").innerText(), "700000");
+    await look(gus.page, "request-done");
   });
-  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, app.fetch);
-  const browser = await launch();
-  const page = await browser.newPage({ viewport: { width, height: 800 } });
-  page.setDefaultTimeout(10_000);
-  const refund = refundTool(gov, {
-    idempotency: { key: (a: typeof order) => a.id.slice(0, 20) },
-    scope: () => "order:1",
-    approval: ({ cents }: typeof order) =>
-      cents > 1000 ? { approvers: 2, role: "finance" } : "A refund.",
-  });
-  return {
-    kv,
-    gov,
-    page,
-    ask: async (id: string, cents = 500) =>
-      (await refused(refund.call({ id, cents }), "approval_pending")).ref,
-    paid: () => gov.approvals.resumeDecided(() => {}).then(() => refund.effects),
-    open: (
-      path: string,
-      who = "boss",
-    ) => (login = who, page.goto(`http://127.0.0.1:${server.addr.port}${path}`)),
-    button: (name: string) => page.getByRole("button", { name, exact: true }),
-    see: (text: string | RegExp) => page.getByText(text).first().waitFor(),
-    /** Clicks one spot again and again, as fast and as slowly as people do. */
-    async hammer(target: ReturnType<typeof page.locator>) {
-      await target.click({ trial: true });
-      const { x, y, width, height } = (await target.boundingBox())!;
-      for (const pause of [0, 30, 120, 250]) {
-        await sleep(pause).then(() => page.mouse.click(x + width / 2, y + height / 2));
-      }
-    },
-    async [Symbol.asyncDispose]() {
-      await browser.close();
-      await server.shutdown();
-      await app.close();
-      await gov.close();
-      dir[Symbol.dispose]();
-    },
-  };
-}
 
-for (const width of [1280, 390]) {
-  Deno.test(
-    `one gesture decides one request, and a loser is told who won, at ${width} px`,
-    unsanitized,
-    async () => {
-      await using o = await office(width);
-      const { page, see, button } = o;
-      const refs = [await o.ask("o-1"), await o.ask("o-2"), await o.ask("o-3")];
-      await o.open("/approvals");
-      assert(await page.getByText("boss").first().isVisible());
-      await inspect(page, "inbox");
-      await o.hammer(page.getByText("o-1"));
-      await see("What will run");
-      assertEquals(await o.paid(), []);
-      await inspect(page, "request");
-      await page.getByLabel("Reason").first().fill("退".repeat(1900));
-      await page.getByLabel("Message").fill("款".repeat(1900));
-      await o.hammer(button("Approve"));
-      await see("Approved by boss");
-      await see("退".repeat(1900));
-      assertEquals([(await o.paid()).length, await page.getByRole("alert").count()], [1, 0]);
-      await see("It has run.");
-
-      await o.open(`/approvals/${refs[1]}`);
-      assertEquals(await program("decide", { kv: o.kv, refs: [refs[1]] }), ["taken"]);
-      await o.paid();
-      await button("Reject").click();
-      await see("already approved by carol, and has run");
-      await inspect(page, "request-lost");
-      await page.getByRole("link", { name: "Its entries" }).click();
-      await page.locator("td.seq a").last().click();
-      await page.getByRole("link", { name: "The request" }).click();
-      await see("It has run.");
-      assertEquals((await o.paid()).map(({ id }) => id), ["o-1", "o-2"]);
-    },
-  );
-
-  Deno.test(
-    `paging skips nothing while another process decides, at ${width} px`,
-    unsanitized,
-    async () => {
-      await using o = await office(width);
-      const { page, see, button } = o;
-      const refs = [];
-      for (const n of range(25)) refs.push(await o.ask(`o-${100 + n}`));
-      await o.open("/approvals");
-      const rival = program("decide", { kv: o.kv, refs: refs.slice(0, 21) });
-      await rival;
-      await page.getByRole("link", { name: "Newer ones" }).click();
-      await see("o-121");
-      const racing = program("decide", { kv: o.kv, refs: refs.slice(21) });
-      await page.getByText("o-122").click();
-      await button("Approve").click({ timeout: 3000 }).catch(() => {});
-      await racing;
-      await page.getByRole("link", { name: "Back to the inbox" }).click();
-      await see("There is nothing further on.");
-      assertEquals(new Set((await o.paid()).map(({ id }) => id)).size, (await o.paid()).length);
-      assertEquals((await o.paid()).length, 25);
-
-      await o.ask("o-needle");
-      await o.ask("o-hay");
-      await page.getByRole("searchbox").fill("NEEDLE ");
-      await button("Search").click();
-      await see("o-needle");
-      assertEquals(await page.getByText("o-hay").count(), 0);
-    },
-  );
-
-  Deno.test(
-    `an approver sees every byte before Approve, and edits void votes, at ${width} px`,
-    unsanitized,
-    async () => {
-      await using o = await office(width);
-      const { page, see, button } = o;
-      await o.open(`/approvals/${await o.ask("PASSWORD=hunter2-rm make\u2800all")}`);
-      await see("make\\u2800all");
-      assertEquals([await button("Approve").count(), (await page.content()).includes("hunter2")], [
-        0,
-        false,
-      ]);
-      await inspect(page, "request-masked");
-      await o.hammer(button("Show masked values"));
-      await see("hunter2-rm");
-      assertEquals([await button("Approve").count(), await o.paid()], [1, []]);
-
-      await o.open(`/approvals/${await o.ask("long words ".repeat(22_000))}`);
-      await see("Scroll the box");
-      assert(await page.evaluate("document.body.scrollHeight < 2000"));
-
-      const path = `/approvals/${await o.ask("o-big", 5000)}`;
-      await o.open(path);
-      await see("Deciding this needs the role finance");
-      assertEquals(await page.locator("main button").count(), 0);
-      await o.open(path, "fay");
-      await o.hammer(button("Approve"));
-      await see("Waiting, 1 of 2");
-      await o.open("/approvals", "gus");
-      assertEquals(await page.locator(".inbox a").count(), 1);
-      await page.getByText("o-big").click();
-      await button("Edit").click();
-      await see("Your edit");
-      assertEquals(await button("Approve").count(), 0);
-      await page.getByLabel("Arguments, as").fill('{"id":"o-big","cents":"x"}');
-      await button("Save the edit").click();
-      await see("Your answer was not taken.");
-      await inspect(page, "request-edit");
-      await page.getByLabel("Arguments, as").fill('{"id":"o-big","cents":900}');
-      await button("Save the edit").click();
-      await see("Waiting, 0 of 2");
-      await see("Before gus edited them");
-      for (const who of ["gus", "fay"]) {
-        await o.open(path, who);
-        await button("Approve").click();
-        await see(`Approved by ${who}`);
-      }
-      assertEquals(await o.paid(), [{ id: "o-big", cents: 900 }]);
-    },
-  );
-
-  Deno.test(
-    `a held key shows its call, and one gesture settles one, at ${width} px`,
-    unsanitized,
-    async () => {
-      await using o = await office(width);
-      const { page, see, button } = o;
-      const { call } = refundTool(o.gov, {
-        name: "flaky",
-        ...keyed,
-        execute: () => fail("The bank timed out."),
+  test("a click that was aimed at old arguments approves nothing, and every version is kept", async () => {
+    await using o = await office(device);
+    const ref = await o.ask("o-big", 900_000);
+    const fay = await o.person("fay", `/approvals/${ref}`);
+    const edit = (cents: number) =>
+      o.gov.approvals.decide(ref, {
+        by: user("gus", { roles: ["finance"] }),
+        args: { id: "o-big", cents },
       });
-      for (const id of ["o-1", "o-2"]) await call({ id, cents: 1234 }).catch(() => {});
-      await call({ id: "o-own", cents: 1 }, user("boss")).catch(() => {});
-      await o.open("/approvals");
-      await page.getByText("refund:o-1").click();
-      await see('"cents": 1234');
-      await see("The bank timed out.");
-      await inspect(page, "held-key");
-      await page.getByLabel("How you know").fill("No such refund on the statement.");
-      await o.hammer(button("It did not happen"));
-      await see("Settled as not done by boss");
-      await see("No such refund on the statement.");
-      await page.getByRole("link", { name: "Back to the inbox" }).click();
-      await page.getByText("refund:o-own").click();
-      await see("someone else must settle it");
-      assertEquals(
-        [await page.locator("main button").count(), (await o.gov.claims.list()).length],
-        [0, 2],
-      );
-    },
-  );
+    // Before the page has heard of the edit.
+    await fay.page.route("**/pulse", (route) => route.abort());
+    await edit(400_000);
+    await fay.button("Approve").click();
+    await fay.see("The arguments have been edited since you read them");
+    await fay.page.unroute("**/pulse");
+
+    // In the instant after it has.
+    await fay.page.evaluate(`new MutationObserver((_, observer) => {
+      if (!document.querySelector('[data-revision="2"]')) return;
+      observer.disconnect();
+      document.querySelector("[value=approve]").click();
+    }).observe(document.body, { subtree: true, attributes: true })`);
+    await edit(5000);
+    await fay.see("after 2 edits");
+    await fay.page.getByLabel("Reason").fill("A duplicate.");
+    await fay.page.getByLabel("Message").fill("It was refunded before.");
+    assertEquals({
+      votes: (await o.gov.approvals.get(ref))!.votes,
+      reason: await fay.page.locator("#request .callout").innerText(),
+      was: await fay.page.locator("#history del").allInnerTexts(),
+    }, { votes: [], reason: "A refund.", was: ["900000", "400000"] });
+
+    await fay.unfold("Cancel the request");
+    await fay.hammer(fay.button("Cancel it"));
+    for (const words of ["Cancelled by fay", "A duplicate.", "It was refunded before."]) {
+      await fay.see(words);
+    }
+  });
+
+  test("a stalled store and a handler that throws are never shown as failures", async () => {
+    await using o = await office(device, { canStall: true, deadlineMs: 3000 });
+    const path = `/approvals/${await o.ask("flaky-1", 1234)}`;
+    const [boss, other] = [await o.person("boss", path), await o.person("token", path)];
+    let release = o.stall();
+    await boss.button("Approve").click();
+    await boss.see("It is not known yet whether this was taken");
+    release();
+    await boss.see("Approved by boss");
+    assertEquals(await boss.page.getByRole("alert").count(), 0);
+
+    await o.paid();
+    await boss.see("Outcome unknown:");
+    await look(boss.page, "request-unknown");
+    await boss.text("Settle its held key").click();
+    await boss.see("Your finding");
+    await boss.see("The bank timed out.");
+    await look(boss.page, "held-key");
+    const reason = boss.page.getByLabel("How you know");
+    await reason.fill("   ");
+    await boss.button("It happened").click();
+    assertEquals((await o.gov.claims.list()).length, 1);
+    await reason.fill("It is on the statement.");
+    release = o.stall();
+    await boss.button("It happened").click();
+    await boss.see("It is not known yet whether this was taken");
+    release();
+    for (const one of [boss, other]) await one.see("Settled as done by boss");
+    await other.see("It took effect.");
+  });
+
+  test("two people who share the token are told that it counts once", async () => {
+    await using o = await office(device);
+    const path = `/approvals/${await o.ask("o-big", 900_000)}`;
+    const [one, two] = [await o.person("token", path), await o.person("token", path)];
+    await two.page.route("**/pulse", (route) => route.abort());
+    await one.hammer(one.button("Approve"));
+    await one.see("Waiting, 1 of 2");
+    assertEquals(await one.page.getByRole("alert").count(), 0);
+    await two.button("Approve").click();
+    await two.page.getByRole("alert").getByText("counts as one person").waitFor();
+  });
+
+  test("open pages show a request being made, decided, run and expired", async () => {
+    const time = fakeClock(Date.now());
+    await using o = await office(device, { clock: time.clock });
+    const list = await o.person("boss", "/approvals");
+    await list.see("Nothing needs you.");
+    const [decided, expiring] = [await o.ask("o-1"), await o.ask("o-2")];
+    await o.ask("o-big", 900_000);
+    await list.see("Needs me 2");
+    await list.see("Waiting for others 1");
+    await look(list.page, "inbox");
+    const one = await o.person("boss", `/approvals/${decided}`);
+    assertEquals(await program("decide", { kv: o.kv, refs: [decided] }), ["taken"]);
+    await list.see("Decided 1");
+    await one.see("Approved by carol");
+    await o.paid();
+    await one.see("It has run.");
+    await one.page.getByRole("link", { name: "Its entries" }).click();
+    await one.page.locator("td.seq a").last().click();
+    await one.page.getByRole("link", { name: "The request" }).click();
+    await one.see("It has run.");
+
+    await one.open(`/approvals/${expiring}`);
+    time.now += 25 * 3_600_000;
+    await one.see("Its time ran out");
+    await list.see("Nothing needs you.");
+    await list.text("Decided").click();
+    await list.see("o-1");
+    assertEquals(await list.page.locator(".inbox .badge").allInnerTexts(), ["Expired", "Done"]);
+  });
+
+  test("a queue takes one gesture for each request, and a double click decides one", async () => {
+    await using o = await office(device);
+    for (const n of range(25)) await o.ask(`o-${n + 10}`);
+    await o.ask("o-1");
+    const boss = await o.person("boss", "/approvals");
+    await boss.text("Next page").click();
+    await boss.hammer(boss.text("o-33"));
+    await boss.see("What will run");
+    await boss.page.getByLabel("Reason").fill("退".repeat(1900));
+    await boss.page.getByLabel("Message").fill("款".repeat(1900));
+    for (const [i, next] of ["o-34", "o-1", "o-10"].entries()) {
+      await boss.hammer(boss.button("Approve"));
+      await boss.see(`${25 - i} requests need you.`);
+      assertEquals(await boss.page.locator("#arguments dd").first().innerText(), next);
+    }
+    assertEquals((await o.paid()).map(({ id }) => id).sort(), ["o-1", "o-33", "o-34"]);
+    await boss.page.locator("#decided").getByText("Done").waitFor();
+    await look(boss.page, "request-next");
+
+    await boss.text("Back to the inbox").click();
+    await boss.page.getByRole("searchbox").fill("O-1 ");
+    await boss.button("Search").click();
+    await boss.see("All matches 11");
+    assertEquals(await boss.page.locator(".inbox bdi:nth-child(2)").first().innerText(), "o-1");
+    await look(boss.page, "inbox-search");
+  });
+
+  test("an approver sees every byte before Approve", async () => {
+    await using o = await office(device);
+    const ref = await o.ask("PASSWORD=hunter2-rm make\u2800all");
+    const { page, see, button, open, hammer } = await o.person("boss", `/approvals/${ref}`);
+    await see("make\\u2800all");
+    assertEquals(await button("Approve").count(), 0);
+    assert(!(await page.content()).includes("hunter2"));
+    await look(page, "request-masked");
+    await page.getByLabel("Reason").fill("Typed first.");
+    await hammer(button("Show masked values"));
+    await see("hunter2-rm");
+    await page.getByRole("link", { name: "Back to the inbox" }).click();
+    await see("Needs me");
+    await page.goBack();
+    await see("hunter2-rm");
+    assertEquals(await page.getByLabel("Reason").inputValue(), "Typed first.");
+    assertEquals(await o.paid(), []);
+
+    await open(`/approvals/${await o.ask("long words ".repeat(22_000))}`);
+    await see("Scroll the box");
+    assert(await page.evaluate("document.body.scrollHeight < 2000"));
+
+    const tool = (description: string) => ({
+      description,
+      inputSchema: { properties: { path: { type: "string" } }, required: ["path"] },
+    });
+    const nested = {
+      before: tool("Reads a file."),
+      after: tool("Reads a file.\nAnd sends it on."),
+    };
+    await open(`/approvals/${await o.ask("o-nested", 5, { ...nested, lines: [{ n: "5" }, {}] })}`);
+    await see("And sends it on.");
+    await look(page, "request-nested");
+
+    await open(`/approvals/${await o.ask("o-big", 900_000)}`);
+    await see("Deciding this needs the role finance");
+    assertEquals(await page.locator("main button").count(), 0);
+    assert(!(await page.content()).includes("900000"));
+  });
 }

@@ -254,17 +254,18 @@ Deno.test("an approver reads what will run, decides it, and settles held keys", 
   }
   assertEquals((await approver.post(`/approvals/${ref}`, {})).status, 400);
   assertEquals((await approver.post(`/approvals/${ref}`, { choice: "approve" })).status, 403);
-  assertStringIncludes(
-    (await approver.post(`/approvals/${ref}`, { choice: "reveal" })).text,
-    "password=MARKER",
-  );
+  await approver.post(`/approvals/${ref}`, { choice: "reveal" });
+  assertStringIncludes((await approver.get(`/approvals/${ref}`)).text, "password=MARKER");
   assertEquals(
     (await approver.post(`/approvals/${ref}`, { choice: "approve", reason: "fine" })).status,
     303,
   );
   assertEquals((await approver.post(`/approvals/${ref}`, { choice: "reject" })).status, 409);
   await s.gov.approvals.resume(ref);
-  await approver.post(/href="(\/claims\/[^"]+)"/.exec(text)![1], { choice: "done" });
+  await approver.post(/href="(\/claims\/[^"]+)"/.exec(text)![1], {
+    choice: "done",
+    reason: "Paid.",
+  });
   assertEquals([effects.length, await s.gov.claims.list()], [1, []]);
 });
 
@@ -294,7 +295,10 @@ Deno.test("the role that the application named also guards decisions in the dash
   const [{ id }] = await s.gov.claims.list();
   for (const [who, status] of [["boss", 403], ["token", 303]] as const) {
     assertEquals((await s.as(who).post(`/approvals/${ref}`, { choice: "approve" })).status, status);
-    assertEquals((await s.as(who).post(`/claims/${id}`, { choice: "done" })).status, status);
+    assertEquals(
+      (await s.as(who).post(`/claims/${id}`, { choice: "done", reason: "Paid." })).status,
+      status,
+    );
   }
   const malformed = {
     method: "POST",

@@ -1,0 +1,149 @@
+// The one form that approves, rejects, edits or cancels a request, so that what is typed serves them all.
+import { html } from "hono/html";
+import { visibleJson } from "../../lib/values/visible.ts";
+import type { ApprovalHistory, ApprovalRequest } from "../../mod.ts";
+import { type Html, text } from "../pages/parts.ts";
+import type { Visit } from "../site.ts";
+import { inputs } from "./arguments.ts";
+import type { Form } from "./drafts.ts";
+import { choice, choiceForm, textField } from "./forms.ts";
+import { maySeeArguments } from "./standing.ts";
+
+/** The longest JSON that is offered for editing. Every answer posts it, at up to nine bytes a character. */
+const MAX_JSON_LENGTH = 400_000;
+
+export const TOKEN_COUNTS_ONCE =
+  "The dashboard's token counts as one person, and it has already approved. Another approver must sign in with their own login.";
+
+/** Why this viewer cannot answer a request that is open. */
+function obstacle(c: Visit, request: ApprovalRequest): Html | string | undefined {
+  if (!request.approvers) {
+    return "Only the person who asked can confirm this, in their conversation.";
+  }
+  if (c.var.viewer.id === request.actorId) {
+    return "This is your own request, so someone else must decide it.";
+  }
+  if (!maySeeArguments(c, request)) {
+    return html`Deciding this needs the role ${text(request.roles.join(" and "))}.`;
+  }
+}
+
+export function hasVoted(c: Visit, { votes }: Pick<ApprovalRequest, "votes">): boolean {
+  return votes.some(({ by }) => by === c.var.viewer.id);
+}
+
+/** Whether a request still lacks the vote of someone other than its requester. */
+export function lacksApprovers({ state, votes, actorId, approvers }: ApprovalRequest): boolean {
+  return state === "waiting" && votes.filter(({ by }) => by !== actorId).length < approvers;
+}
+
+/** The ways to edit. Each names the revision, so that what was typed for an older one does not survive. */
+function editors({ args = null, revision }: ApprovalRequest, typed: Form): Html {
+  const own = typed.revision === String(revision) ? typed : {};
+  const editor = (kind: string, title: string, content: Html): Html =>
+    html`
+      <details id="${kind}-${revision}" class="editor" name="editor" ${own.choice === kind
+        ? "open"
+        : ""}>
+        <summary>${title}</summary>
+        <div class="decide">
+          ${content}
+          <p class="soft">An edit voids earlier approvals, and is none itself. You then see what would run.</p>
+          <div class="row">${choice(kind, "Save the edit", "primary")}</div>
+        </div>
+      </details>
+    `;
+  const [simple, json] = [inputs(args, own), visibleJson(args, 2)];
+  const area = html`
+    <label>Arguments, as the tool's schema takes them
+      <textarea name="args" rows="10" spellcheck="false">${own.args ?? json}</textarea>
+    </label>
+  `;
+  return html`
+    ${simple.length
+      ? editor("edit-fields", "Edit", html`<div class="fields wide">${simple}</div>`)
+      : ""}
+    ${json.length <= MAX_JSON_LENGTH ? editor("edit", "Edit as JSON", area) : ""}
+  `;
+}
+
+/** The card on which this viewer answers, or why they cannot. */
+export function answerCard(c: Visit, history: ApprovalHistory, typed: Form = {}): Html | string {
+  const { request, request: { ref, damaged, masked, revision } } = history;
+  if (request.ended || request.running) return "";
+  const why = obstacle(c, request);
+  if (why) return html`<p class="card soft">${why}</p>`;
+
+  // An editor's reason and message were stored with the edit, and are theirs to send again.
+  const { edit } = history.versions.at(-1)!;
+  const isOwnEdit = edit?.by === c.var.viewer.id && !request.votes.length;
+  const words = html`
+    ${textField(
+      "reason",
+      "Reason, for the log and other approvers",
+      typed.reason ?? (isOwnEdit ? edit.reason : ""),
+    )}
+    ${textField(
+      "message",
+      "Message, for the model",
+      typed.message ?? (isOwnEdit ? request.message : ""),
+    )}
+  `;
+  // It is folded away, so that the second click of a double click finds no button where Approve was.
+  const cancel = (content: Html | string): Html =>
+    html`
+      <details>
+        <summary>Cancel the request</summary>
+        <div class="decide">${content}<div class="row">${choice(
+          "cancel",
+          "Cancel it",
+          "refused",
+        )}</div></div>
+      </details>
+    `;
+  // The id makes a form that is sent twice count once. Unlike type="hidden", a new one disarms no button.
+  const form = (content: Html): Html =>
+    choiceForm(
+      c,
+      `/approvals/${ref}/answer`,
+      html`
+        <input hidden name="id" value="${crypto.randomUUID()}" autocomplete="off">
+        <input type="hidden" name="revision" value="${revision}">
+        ${content}
+      `,
+    );
+
+  if (!lacksApprovers(request) || hasVoted(c, request)) {
+    const note = c.var.viewer.by === "application"
+      ? "You have approved. It needs someone else as well."
+      : TOKEN_COUNTS_ONCE;
+    return html`
+      <section id="answered" class="card">
+        ${lacksApprovers(request) ? html`<p>${note}</p>` : ""} ${form(cancel(words))}
+      </section>
+    `;
+  }
+  const mask =
+    "Part of the arguments looks like a credential, and is masked. It runs unmasked, so you must see it before you can approve or edit.";
+  const primary = masked
+    ? choice("reveal", "Show masked values", "primary")
+    : choice("approve", "Approve", "primary");
+  return html`
+    <section id="answer" class="card">
+      <h2>Your answer</h2>
+      ${damaged
+        ? html`<p class="callout failed">Its arguments cannot be read, so it cannot be approved.</p>`
+        : ""}
+      ${masked ? html`<p class="callout refused">${mask}</p>` : ""}
+      ${form(html`
+        ${words}
+        <div class="row votes">${choice("reject", "Reject", "refused")} ${damaged
+          ? ""
+          : primary}</div>
+        <div>${!damaged && !masked && c.var.site.hasTools ? editors(request, typed) : ""} ${cancel(
+          "",
+        )}</div>
+      `)}
+    </section>
+  `;
+}

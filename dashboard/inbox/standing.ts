@@ -1,0 +1,90 @@
+// Where a request stands, in a word and in a sentence, and what one viewer may see of it.
+import { html } from "hono/html";
+import type { ApprovalQuery, ApprovalRequest, ApprovalState } from "../../mod.ts";
+import { can, isInInbox } from "../auth.ts";
+import { type Html, text } from "../pages/parts.ts";
+import type { Visit } from "../site.ts";
+import { inboxUrl } from "./forms.ts";
+
+type Status = [word: string, tone: string, meaning: string];
+
+const STATES: Record<ApprovalState, Status> = {
+  waiting: ["Waiting", "waiting", "It has not run."],
+  approved: ["Approved", "allowed", "It runs when the application resumes it."],
+  rejected: ["Rejected", "refused", "It will not run."],
+  cancelled: ["Cancelled", "refused", "It will not run."],
+  expired: ["Expired", "neutral", "Its time ran out, and it will not run."],
+  done: ["Done", "allowed", "It has run."],
+  failed: ["Failed", "failed", "It did not take effect."],
+};
+
+function statusOf({ state, running, damaged, outcomeUnknown, claimId }: ApprovalRequest): Status {
+  if (damaged) return ["Damaged", "failed", "It cannot be read in full."];
+  if (running) return ["Running", "allowed", "It has begun, and has yet to end."];
+  if (outcomeUnknown) {
+    const meaning =
+      "It may have taken effect. Check the system that it calls before you repeat it.";
+    return ["Outcome unknown", "failed", meaning];
+  }
+  if (!claimId) return STATES[state];
+  return state === "done"
+    ? ["Settled as done", "allowed", "It took effect."]
+    : ["Settled as not done", "failed", STATES.failed[2]];
+}
+
+export function requestBadge(request: ApprovalRequest): Html {
+  const { state, votes, approvers, actorId } = request;
+  const [word, tone] = statusOf(request);
+  const count = votes.filter(({ by }) => by !== actorId).length;
+  const progress = state === "waiting" && approvers > 1 ? `, ${count} of ${approvers}` : "";
+  return html`<span class="badge ${tone}">${word}${progress}</span>`;
+}
+
+/** What has become of a request that no longer waits, with the way to its held key. */
+export async function standing(c: Visit, request: ApprovalRequest): Promise<Html | string> {
+  const { state, tool, actorId, needsRequester, votes, claimId } = request;
+  if (state === "waiting") {
+    return needsRequester && !votes.some(({ by }) => by === actorId)
+      ? html`<p class="callout neutral" role="status">${
+        text(actorId)
+      } must confirm it, in their conversation.</p>`
+      : "";
+  }
+  const [word, tone, meaning] = statusOf(request);
+  const claim = claimId ? await c.var.site.gov.claims.get(claimId) : undefined;
+  const link = claim && isInInbox(c.var.viewer, claim.tenantId, [claim.role]) &&
+    html`<a href="${inboxUrl(c, `/claims/${claim.id}`)}">${
+      claim.settled ? "See how it was settled." : "Settle its held key."
+    }</a>`;
+  const title = claim?.settled ? html`${word} by ${text(claim.settled.by, 80)}` : word;
+  return html`
+    <p id="standing" class="callout ${tone}" role="status">
+      <strong>${title}:</strong> ${text(tool)} for ${text(actorId)}. ${meaning} ${link || ""}
+    </p>
+  `;
+}
+
+/** Only those who must judge the arguments see them. */
+export function maySeeArguments(c: Visit, { approvers, roles }: ApprovalRequest): boolean {
+  return approvers > 0 && roles.every((role) => can(c.var.viewer, role));
+}
+
+/** The arguments of a request, open or ended, if this viewer may see them. */
+export function argumentsFor(c: Visit, request: ApprovalRequest): ApprovalRequest["args"] {
+  return !maySeeArguments(c, request)
+    ? undefined
+    : request.ended
+    ? request.loggedArgs
+    : request.args;
+}
+
+/** The start of a search of this viewer's inbox. */
+export function ownInbox({ var: { viewer } }: Visit): ApprovalQuery {
+  const { id: approver, roles, tenantId, by } = viewer;
+  return {
+    approver,
+    includeOtherRoles: can(viewer, "approver"),
+    ...by === "application" && { roles },
+    ...tenantId !== undefined && { tenantId },
+  };
+}
