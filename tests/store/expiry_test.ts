@@ -56,7 +56,7 @@ Deno.test("records expire without KV's expireIn, which makes Deno panic on a ful
   const tables = (await Array.fromAsync(real.list({ prefix: ["damper.state"] }))).map(({ key }) =>
     String(key[1]).split("\n")[0]
   );
-  assertEquals([tables, options.filter(Boolean)], [["key", "manifest", "sweep"], []]);
+  assertEquals([tables, options.filter(Boolean)], [["key", "manifest", "shard", "sweep"], []]);
 });
 
 Deno.test("after a call with the clock 30 days ahead, budgets and requests are whole", async () => {
