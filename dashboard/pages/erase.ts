@@ -140,7 +140,7 @@ async function preview(c: Visit, { name }: Choice, report: ChainReport): Promise
       <button hidden disabled>Choose</button>
       <input type="hidden" name="name" value="${name}">
       <input type="hidden" name="seen" value="${digest(report)}">
-      <label>Reason, for the record <input name="reason" maxlength="2000" autocomplete="off" required></label>
+      <label>Reason, for the record <input name="reason" maxlength="2000" autocomplete="off" required pattern=".*\\S.*"></label>
       <div class="row"><button class="refused">Erase for good</button></div>
     </form>
   `;
