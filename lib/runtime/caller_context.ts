@@ -1,10 +1,11 @@
-// Async context follows whoever happened to start a timer or a queue. What says who is calling must not.
+// A timer or a queue inherits the async context of whichever call started it. These helpers keep it
+// from inheriting that caller's identity.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { processWide } from "./process_wide.ts";
 
 const stores = processWide("caller stores", () => new Set<AsyncLocalStorage<unknown>>());
 
-/** Makes an async context that says something of the caller, and that {@linkcode withoutCaller} clears. */
+/** Creates an async context for data about the caller, which {@linkcode withoutCaller} clears. */
 export function callerStore<T>(): AsyncLocalStorage<T | undefined> {
   const store = new AsyncLocalStorage<T | undefined>();
   stores.add(store);
@@ -17,7 +18,7 @@ export function withoutCaller<T>(work: () => T): T {
   return store ? store.run(undefined, () => withoutCaller(work)) : work();
 }
 
-/** Has `callback` always run in the present async context, with no caller's identity. */
+/** Binds `callback` to the current async context, without the caller's identity. */
 export function bindWithoutCaller<Args extends unknown[], T>(
   callback: (...args: Args) => T,
 ): (...args: Args) => T {

@@ -5,7 +5,10 @@ import { backOff } from "./time.ts";
 
 const TIMEOUT_MS = 60_000;
 
-/** Overwrites every free page and writes every row anew, with zeros where they were. The file grows by a copy. */
+/**
+ * Overwrites every free page with zeros, and rewrites every row. The file grows by one copy of the
+ * data.
+ */
 const SCRUB = `
   PRAGMA secure_delete = ON;
   BEGIN IMMEDIATE;
@@ -20,8 +23,9 @@ const SCRUB = `
   COMMIT`;
 
 /**
- * Rewrites a database file, so that no deleted value can be read from it. Other processes may write
- * meanwhile, and wait for it. This process must not have it open: closing would drop its locks.
+ * Rewrites a database file, so that no deleted value can be read from it. Other processes may keep
+ * running, and their writes wait. This process must not have the file open, because closing it here
+ * would drop that connection's locks.
  *
  * @throws {GovernanceConfigError} If the file is not there, or stays busy for a minute.
  */
@@ -34,12 +38,12 @@ export async function compactFile(path: string): Promise<void> {
     try {
       database.exec("VACUUM");
     } catch (error) {
-      // Deno lets SQLite make the copy that this needs only under --allow-all, and Deno 2.5 never does.
+      // VACUUM makes a copy, which Deno allows only under --allow-all, and Deno 2.5 never allows.
       if (!/attached databases/.test(errorMessage(error))) throw error;
       database.exec(SCRUB);
     }
     database.exec("PRAGMA busy_timeout = 200");
-    // The write-ahead log still holds the old pages, until it is cut to nothing.
+    // The write-ahead log holds the old pages until it is truncated.
     const checkpoint = database.prepare("PRAGMA wal_checkpoint(TRUNCATE)");
     for (let attempt = 1, end = performance.now() + TIMEOUT_MS; checkpoint.get()!.busy; attempt++) {
       if (performance.now() > end) {

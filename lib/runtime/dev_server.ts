@@ -12,7 +12,10 @@ import { processWide } from "./process_wide.ts";
 interface Evaluation {
   /** The source file's modification time. */
   version?: number;
-  /** What it has set up, by position and name. A step is added once its synchronous run is over. */
+  /**
+   * What the module has set up, by position and name. A step is added after the current synchronous
+   * run.
+   */
   steps: Set<string>;
   disposers: (() => unknown)[];
 }
@@ -24,9 +27,9 @@ const server = processWide("dev server", () => ({
 }));
 
 /**
- * Calls `dispose` when Vite runs the module that is now being evaluated again. That has happened
- * when its file has changed, or when it sets up the same `name` at the same position once more.
- * Outside a dev server, and outside a module's top level, it answers `false`.
+ * Calls `dispose` when Vite reloads the module that is being evaluated now. A module counts as
+ * reloaded if its file has changed, or if it sets up the same `name` at the same position again.
+ * Returns `false` outside a dev server, and outside a module's top level.
  */
 export function onReload(name: string, dispose: () => unknown): boolean {
   const stack = callStack();
@@ -58,7 +61,9 @@ export function hideFile(path: string): void {
   server.hidden.add(`/${basename(path).toLowerCase()}`);
 }
 
-/** Sends each request for a hidden file to the default folder itself, which Vite never serves. */
+/**
+ * Rewrites each request for a hidden file to the default folder itself, which Vite never serves.
+ */
 function guardRequests(): true {
   subscribe("http.server.request.start", (message) => {
     const { request } = message as { request: { url: string } };

@@ -5,7 +5,10 @@ import { readText } from "./files.ts";
 /** Deno's namespace, or `undefined` on Node. */
 export const deno: typeof Deno | undefined = globalThis.Deno;
 
-/** Reads a variable. Without permission it throws, since an unread key must not mean "no key". */
+/**
+ * Reads an environment variable. Without permission it throws, because an HMAC key that cannot be
+ * read must not be treated as unset.
+ */
 export function variable(name: string): string | undefined {
   try {
     return deno ? deno.env.get(name) : process.env[name];
@@ -42,7 +45,10 @@ export function onDeploy(): boolean {
   return ["true", "1"].includes(variable("DENO_DEPLOY") ?? "");
 }
 
-/** Whether `NODE_ENV` or `DENO_ENV` is `production`. Deno is never made to ask for `NODE_ENV`. */
+/**
+ * Whether `NODE_ENV` or `DENO_ENV` is `production`. It never makes Deno prompt for access to
+ * `NODE_ENV`.
+ */
 export function inProduction(): boolean {
   const permission = deno?.permissions?.querySync({ name: "env", variable: "NODE_ENV" });
   const names = permission && permission.state !== "granted" ? [] : ["NODE_ENV"];

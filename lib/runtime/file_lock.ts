@@ -16,13 +16,13 @@ export async function withLock<T>(
   const lockPath = `${realpathSync(path)}.lock`;
   const isNew = !exists(lockPath);
   const readOnly = mode === "shared";
-  // No writer has been here, and a reader creates nothing.
+  // No writer has created the lock file yet, and a reader must not create files.
   if (isNew && readOnly) return await work();
   const { DatabaseSync } = await import("node:sqlite");
   const lock = new DatabaseSync(lockPath, { readOnly });
   try {
     if (isNew) chmodSync(lockPath, 0o600);
-    // Deno 2.5 would wait for a lock, and stop the whole process meanwhile.
+    // Otherwise Deno 2.5 would block the whole process while it waits for the lock.
     lock.exec("PRAGMA busy_timeout = 0");
     for (let attempt = 1, end = performance.now() + timeoutMs;; attempt++) {
       try {

@@ -43,7 +43,7 @@ export function writeAll(fd: number, text: string): void {
   }
 }
 
-/** Opens a file for the time that `work` takes. A new file is for its owner alone. */
+/** Opens a file while `work` runs. A new file is readable only by its owner. */
 export async function withFile<T>(
   path: string,
   flags: string,
@@ -69,7 +69,10 @@ export async function syncFolder(path: string): Promise<void> {
   });
 }
 
-/** Writes a new private file. It has its name only once it is whole and durable. */
+/**
+ * Writes a new file that only its owner can read. It appears at `path` only once it is complete and
+ * durable.
+ */
 export async function writeNewFile(
   path: string,
   fill: (write: (text: string) => void) => Promise<void>,

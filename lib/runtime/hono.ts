@@ -1,5 +1,6 @@
-// The application's Hono may be another copy than Damper's, or another major version. So Damper
-// never hands one of its contexts to a Hono helper, and asks it only for what is declared here.
+// The application may use another copy of Hono than Damper, or another major version. So Damper
+// never passes the application's Hono context to a Hono helper, and uses only the fields declared
+// here.
 import { GovernanceConfigError } from "../errors.ts";
 
 /** The part of a Hono context that Damper uses. Any copy of Hono 4 or 5 has it. */

@@ -1,5 +1,5 @@
-// Deno's client for a remote database retries a failing request for ever, even after `close()`, and
-// keeps its process alive meanwhile. In a thread of its own, it can be stopped.
+// Deno's client for a remote database retries a failing request forever, even after `close()`, and
+// keeps the process alive. Running the client in a worker thread makes it possible to stop it.
 import { Worker } from "node:worker_threads";
 import { GovernanceConfigError } from "../errors.ts";
 import { withoutPasswords } from "../values/thrown.ts";

@@ -59,7 +59,7 @@ async function firstOf<T>(problem: string, ...loaders: (() => Promise<T>)[]): Pr
     try {
       return await load();
     } catch (error) {
-      // A permission that is missing is no missing package.
+      // Report a missing permission as it is, and not as a missing package.
       if ((error as Error).name === "NotCapable") throw error;
       cause ??= error;
     }

@@ -8,7 +8,7 @@ import { bindWithoutCaller } from "./caller_context.ts";
 /** How long a call waits for the store, unless `deadlineMs` says otherwise. */
 export const DEFAULT_DEADLINE_MS = 10_000;
 
-/** How long the record of something that has happened is tried for, after its caller gave up. */
+/** How long a write that records a past event is retried, even after its caller has given up. */
 export const PERSIST_MS = 5 * 60_000;
 
 /** Waits `ms`. */
@@ -16,7 +16,9 @@ export function delay(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
-/** Lets every promise that is ready run first, so that their calls share a batch. It is no timer. */
+/**
+ * Lets every promise that is ready run first, so that their calls share a batch. It sets no timer.
+ */
 export function nextTick(): Promise<void> {
   return new Promise((resolve) => process.nextTick(resolve));
 }
@@ -40,7 +42,7 @@ export function deadline<T>(work: Promise<T>, ms: number, onTimeout?: () => void
   });
 }
 
-/** A store's fault as `audit_unavailable`. Damper's own errors already say what is wrong. */
+/** Wraps a store's error as `audit_unavailable`. Damper's own errors are passed on unchanged. */
 export function unavailable(cause: unknown): GovernanceError {
   if (cause instanceof GovernanceError) return cause;
   return new AuditUnavailableError(`The audit store is unavailable: ${errorMessage(cause)}`, {
@@ -69,13 +71,16 @@ export function abortable<T>(
 
 /** Work that repeats. */
 export interface Repeating {
-  /** Runs it now, or once more after the run that is under way. */
+  /** Runs the work now, or once more after the current run. */
   wake(): void;
   /** Waits for a run that is under way, and starts no other. */
   stop(): Promise<void>;
 }
 
-/** Runs `work` every `ms`, never two at once, and as no caller. A failure is printed, and the next run goes ahead. */
+/**
+ * Runs `work` every `ms`, without overlap and without any caller's identity. A failure is printed,
+ * and does not stop later runs.
+ */
 export function every(
   ms: number,
   what: string,

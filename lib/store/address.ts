@@ -2,8 +2,11 @@ import { hash } from "node:crypto";
 import type { Key, KeyRange } from "./store.ts";
 
 const ROOT = "damper.state";
-/** A part that looks hashed, holds the separator of parts, or is ill-formed. */
-const UNFIT = /^#|[\p{Cc}\p{Cs}]/u;
+/**
+ * Matches a part that must be hashed: it looks like a hash, or has a control character or a lone
+ * surrogate.
+ */
+const NEEDS_HASH = /^#|[\p{Cc}\p{Cs}]/u;
 
 /** Any record. */
 export type Stored = object;
@@ -11,13 +14,16 @@ export type Stored = object;
 /** Where a record of type `T` lives. */
 export interface Address<T extends Stored = Stored> {
   key: Key;
-  /** The table and the parts, a line each. Encryption is bound to it, so a record cannot be moved. */
+  /**
+   * The table and the parts, one on each line. It is authenticated with an encrypted record, so the
+   * record cannot be moved to another address.
+   */
   id: string;
   /** When a record may be deleted. Storing one with such a time adds it to the expiry index. */
   expiresAt?(record: T): number | undefined;
 }
 
-/** A part of a key that was read back, and of which only the hash is stored. */
+/** A part of a KV key that was read back from the store, which holds only its hash. */
 export class HashedPart {
   readonly #stored: string;
 
@@ -34,12 +40,12 @@ export class HashedPart {
 export type Part = string | HashedPart;
 
 /**
- * A part stays as it is where it can, because a B-tree is fastest with keys in their natural order. A
- * long or ill-formed part, which KV would refuse or confuse with another, is hashed.
+ * A part is stored unchanged if possible, because a B-tree is fastest with KV keys in their natural
+ * order. A long or ill-formed part is hashed, as KV would refuse it or confuse it with another.
  */
 function storedForm(part: Part): string {
   if (typeof part !== "string") return String(part);
-  return part.length <= 128 && !UNFIT.test(part)
+  return part.length <= 128 && !NEEDS_HASH.test(part)
     ? part
     : `#${hash("sha256", JSON.stringify(part))}`;
 }
@@ -57,7 +63,7 @@ export function address<T extends Stored>(table: string, ...parts: Part[]): Addr
 /** The address whose parts are already in their stored form. */
 export function rawAddress<T extends Stored>(...path: string[]): Address<T> {
   const id = path.join("\n");
-  // One key part, as Deno converts each part separately while the store waits.
+  // Use a single key part, because Deno converts each part separately, which is slow.
   return { key: [ROOT, id], id };
 }
 
@@ -76,7 +82,7 @@ export function isHashed({ id }: Address): boolean {
   return id.includes("\n#");
 }
 
-/** The keys of all addresses that go on from `prefix`, or of every record. */
+/** The range of all addresses under `prefix`, or of every record. */
 export function rangeUnder(prefix?: Address): KeyRange {
   if (!prefix) return { start: [ROOT], end: [`${ROOT}\0`] };
   return { start: [ROOT, `${prefix.id}\n`], end: [ROOT, `${prefix.id}\v`] };
@@ -99,7 +105,7 @@ export function rangeBefore({ start }: KeyRange, part: string): KeyRange {
 
 let count = 0;
 
-/** A unique id. Those of one process sort in the order in which they were made. */
+/** A unique id. The ids from one process sort in the order in which they were created. */
 export function timeOrderedId(): string {
   return `${sortable(Date.now())}${(count++ % 1e6).toString().padStart(6, "0")}${
     crypto.randomUUID().slice(0, 8)

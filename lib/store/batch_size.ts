@@ -1,6 +1,9 @@
 import { nextTick } from "../runtime/time.ts";
 
-/** About how long the main thread needs to take an answered caller to its next commit. */
+/**
+ * Roughly how long the main thread needs to get one caller from an answered commit to its next
+ * commit.
+ */
 const CALLER_MS = 0.03;
 
 /**
@@ -13,7 +16,7 @@ export class BatchSize {
   /** How many callers the last commit answered. */
   #answered = 0;
 
-  /** Notes a commit that is stored. The fastest is slowly forgotten, in case the store slows down. */
+  /** Records a finished commit. The fastest time slowly decays, in case the store slows down. */
   record(jobs: number, commitMs: number): void {
     this.#answered = jobs;
     this.#fastestCommitMs = Math.min(commitMs, this.#fastestCommitMs * 1.01);

@@ -1,4 +1,4 @@
-// Changes to many records, each in a commit of its own, so that they can be run again after a crash.
+// Changes many records, each atomically, so that the whole change can be run again after a crash.
 import type { Address, Stored } from "./address.ts";
 import { chunkKeys, fromPointer } from "./chunks.ts";
 import type { GroupCommit } from "./group_commit.ts";
@@ -13,7 +13,7 @@ export interface State {
   writer: GroupCommit;
 }
 
-/** How many changes are on their way at once. */
+/** How many changes are in flight at once. */
 const AT_ONCE = 200;
 
 /** Runs `work` on each item, many at a time, so that their writes share commits. */
@@ -60,7 +60,7 @@ export async function updateEach<T extends Stored>(
   return count;
 }
 
-/** Deletes keys, with their chunks, whatever they hold by now. */
+/** Deletes items and their chunks, without checking whether they have changed. */
 export async function deleteItems(
   target: { write(writes: Commit["writes"]): Promise<void> },
   items: Item[],

@@ -3,10 +3,10 @@ import { Buffer } from "node:buffer";
 import type { Connection } from "./connection.ts";
 import { type Commit, type Key, type KeyRange, MAX_VALUE_BYTES } from "./store.ts";
 
-/** As many as fit in KV's 819,200 bytes a commit. */
+/** As many chunks as fit in KV's limit of 819,200 bytes for a commit. */
 const CHUNKS_PER_COMMIT = 12;
 const POINTER = "@".charCodeAt(0);
-/** Far longer than any commit is tried for. */
+/** How long unused chunks are kept. This is far longer than any commit is retried. */
 const STAGING_MS = 3_600_000;
 const NOTHING = new Uint8Array();
 
@@ -18,7 +18,7 @@ export interface Chunks {
 
 const chunkKey = (id: string, index: number | "used"): Key => ["damper.db", "chunk", id, index];
 
-/** The keys of the pieces, and of the mark that they are in use. */
+/** The KV keys of the chunks, and of the marker which says that they are in use. */
 export function chunkKeys({ id, count }: Chunks): Key[] {
   return [
     ...Array.from({ length: count }, (_, index) => chunkKey(id, index)),
@@ -26,17 +26,23 @@ export function chunkKeys({ id, count }: Chunks): Key[] {
   ];
 }
 
-/** The write that a commit adds when it refers to chunks. Without it they are swept away. */
+/** The write that a commit adds when it refers to chunks. Without it, the sweeper deletes them. */
 export function markUsed({ id }: Chunks): Commit["writes"][number] {
   return { key: chunkKey(id, "used"), value: NOTHING };
 }
 
-/** The notes of all chunks that were staged long before `time`, as `[…, time, id, count]`. */
+/**
+ * The range of the notes for chunks that were staged long before `time`. Each KV key ends with
+ * `time, id, count`.
+ */
 export function stagedBefore(time: number): KeyRange {
   return { start: ["damper.db", "staged"], end: ["damper.db", "staged", time - STAGING_MS] };
 }
 
-/** Stores `bytes` under a new id, after a note by which they are found if nothing comes to use them. */
+/**
+ * Stores `bytes` in chunks under a new id. A note is written first, so that the sweeper can find
+ * the chunks if they are never used.
+ */
 export async function writeChunks(
   connection: Connection,
   bytes: Uint8Array,
@@ -51,7 +57,7 @@ export async function writeChunks(
     key: ["damper.db", "staged", connection.clock(), chunks.id, chunks.count],
     value: NOTHING,
   });
-  // Copied, as a view would take its whole buffer with it to a thread.
+  // Copy the bytes, because sending a view to a thread would send its whole buffer.
   const copy = ({ key, value }: typeof writes[0]): typeof writes[0] => ({
     key,
     value: new Uint8Array(value),

@@ -5,7 +5,10 @@ import { FORMAT_KEY, type FormatStatus, readFormat } from "./format.ts";
 import { after, type Commit, type Item, type Key, type KeyRange, type Store } from "./store.ts";
 
 const PAGE = 200;
-/** With this many requests given up on and still unanswered, no more are added to them. */
+/**
+ * Once this many requests have timed out and are still unanswered, they are aborted, or else no new
+ * request is sent.
+ */
 const MAX_ABANDONED = 8;
 
 /** A store that opens on first use, retries, and never keeps a caller past the deadline. */
@@ -13,13 +16,13 @@ export class Connection {
   readonly deadlineMs: number;
   /** Known once the store is open. The first commit to an empty database records its format. */
   format?: FormatStatus;
-  /** Since when, by `performance.now()`, no request has succeeded, if the last one failed. */
+  /** When the current run of failures began, by `performance.now()`. Unset after a success. */
   failingSince?: number;
-  /** Whether this is the restore that a half-restored database waits for. */
+  /** Set by a restore, which alone may open a half-restored database. */
   isRestoring = false;
   /** The store's own `maxChecks`, once it is open. */
   maxChecks?: number;
-  /** The clock that every `expiresAt` is on. */
+  /** The clock that every `expiresAt` is compared with. */
   clock: () => number = Date.now;
   readonly #open: () => Promise<Store>;
   #opening?: Promise<Store>;
@@ -35,7 +38,7 @@ export class Connection {
 
   /** Runs `work` once. It gets a third of the deadline, so a hung request leaves time to retry. */
   async attempt<T>(work: (store: Store) => Promise<T>, ms = this.deadlineMs / 3): Promise<T> {
-    // Timed apart, so that work which was given up on never starts when a slow open ends.
+    // Opening has its own timeout, so that work which has timed out never starts after a slow open.
     const store = this.#store ?? await deadline(this.#connect(), ms);
     if (this.#abandoned >= MAX_ABANDONED) {
       if (!store.abort) throw new Error(`${this.#abandoned} earlier requests are unanswered`);
@@ -109,7 +112,7 @@ export class Connection {
       throw error;
     });
     if (this.#isClosed) throw new AuditUnavailableError("The database is closed.");
-    // One read for all who wait, however long the store takes to answer it.
+    // All waiting callers share one read, however long the store takes to answer it.
     const reading = this.#formatRead ??= store.get([FORMAT_KEY]).finally(() =>
       this.#formatRead = undefined
     );
@@ -121,7 +124,7 @@ export class Connection {
   }
 }
 
-/** Whether trying again cannot help: a fault in the set-up, a permission, or a closed handle. */
+/** Whether a retry cannot help: a configuration error, a missing permission, or a closed handle. */
 export function isPermanent(error: unknown): boolean {
   return error instanceof GovernanceError ||
     /^(?:BadResource|NotCapable)$/.test((error as Error | undefined)?.name ?? "") ||

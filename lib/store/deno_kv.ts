@@ -13,10 +13,13 @@ export async function openDenoKv(location: Kv | string | undefined): Promise<Sto
     return await inKvThread(location, remoteToken(), toStore);
   }
   const store = toStore(await openKv(location) as Deno.Kv);
-  return isFile(location) ? whileInPlace(location, store) : store;
+  return isFile(location) ? failIfReplaced(location, store) : store;
 }
 
-/** It is also run as text in a thread, so it uses nothing from outside itself. */
+/**
+ * This function's source is also run in a worker thread, so it must use nothing from outside
+ * itself.
+ */
 function toStore(kv: Deno.Kv): Store {
   // Damper stores only bytes: KV keeps other values in V8's format, which older runtimes cannot read.
   const toItem = ({ key, value, versionstamp: version }: Deno.KvEntryMaybe<unknown>): Item => (
@@ -45,8 +48,11 @@ function toStore(kv: Deno.Kv): Store {
   };
 }
 
-/** SQLite goes on using a file that was deleted or replaced, where nobody else would find its writes. */
-function whileInPlace(relative: string, store: Store): Store {
+/**
+ * Makes a store fail once its file is deleted or replaced. SQLite would keep writing to the old
+ * file, where no other process would see the writes.
+ */
+function failIfReplaced(relative: string, store: Store): Store {
   const path = resolve(relative);
   const inode = (): number | undefined => statSync(path, { throwIfNoEntry: false })?.ino;
   const opened = inode();

@@ -8,7 +8,7 @@ const TAG_END = 29;
 
 /** AES-256-GCM. The first secret encrypts, and any of them decrypts. */
 export class Cipher {
-  /** Name the keys, so that a wrong key is told from a damaged record. */
+  /** The ids of the encryption keys, which distinguish a wrong HMAC key from a damaged record. */
   readonly ids: string[];
   readonly #keys: Buffer[];
 
@@ -29,7 +29,7 @@ export class Cipher {
     return [ENCRYPTED, nonce, cipher.getAuthTag(), ...body];
   }
 
-  /** The text, or `undefined` if no key fits or the bytes were changed. */
+  /** Returns the text, or `undefined` if no secret fits or the bytes were changed. */
   decrypt(bytes: Uint8Array, associated: string): string | undefined {
     for (const key of this.#keys) {
       try {
@@ -39,7 +39,7 @@ export class Cipher {
         return Buffer.concat([decipher.update(bytes.subarray(TAG_END)), decipher.final()])
           .toString();
       } catch {
-        // A retired key may fit.
+        // Try the next secret.
       }
     }
   }

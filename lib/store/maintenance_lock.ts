@@ -1,9 +1,10 @@
-// Lets one erasure, prune, recovery or key adoption run at a time, across processes. Calls never wait
-// for this lock.
+// Lets only one erasure, prune, recovery or HMAC key adoption run at a time, across processes. Tool
+// calls never wait for this lock.
 //
-// It is a lease with fencing. The holder keeps renewing a heartbeat, and whoever sees that stand still
-// for a whole lease takes the lock over. Every write of the holder checks in its own commit that the lock
-// is still theirs, so a process that wakes from a stall writes nothing. No two clocks are compared.
+// The lock is a lease with fencing. The holder keeps renewing a heartbeat. A process that sees no
+// heartbeat for a whole lease takes the lock over. Each commit of the holder checks that it still
+// has the lock, so a process that wakes from a stall writes nothing. Clocks of different machines
+// are never compared.
 import { Buffer } from "node:buffer";
 import { AuditUnavailableError } from "../errors.ts";
 import { backOff, every } from "../runtime/time.ts";
@@ -15,10 +16,10 @@ import type { Plan } from "./transaction.ts";
 const HOLDER: Address = { key: ["damper.db", "maintenance", "holder"], id: "maintenance lock" };
 const HEARTBEAT: Key = ["damper.db", "maintenance", "heartbeat"];
 const MAX_LEASE_MS = 5000;
-/** How long a command waits for another that is still alive. */
+/** How long a command waits for a holder that is still alive. */
 const MAX_WAIT_MS = 10 * 60_000;
 
-/** The error of a command that stalled, and whose lock another has taken over. */
+/** Thrown by a command that stalled for so long that another command took its lock. */
 export class LockLostError extends AuditUnavailableError {}
 
 /** The lock, while it is held. */
@@ -36,18 +37,24 @@ export class MaintenanceLock {
     if (tx.snapshot(HOLDER).version !== this.#check.version) throw lockLost();
   };
 
-  /** The same check, followed by `plan`. */
+  /** Wraps `plan`, so that it first checks that the lock is still held. */
   fenced(plan: Plan | undefined): Plan | undefined {
     return plan && ((tx) => (this.fence(tx), plan(tx)));
   }
 
-  /** Whether another command is known to have taken over. No write of this one can then be stored, not even a late one. */
+  /**
+   * Whether another command is known to have taken the lock. If so, no write of this command can be
+   * stored any more, not even a delayed write.
+   */
   async isLost(): Promise<boolean> {
     const holder = await this.#connection.get(HOLDER.key).catch(() => this.#check);
     return holder.version !== this.#check.version;
   }
 
-  /** Stores writes that are safe to repeat, only while the lock is held. With `checks`, read back whether they held. */
+  /**
+   * Stores writes that are safe to repeat, only while the lock is held. If one of `checks` fails,
+   * nothing is stored and nothing is thrown, so the caller must read the result back.
+   */
   async write(writes: Commit["writes"], checks: Commit["checks"] = []): Promise<void> {
     if (!writes.length) return;
     await this.#connection.retry(async (store) => {
@@ -72,7 +79,7 @@ export async function withMaintenanceLock<T>(
 ): Promise<T> {
   const leaseMs = Math.min(MAX_LEASE_MS, connection.deadlineMs);
   const lock = new MaintenanceLock(connection, await acquire(connection, leaseMs));
-  // A heartbeat that fails is made up for by the next, or else the fence stops the work.
+  // A failed heartbeat is harmless: either the next succeeds, or the fence stops the work.
   const beat = (): Promise<void> =>
     lock.write([{ key: HEARTBEAT, value: new Uint8Array() }]).catch(() => {});
   const heartbeat = every(leaseMs / 5, "renewing the maintenance lock", beat, {
@@ -80,11 +87,11 @@ export async function withMaintenanceLock<T>(
   });
   try {
     const result = await work(lock);
-    // A command that found nothing more to write may have been reading its successor's changes.
+    // Work that wrote nothing after losing the lock may still have read the new holder's changes.
     if (await lock.isLost()) throw lockLost();
     return result;
   } catch (error) {
-    // After a stall, a deadline has passed or the log looks broken, and neither is the cause.
+    // A stall also causes timeouts and makes the log look broken, so report the real cause.
     throw await lock.isLost() ? lockLost() : error;
   } finally {
     await heartbeat.stop();

@@ -3,20 +3,23 @@ import { AuditUnavailableError } from "../errors.ts";
 import { withoutCaller } from "../runtime/caller_context.ts";
 import { PERSIST_MS, unavailable } from "../runtime/time.ts";
 
-/** More waiting jobs than this are refused at once. */
+/** Once this many jobs are waiting, new jobs are refused at once. */
 export const MAX_WAITING = 50_000;
 
 /** What to do about a job whose caller has been told that it failed. */
 export interface LateOptions {
   /** Keep trying: the job records something that has already happened. */
   persist?: boolean;
-  /** With `persist`, the caller waits for as long as the job is tried. */
+  /**
+   * With `persist`, the caller waits for as long as the job is retried, and not only until the
+   * deadline.
+   */
   outlasts?: boolean;
   /** Called if the job turns out to be stored after all. */
   onLate?: () => void;
 }
 
-/** One caller's wait. */
+/** One caller's work in the queue. */
 export interface Job<Work> extends LateOptions {
   work: Work;
   since: number;
@@ -33,7 +36,9 @@ export interface Job<Work> extends LateOptions {
  * deadline, even while the consumer hangs.
  */
 export class Queue<Work> {
-  /** In order of arrival. Not a `Set`, whose old tables keep finished calls from the collector. */
+  /**
+   * The jobs in order of arrival. A `Set` would keep finished calls from being garbage collected.
+   */
   jobs: Job<Work>[] = [];
   /** The consumer's last fault, which is the reason given to callers who time out. */
   fault: unknown;
@@ -57,7 +62,9 @@ export class Queue<Work> {
     return new Promise((resolve, reject) => {
       if (this.#closed) throw new AuditUnavailableError("The audit log is closed.");
       if (this.jobs.length >= MAX_WAITING && !persist) {
-        throw new AuditUnavailableError(`${MAX_WAITING} writes already wait for the audit store.`);
+        throw new AuditUnavailableError(
+          `${MAX_WAITING} writes are already waiting for the audit store.`,
+        );
       }
       const since = performance.now();
       this.jobs.push({
@@ -94,7 +101,7 @@ export class Queue<Work> {
     this.#finish(job);
   }
 
-  /** Finishes what waits, for at most the deadline, and takes nothing new. */
+  /** Finishes the waiting jobs, for at most the deadline, and then refuses new jobs. */
   async close(): Promise<void> {
     const timer = setTimeout(() => this.#closed = true, this.#deadlineMs);
     while (this.#running) await this.#running;
@@ -107,7 +114,9 @@ export class Queue<Work> {
     job.isAnswered = job.isDone = true;
   }
 
-  /** Drops the jobs that are done. They are nearly always the first, and then the rest go unread. */
+  /**
+   * Drops the finished jobs. They are nearly always at the front, and then the rest need no scan.
+   */
   #sweep(): void {
     const { jobs } = this;
     const first = jobs.findIndex((job) => !job.isDone);
@@ -127,7 +136,10 @@ export class Queue<Work> {
     nextTick(this.#watch);
   }
 
-  /** Runs the watchdog while jobs wait. Timers are slow to set, so no caller waits for this. */
+  /**
+   * Runs the watchdog while jobs wait. Setting a timer is slow, so it is kept off the callers'
+   * path.
+   */
   #watch = (): void => {
     if (this.#running) {
       this.#watchdog ??= setInterval(() => this.#expire(), Math.min(100, this.#deadlineMs / 10));

@@ -11,7 +11,10 @@ export interface Snapshot<T extends Stored = Stored> {
   /** Why the record cannot be read. Whatever needs it fails with this. */
   error?: unknown;
   problem?: "damaged" | "needs_key" | "unencrypted";
-  /** What an `unencrypted` record says. It is believed only when an operator adopts an HMAC key. */
+  /**
+   * The contents of an `unencrypted` record. They are trusted only when an operator adopts an HMAC
+   * key.
+   */
   unencrypted?: Stored;
   /** When the read that found this was sent, by `performance.now()`. Unset if it was not read. */
   readAt?: number;
@@ -22,14 +25,17 @@ const ABSENT: Snapshot = { version: null };
 const GENERATION_BYTES = 8 * 1024 * 1024;
 
 /**
- * What each record held when this process last saw it. It is never trusted: a commit checks every
- * version that was taken from here. An unknown record is taken to be absent, as a new key is.
+ * What each record held when this process last saw it. The cache is never trusted: a commit checks
+ * every version that came from here. An unknown record is assumed to be absent, which is right for
+ * a new idempotency key.
  */
 export class RecordCache {
   #young = new Map<string, Snapshot>();
   #old = new Map<string, Snapshot>();
   #bytes = 0;
-  /** Lasts as long as a call keeps its address, however long its handler takes. */
+  /**
+   * Keeps a record cached for as long as a call holds its address, however long its handler takes.
+   */
   readonly #pinned = new WeakMap<Address, Snapshot>();
 
   get(at: Address): Snapshot {

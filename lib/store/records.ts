@@ -16,7 +16,10 @@ import { ReadBatcher } from "./read_batcher.ts";
 import { RecordCache, type Snapshot } from "./record_cache.ts";
 import { type Item, type KeyRange, MAX_VALUE_BYTES } from "./store.ts";
 
-/** A value starts with this byte, its chain, its key's id and a line break. */
+/**
+ * A stored value starts with this byte, then its chain, the id of its encryption key and a line
+ * break.
+ */
 const HEADER = "\x02";
 const decoder = new TextDecoder();
 
@@ -28,11 +31,11 @@ export interface Write {
   value?: Stored;
   chain?: string;
   chunks?: Chunks;
-  /** It may be large, so it is not cached unless a plan reads it. */
+  /** The record may be large, so it is not cached unless a plan reads it. */
   isStaged?: boolean;
 }
 
-/** Encodes, encrypts and reads the database's state: claims, requests, budgets and bindings. */
+/** Encodes, encrypts and reads the records of all tables. */
 export class Records {
   readonly connection: Connection;
   readonly cache: RecordCache = new RecordCache();
@@ -51,7 +54,10 @@ export class Records {
     if (secrets.length) this.#cipher = new Cipher(secrets);
   }
 
-  /** Nothing once the state has the present format. Until then, a wait that ends at the deadline. */
+  /**
+   * Returns `undefined` if the state has the current format. Otherwise it upgrades the state, and
+   * waits for that until the deadline.
+   */
   upgraded(): Promise<void> | undefined {
     if (!this.#upgrade || this.connection.format === "current") return undefined;
     this.#upgrading ??= this.#upgrade().then(() => this.#upgrade = undefined)
@@ -86,7 +92,10 @@ export class Records {
     return { ...write, chunks, bytes: toPointer(chunks) };
   }
 
-  /** Deletes the chunks of what was staged for a commit that declined. Else the sweep finds them. */
+  /**
+   * Deletes the chunks that were staged for a declined commit. If this fails, the sweeper deletes
+   * them.
+   */
   async unstage(staged: { chunks?: Chunks } | undefined): Promise<void> {
     if (staged?.chunks) await dropIfUnused(this.connection, staged.chunks).catch(() => {});
   }
@@ -113,7 +122,10 @@ export class Records {
     return found;
   }
 
-  /** The present version of a record that every call asks about. */
+  /**
+   * Reads the current version of a record that every call checks. Concurrent callers share the
+   * read.
+   */
   async version(address: Address): Promise<string | null> {
     const [item] = await this.reads.getShared(address.key);
     if (item.version !== this.cache.get(address).version) await this.load(address, item);
@@ -165,7 +177,7 @@ export class Records {
       snapshot.unencrypted = value;
       fail(
         "unencrypted",
-        "is not encrypted. It is forged, unless the chain has yet to adopt hmacKey",
+        "is not encrypted. It is forged, unless `damper adopt-key` has not been run yet",
       );
     } else snapshot.value = value;
   }
@@ -180,7 +192,9 @@ export function parseRecord(text = ""): Stored | undefined {
   }
 }
 
-/** A snapshot's value. A record that cannot be read is an error, and never "nothing". */
+/**
+ * A snapshot's value. An unreadable record throws, so that it is never mistaken for an absent one.
+ */
 export function valueOrThrow<T extends Stored>({ value, error }: Snapshot<T>): T | undefined {
   if (error) throw error;
   return value;

@@ -5,8 +5,8 @@ const KEY: Key = ["damper.db", "changed"];
 const NOTHING = new Uint8Array();
 
 /**
- * A coarse version of all state, for a batch that reads more records than a commit can check. On Node
- * that limit is ten. Every commit that changes a record writes this key, so one check of it stands for
+ * One version for all state, used when a batch reads more records than a commit can check. On Node
+ * that limit is ten. Every commit that changes a record writes this KV key, so checking it covers
  * every record that was read after it.
  */
 export class StateVersion {
@@ -17,12 +17,14 @@ export class StateVersion {
     this.#seen = { version, at: performance.now() };
   }
 
-  /** Whether all that a batch has read is newer than the last reading. */
+  /** Whether the batch read all of its records after this version was last read. */
   covers({ reads }: Batch): boolean {
     return reads.values().every(([, { readAt = -1 }]) => readAt >= (this.#seen?.at ?? Infinity));
   }
 
-  /** Adds a batch to a commit, with a check for each record, or if they do not fit with this one. */
+  /**
+   * Adds a batch to a commit. It checks each record, or this version if there are too many records.
+   */
   addTo(commit: Commit, batch: Batch): void {
     if (batch.hasTooManyReads) {
       commit.checks.push({ key: KEY, version: this.#seen!.version });
@@ -31,7 +33,8 @@ export class StateVersion {
         commit.checks.push({ key, version });
       }
     }
-    // Where nobody needs it, it would only make all commits wait for one lock.
+    // A store that can check any number of records skips this write, which would serialize all
+    // commits.
     if (batch.writes.size && !batch.records.connection.maxChecks) {
       commit.writes.push({ key: KEY, value: NOTHING });
     }

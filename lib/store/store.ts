@@ -1,4 +1,4 @@
-// All that Damper asks of a database. The limits are Deno KV's, and every store is held to them.
+// The interface that a database must offer. Its limits are Deno KV's, and apply to every store.
 
 /** Keys sort part by part, with strings before numbers. */
 export type Key = readonly (string | number)[];
@@ -31,26 +31,29 @@ export interface Commit {
 
 /** An ordered key-value database with optimistic concurrency. */
 export interface Store {
-  /** Set by a store that takes any number of keys in a read or a commit: how many checks are wise. */
+  /**
+   * The number of checks that a commit should stay within. Only a store with no fixed limit on the
+   * KV keys in a read or a commit sets this.
+   */
   readonly maxChecks?: number;
   /** Reads up to 10 keys, from one snapshot. */
   get(keys: readonly Key[]): Promise<Item[]>;
   /** Reads up to `limit` keys, at most 500, from one snapshot. */
   list(range: KeyRange, limit: number, reverse?: boolean): Promise<Item[]>;
   /**
-   * Gives the version of all that it wrote once that is durable, or `undefined` if a check failed.
-   * After a throw or an `undefined`, a remote store may have applied the commit all the same.
+   * Returns the new version of the written KV keys once they are durable, or `undefined` if a check
+   * failed. A remote store may have applied the commit even if this throws or returns `undefined`.
    */
   commit(commit: Commit): Promise<string | undefined>;
   /** Ends every request that is under way, if the store can. */
   abort?(): void;
-  /** Lets go of what the store opened. */
+  /** Closes what the store opened. */
   close(): void | Promise<void>;
 }
 
-/** The most that one read takes. */
+/** The most KV keys that one read can take. */
 export const MAX_GET_KEYS = 10;
-/** The most that one value holds. */
+/** The largest size of one value. */
 export const MAX_VALUE_BYTES = 65_536;
 
 /** Reads groups of up to 10 keys, each from one snapshot, in one round trip. */

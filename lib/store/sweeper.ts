@@ -1,5 +1,5 @@
-// Deletes what has expired. KV's own `expireIn` is not used: on a full disk it makes Deno panic, and
-// it would follow a wrong clock at once.
+// Deletes expired records. KV's own `expireIn` is not used, because it makes Deno panic on a full
+// disk, and would delete records at once if the clock jumped.
 import {
   addressOf,
   EXPIRY_INDEX,
@@ -16,7 +16,10 @@ import { MARKERS, markerTime } from "./group_commit.ts";
 import type { Item, KeyRange } from "./store.ts";
 import { defineTable, OPERATOR, type Table, tableOf } from "./table.ts";
 
-/** How often a process sweeps, and how far apart the two readings of the clock must be. */
+/**
+ * How often a process sweeps. It is also the minimum age of the horizon: see {@linkcode
+ * advanceHorizon}.
+ */
 export const SWEEP_EVERY_MS = 60_000;
 /** How long the commit marker of a writer that never closed is kept. */
 const MARKER_MS = 24 * 3_600_000;
@@ -41,7 +44,9 @@ export const lastSweeps: Table<{ time: number }, "app"> = defineTable({
   recover: "drop",
 });
 
-/** The ranges of the tables whose keys start with their expiry, up to `time`. */
+/**
+ * The ranges that have expired by `time`, in the tables whose KV keys start with their expiry time.
+ */
 function expiredByKey(tables: readonly Table[], time: number): KeyRange[] {
   return tables.filter(({ expiresAt }) => expiresAt === "key")
     .map((table) => rangeBefore(table.range(), String(Math.ceil(time))));
@@ -65,8 +70,8 @@ export async function hasExpired(
 }
 
 /**
- * The time up to which things have surely expired: the clock as an earlier sweep read it, at least
- * a minute ago. So a clock that is wrong for a moment deletes nothing.
+ * Returns the horizon, the time up to which records have certainly expired. It is the clock reading
+ * of an earlier sweep, at least a minute ago, so a clock that is briefly wrong deletes nothing.
  */
 export async function advanceHorizon(
   { connection, records, writer }: Database,
@@ -80,7 +85,9 @@ export async function advanceHorizon(
   return last !== undefined && last < now ? last : undefined;
 }
 
-/** Deletes the records, chunks and markers that were over by `horizon`, until `isStopped()`. */
+/**
+ * Deletes the records, chunks and commit markers that expired by `horizon`, until `isStopped()`.
+ */
 export async function sweep(
   database: Database,
   tables: readonly Table[],

@@ -19,9 +19,9 @@ export const OPERATOR = "*";
 export const ERASED = "[erased]";
 
 /**
- * The parts of a record's key, by name. Two names have a fixed meaning. `app` is an app's default
- * chain, and changes when that chain is recovered. `chain` is a chain that the record describes, and
- * the record goes when that chain is archived.
+ * The parts of a record's KV key, by name. Two names have a fixed meaning. `app` is an app's
+ * default chain, and changes when that chain is recovered. `chain` is a chain that the record
+ * describes, and the record is deleted when that chain is archived.
  */
 export type TableKey<Name extends string = string> = Record<Name, Part>;
 
@@ -45,11 +45,11 @@ export interface Contents {
 /** A function that is typed as a method, so that tables with different records fit in one list. */
 type Method<Args extends unknown[], Result> = { method(...args: Args): Result }["method"];
 
-/** A record that says whose it is. */
+/** A record that names its own tenant and people. */
 interface Owned<R extends Stored, Name extends string> {
   /** The tenant that owns a record. */
   tenant: typeof OPERATOR | Method<[key: TableKey<Name>, record: R], Part>;
-  /** The actor ids of the people whose data a record is. They are compared exactly. */
+  /** The actor ids of the people whose personal data a record holds. They are compared exactly. */
   people: "nobody" | Method<[key: TableKey<Name>, record: R], (Part | undefined)[]>;
   partOf?: undefined;
 }
@@ -72,16 +72,28 @@ export type Declaration<R extends Stored, Name extends string> =
     erase: "delete" | "keep" | Method<[tx: Transaction, at: Address<R>, record: R], void>;
     /** Takes one of a record's `participants` out of it, and leaves the rest as it is. */
     eraseParticipant?(tx: Transaction, at: Address<R>, record: R, actorId: string): void;
-    /** When a record may be deleted. `"key"` says that the key starts with that time, so it needs no index. */
+    /**
+     * When a record may be deleted. `"key"` means that the KV key starts with that time, so no
+     * index is needed.
+     */
     expiresAt: "never" | "key" | Method<[record: R], number | undefined>;
     contents?(key: TableKey<Name>, record: R, now: number): Contents;
-    /** What replaces a damaged record, or why nothing may. Without this, a repair deletes the record. */
+    /**
+     * Returns the replacement for a damaged record, or an error if it must not be replaced. Without
+     * this, a repair deletes the record.
+     */
     repair?(key: TableKey<Name>): R | Error;
-    /** How a recovery gives a record to the new chain, if not by moving it. `"drop"` deletes it. */
+    /**
+     * How a recovery hands a record to the new chain. By default it is moved, and `"drop"` deletes
+     * it.
+     */
     recover?: "drop" | Method<[tx: Transaction, at: Address<R>, record: R], void>;
     /** The record's field `chain` names the tenant's chain that gets its later entries. */
     namesTenantChain?: true;
-    /** Records move from here to other tables, so a backup of a live database reads this one first. */
+    /**
+     * Records move from this table to others, so a backup of a live database must read this table
+     * first.
+     */
     backUpFirst?: true;
   };
 

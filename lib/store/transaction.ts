@@ -6,8 +6,9 @@ import { type Records, valueOrThrow, type Write } from "./records.ts";
 import type { Commit, Key } from "./store.ts";
 
 /**
- * A change of state, as a function of the state. It may be run several times, on cached records too,
- * so it has no other effect. To decline, it returns why, and then nothing of its job is stored.
+ * A change of state, as a function of the state. A plan may run several times, and on cached
+ * records, so it must have no side effects. To decline, it returns a veto, and then nothing of its
+ * job is stored.
  */
 export type Plan<Veto = never> = (tx: Transaction) => Veto | void;
 
@@ -35,7 +36,10 @@ export class Transaction {
     if (this.abort) this.writes = [];
   }
 
-  /** All that is known of a record, also of one that cannot be read. It includes this plan's own writes. */
+  /**
+   * Everything that is known about a record, even an unreadable one. It sees this plan's own
+   * writes.
+   */
   snapshot<T extends Stored>(address: Address<T>): Snapshot<T> {
     const own = this.#ownWrite(address);
     if (own) return uncommitted(own);
@@ -68,7 +72,8 @@ export class Transaction {
     if (expiresAt !== undefined) {
       const before = this.#ownWrite(address) ?? this.#batch.writes.get(id) ??
         this.reads.find(([at]) => at.id === id)?.[1];
-      // An earlier row in the expiry index will do, because the sweeper moves it on when it is due.
+      // If the expiry index has an earlier row, no new row is needed: the sweeper reschedules that
+      // row.
       if (((before?.value && address.expiresAt!(before.value)) ?? Infinity) > expiresAt) {
         const row = this.#batch.records.encode(expiryAt(expiresAt), { id }, chain!);
         this.writes.push({ ...row, isStaged: true });
@@ -77,7 +82,7 @@ export class Transaction {
     this.writes.push(write);
   }
 
-  /** A record that may have chunks must be read first, so that they go with it. */
+  /** Deletes a record. If it may have chunks, read it first, so that they are deleted too. */
   delete(address: Address): void {
     this.writes.push({ address });
   }
@@ -92,14 +97,14 @@ function uncommitted<T extends Stored>({ value, chain }: Write): Snapshot<T> {
   return { version: value ? "uncommitted" : null, value: value as T, chain };
 }
 
-/** What something takes of one commit's limits. */
+/** How much of a commit's limits something uses. */
 export interface Cost {
   checks: number;
   writes: number;
   bytes: number;
 }
 
-/** The most that a key takes, unless it is a record's. */
+/** The largest size of a KV key, other than a record's. */
 const KEY_BYTES = 105;
 const keyBytes = ({ id }: Address): number => Buffer.byteLength(id) + 24;
 
@@ -110,21 +115,21 @@ export class Batch {
   readonly writes: Map<string, Write> = new Map();
   /** The chunks of the records that are replaced or deleted. */
   readonly #obsolete: Key[] = [];
-  /** What is left of KV's limits, less what every commit takes. */
+  /** The room that is left within KV's limits, after the overhead of every commit. */
   readonly #room = { checks: 0, writes: 960, bytes: 800_000, keyBytes: 78_000 };
   #isEmpty = true;
-  /** It has read more records than a commit can check. */
+  /** Whether the batch has read more records than a commit can check. */
   hasTooManyReads = false;
-  readonly #beyond: number;
+  readonly #extraChecks: number;
 
-  /** It takes jobs up to `maxChecks`, and `beyond` more. Its first job it takes in any case. */
-  constructor(records: Records, maxChecks: number, beyond: number) {
+  /** The batch accepts jobs up to `maxChecks + extraChecks` checks. It always accepts its first job. */
+  constructor(records: Records, maxChecks: number, extraChecks: number) {
     this.records = records;
-    this.#room.checks = maxChecks + beyond;
-    this.#beyond = beyond;
+    this.#room.checks = maxChecks + extraChecks;
+    this.#extraChecks = extraChecks;
   }
 
-  /** Takes a job's changes and the room for its entry, or answers `false` and is then full. */
+  /** Adds a job's changes and reserves room for its entry. Returns `false` if the batch is full. */
   add(tx: Transaction | undefined, entry: Cost): boolean {
     const { reads = [], writes = [] } = tx ?? {};
     const room = this.#room;
@@ -151,7 +156,7 @@ export class Batch {
       return false;
     }
     this.#isEmpty = false;
-    this.hasTooManyReads = room.checks < this.#beyond && !this.records.connection.maxChecks;
+    this.hasTooManyReads = room.checks < this.#extraChecks && !this.records.connection.maxChecks;
     for (const read of reads) this.reads.set(read[0].id, read);
     for (const write of writes) this.writes.set(write.address.id, write);
     this.#obsolete.push(...obsolete);

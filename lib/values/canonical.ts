@@ -1,8 +1,8 @@
 import { isPlainObject, put } from "./json.ts";
 
 /**
- * The one text of a JSON value: no white space, and keys sorted by UTF-16 code unit, except that
- * array-index keys come first in numeric order, as they do in every JavaScript object.
+ * Serializes a JSON value canonically: no white space, and properties sorted by UTF-16 code unit.
+ * Array-index properties come first in numeric order, as they do in every JavaScript object.
  */
 export function canonical(value: unknown): string {
   return JSON.stringify(sorted(value));

@@ -34,7 +34,7 @@ export function damperCommand(words: string, { kv, chain, file }: Place): string
   ].filter(Boolean).join(" ");
 }
 
-/** The line that says how to give the password that the commands leave out, if they leave one out. */
+/** A hint on how to supply the database's password, if the printed commands leave it out. */
 export function passwordHint(kv: string | undefined): string[] {
   if (kv === undefined || dropPassword(kv) === kv) return [];
   return ["The commands leave out the database's password. Set PGPASSWORD to it first."];

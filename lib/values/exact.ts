@@ -10,7 +10,10 @@ export interface Exact {
   restorable: boolean;
 }
 
-/** Encodes a value that has passed a size limit. Throws for one that it cannot tell from others. */
+/**
+ * Encodes a value whose size has been checked. Throws if the encoding could not distinguish it from
+ * other values.
+ */
 export function toExact(root: unknown): Exact {
   let restorable = true;
   const encode = (value: unknown, depth: number): Json => {

@@ -1,7 +1,7 @@
 const MAX_SIZE = 2048;
 const MAX_LENGTH = 64;
 
-/** Remembers the answers for short strings, since the same few keys come in every call. */
+/** Caches the results for short strings, because the same few field names appear in every call. */
 export function memoize<T>(compute: (key: string) => T): (key: string) => T {
   const answers = new Map<string, T>();
   return (key) => {
@@ -9,7 +9,7 @@ export function memoize<T>(compute: (key: string) => T): (key: string) => T {
     const known = answers.get(key);
     if (known !== undefined || answers.has(key)) return known as T;
     if (answers.size >= MAX_SIZE) answers.clear();
-    // A copy, as a slice would keep the whole text that it was cut from in memory.
+    // Copy the string, because a slice would keep the whole text that it was cut from in memory.
     const own = ` ${key}`.slice(1);
     const answer = compute(own);
     answers.set(own, answer);

@@ -55,7 +55,7 @@ export function either(...choices: Schema[]): Schema {
   return v.union(choices, ({ issues }) => issues!.map(({ message }) => message).join(" or "));
 }
 
-/** An object with no other keys than these. Inherited values are read too, so that no gate is lost. */
+/** An object with only these properties. Inherited values are read too, so that no gate is lost. */
 export function fields(
   optional: Record<string, Schema>,
   required: Record<string, Schema> = {},
@@ -73,7 +73,7 @@ export function fields(
   return v.pipe(object, v.strictObject(entries, message) as Schema);
 }
 
-/** A checked copy of `options`. The error starts with `what`, and names the key. */
+/** Validates `options` and returns a copy. An error starts with `what`, and names the property. */
 export function parseOptions<T>(what: string, schema: Schema, options: T): T {
   const { issues, output } = v.safeParse(schema, options, ABORT_EARLY);
   if (!issues) return output as T;

@@ -4,13 +4,13 @@ import { standIn } from "./stand_in.ts";
 
 /** Larger arguments are refused. */
 export const MAX_ARGUMENT_BYTES = 1024 * 1024;
-/** A larger result is cut. */
+/** A larger result is truncated. */
 export const MAX_RESULT_BYTES = 8 * 1024 * 1024;
 /** Whatever is nested deeper becomes a marker. */
 export const MAX_DEPTH = 100;
 
 const TRUNCATED = "[Truncated]";
-/** How much is kept of a string that does not fit. */
+/** How many characters are kept of a string that does not fit. */
 const HEAD_LENGTH = 65_536;
 
 /** A value as plain JSON. */

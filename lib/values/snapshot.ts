@@ -1,12 +1,13 @@
 import { Buffer } from "node:buffer";
 import { isPlainObject, put } from "./json.ts";
 
-/** More members than this cannot fit in any size limit, so an endless proxy is stopped here. */
+/** No size limit allows more members than this, so an endless `Proxy` is stopped here. */
 const MAX_MEMBERS = 2 ** 20;
 
 /**
- * A deep copy that keeps types, so that a later change to one does not reach the other. An instance
- * of an application's own class cannot be copied and is shared. Throws what a getter throws.
+ * Makes a deep copy that keeps types, so that later changes to the original do not affect it. An
+ * instance of an application's own class cannot be copied, and is shared. Throws if a getter
+ * throws.
  */
 export function snapshot<T>(value: T): T {
   // Doubles as the work list: a Map's iterator also visits what is added on the way.

@@ -1,7 +1,10 @@
 import { toBuffer } from "./bytes.ts";
 import { put } from "./json.ts";
 
-/** What JSON holds in place of an object that it would lose: one step, not a whole tree. */
+/**
+ * Returns a substitute for an object whose contents `JSON.stringify` would lose. It converts only
+ * the top level.
+ */
 export function standIn(value: object): unknown {
   if (value instanceof ArrayBuffer || ArrayBuffer.isView(value)) {
     return { type: value.constructor.name, base64: toBuffer(value).toString("base64") };

@@ -2,7 +2,10 @@
 const INVISIBLE =
   /(?![ -~])[\p{Cc}\p{Cf}\p{Cs}\p{Co}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}\u{16fe4}\u{13441}\u{13442}]/gu;
 
-/** Spells out invisible characters as JSON escapes, so that text cannot steer what shows it. */
+/**
+ * Writes invisible characters as JSON escapes, so that text cannot control the terminal or page
+ * that shows it.
+ */
 export function visible(text: string): string {
   return text.replace(INVISIBLE, (found) =>
     found.split("")

@@ -1,13 +1,14 @@
-// Queries through a pool of `pg`. A request can be given up, and no error holds more than its message.
+// Runs queries through a `pg` pool. A query can be aborted. An error keeps only its name, its code
+// and its message, with any password removed.
 import { errorCode, errorMessage, withoutPasswords } from "../../values/thrown.ts";
 
-/** As much of `pg`'s `Pool` as Damper uses. */
+/** The part of `pg`'s `Pool` that Damper uses. */
 export interface Pool {
   /** Gives a connection. */
   connect(): Promise<unknown>;
   /** Adds a listener. */
   on(event: "error", listener: () => void): unknown;
-  /** Removes one. */
+  /** Removes a listener. */
   off(event: "error", listener: () => void): unknown;
 }
 
@@ -19,7 +20,7 @@ interface PoolClient extends Omit<Pool, "connect"> {
 /** Runs one statement, and gives each row as a list of texts. */
 export type Query = (text: string, values?: unknown[]) => Promise<string[][]>;
 
-/** The application's own parsers do not apply. */
+/** Returns every column as text, whatever type parsers the application has set. */
 const AS_TEXT = { getTypeParser: () => String };
 const ignore = (): void => {};
 
@@ -43,7 +44,10 @@ export class Client {
 
   query: Query = (text, values) => this.withConnection((query) => query(text, values));
 
-  /** Runs `work` on one connection. After a throw that is closed, so no transaction stays open. */
+  /**
+   * Runs `work` on one connection. If it throws, the connection is closed, so no transaction stays
+   * open.
+   */
   async withConnection<T>(work: (query: Query) => Promise<T>): Promise<T> {
     let client: PoolClient | undefined;
     try {

@@ -1,17 +1,24 @@
-// Keys as bytes that sort as the keys do, and lists of bytes as Postgres takes them.
+// Encodes KV keys as bytes that sort in the same order, and lists of bytes in Postgres's binary
+// format.
 import { Buffer } from "node:buffer";
 import type { Key } from "../store.ts";
 
 const [TEXT, NUMBER] = [0x02, 0x21];
 const BYTEA = 17;
 
-/** A negative double sorts backwards, so all its bits are flipped, and of any other only the sign. */
+/**
+ * Makes a double sort as bytes: flips every bit of a negative number, and only the sign of any
+ * other.
+ */
 function flip(bytes: Uint8Array, isNegative: boolean): void {
   if (isNegative) bytes.forEach((byte, i) => bytes[i] = ~byte);
   else bytes[0] ^= 0x80;
 }
 
-/** A text is its UTF-8 and a zero, with 0xff after any zero inside. A number is a double. */
+/**
+ * Encodes a KV key. A string is its UTF-8 and a zero byte, with 0xff after any zero inside it. A
+ * number is a double.
+ */
 export function encodeKey(key: Key): Buffer {
   const bytes = Buffer.allocUnsafe(
     key.reduce<number>((sum, part) => sum + 9 + 3 * `${part}`.length, 0),

@@ -23,11 +23,27 @@ export interface PostgresOptions {
 }
 
 /**
- * A value for the option `kv`. Damper takes a connection for each request, and leaves the pool open.
+ * Uses Postgres as Damper's database. Pass the result as the `kv` option. Damper borrows a
+ * connection for each query, and never closes the pool.
  *
  * @param pool A `Pool` of the package `pg`.
  * @param options Where in the database Damper keeps its table.
  * @throws {GovernanceConfigError} If `pool` is anything else, such as a single client.
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { Pool } from "pg";
+ * import { govern } from "@damper/damper";
+ * import { postgres } from "@damper/damper/postgres";
+ *
+ * const pool = new Pool({ connectionString: Deno.env.get("DATABASE_URL") });
+ * const gov = govern({ kv: postgres(pool, { schema: "damper" }) });
+ *
+ * // Damper does not connect until the first call.
+ * assertEquals(pool.totalCount, 0);
+ * await gov.close();
+ * await pool.end();
+ * ```
  */
 export function postgres(pool: Pool, options: PostgresOptions = {}): StoreSource {
   if (typeof pool?.connect !== "function" || !("totalCount" in pool)) {

@@ -26,7 +26,7 @@ interface FoundTable {
   comment: string | null;
   /** Whether this login could have used it. */
   isAccessible: boolean;
-  /** Whether it has been written to, with no record of the schema having been chosen. */
+  /** Whether the table has data, but no comment which shows that Damper chose its schema. */
   isUnclaimed: boolean;
   /** How `damper_commit` finds the table. It is `null` if no function leads to this table. */
   commitsBy: "schema" | "search_path" | null;
@@ -105,7 +105,7 @@ export async function findPlacement(query: Query, choice: Choice): Promise<Place
     return { schema, comment: TABLE_COMMENT, table };
   }
 
-  // The only table there is, which a pool that runs the same `SET` on every connection has created.
+  // The app's pool runs the same `SET search_path` on every connection, and created the only table.
   const isOnly = choice.isAppPool && tables.length === 1 &&
     unclaimed[0]?.schema === catalog.current;
   const schema = isOnly ? unclaimed[0].schema : home;

@@ -1,6 +1,6 @@
 // The SQL that creates Damper's table and its function, in one schema.
 
-/** What the function raises where each statement does not see the latest commits. */
+/** The error code that `damper_commit` raises if the isolation level is not READ COMMITTED. */
 export const WRONG_ISOLATION = "DM001";
 /** Starts the comment of a table that was created in a known schema. */
 export const TABLE_COMMENT = "Created by Damper";
@@ -16,8 +16,9 @@ export function literal(text: string): string {
 }
 
 /**
- * The function is one round trip, so a process that hangs can hold no lock. It locks what it checks and
- * what it writes, in one order, so commits that share no key do not wait for each other.
+ * The body of `damper_commit`. A commit is one round trip, so a hung process cannot hold a lock.
+ * The function locks only the KV keys that it checks or writes, in a fixed order, so commits with
+ * no KV key in common do not wait for each other.
  */
 const COMMIT_BODY = `
 BEGIN

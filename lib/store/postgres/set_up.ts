@@ -1,13 +1,13 @@
-// Creates the table before the first write, and tells mistakes in the set-up from outages.
+// Creates the table before the first write, and distinguishes configuration errors from outages.
 import { GovernanceConfigError } from "../../errors.ts";
 import { errorCode, errorMessage } from "../../values/thrown.ts";
 import type { Query } from "./client.ts";
 import type { Placement } from "./placement.ts";
 import { identifier, literal, setUpSql } from "./schema.ts";
 
-/** No right to create, and a server that only reads. */
+/** The error codes for a missing privilege, and for a read-only server. */
 const MAY_NOT_CREATE = ["42501", "25006"];
-/** A wrong password, a database that does not exist, and a certificate. */
+/** The error codes for a wrong password, a missing database, and a bad certificate. */
 const MISTAKE_CODE = /^(?:28|3D000$)|CERT|UNABLE_TO_VERIFY/;
 const MISTAKE_MESSAGES = [
   /^(?:SASL|Invalid URL)|support SSL|certificate|sslmode=/,
@@ -21,8 +21,8 @@ const MISTAKE_MESSAGES = [
 const printed = new Set<string>();
 
 /**
- * Creates the table and the function, or updates the function. If the role may not, this prints the SQL
- * for someone who may, and throws unless the function that is there can commit.
+ * Creates the table and the function, or updates the function. If the role lacks the privilege,
+ * this prints the SQL for an administrator, and throws unless the existing function can commit.
  */
 export async function setUp(query: Query, { schema, comment, table }: Placement): Promise<void> {
   const sql = setUpSql(literal(schema), comment);
@@ -35,12 +35,16 @@ export async function setUp(query: Query, { schema, comment, table }: Placement)
     const grants = Object.values(rights(schema)).map((right) => `GRANT ${right} TO ${role};`);
     const task = table ? "update its function and its grants" : "create its table";
     const problem = `Postgres does not let Damper ${task} (${errorMessage(error)}).`;
-    // Apart from the error, which is often cut to a line.
-    const advice = `Damper: ${problem} Have this run:\n\n${sql}\n\n${grants.join("\n")}\n`;
+    // The SQL is printed separately, because an error's message is often cut to one line.
+    const advice = `Damper: ${problem} Ask a database administrator to run this:\n\n${sql}\n\n${
+      grants.join("\n")
+    }\n`;
     if (!printed.has(advice)) console.error(advice);
     printed.add(advice);
     if (table?.commitsBy) return;
-    throw new GovernanceConfigError(`${problem} Have the SQL run that Damper printed.`);
+    throw new GovernanceConfigError(
+      `${problem} Ask a database administrator to run the SQL that Damper printed.`,
+    );
   }
 }
 
@@ -54,14 +58,19 @@ function rights(schema: string): Record<"schema" | "table" | "commit", string> {
   };
 }
 
-/** On opening, these are mistakes. Later they can pass, as in a rotation, so outcomes go on being tried. */
+/**
+ * Turns an error on opening into a configuration error, if it is one. Later the same errors can be
+ * temporary, as during a password rotation, so they are retried.
+ */
 export function explainOpening(error: Error): never {
   const isMistake = MISTAKE_CODE.test(`${errorCode(error)}`) ||
     MISTAKE_MESSAGES.some((pattern) => pattern.test(error.message));
   throw isMistake ? new GovernanceConfigError(`Cannot open Postgres: ${error.message}.`) : error;
 }
 
-/** Trying again gives no right that is missing, so the error names the right. */
+/**
+ * Turns a missing privilege, which no retry can fix, into an error that names the grant to make.
+ */
 export function explainDenial(error: unknown, schema: string): never {
   if (errorCode(error) !== "42501") throw error;
   const message = errorMessage(error);

@@ -11,10 +11,10 @@ import { explainDenial, explainOpening, setUp } from "./set_up.ts";
 
 /** Every column is text, which reads the same from a pool that asks for binary results. */
 const COLUMNS = "encode(key, 'hex'), encode(value, 'base64'), version::text";
-/** An answered commit is on disk, also where the application's own are not. */
+/** Makes each commit durable, even if the application has turned `synchronous_commit` off. */
 const DURABLY = `CASE WHEN current_setting('synchronous_commit') = 'off'
   THEN set_config('synchronous_commit', 'on', true) END`;
-/** Each checked key takes a lock, and a server has some thousands of them. */
+/** Each checked KV key takes a lock, and a server has only a few thousand locks. */
 const MAX_CHECKS = 400;
 
 /** A chain's keys share one lock, as they are always written together. So do a value's chunks. */
@@ -30,7 +30,7 @@ function lockId([root, second, third]: Key): number {
 function commitValues({ checks, writes }: Commit, version: string): unknown[] {
   const locks = new Map<number, number>();
   for (const { key } of checks) locks.set(lockId(key), 0);
-  // Of two writes of one key, the last counts.
+  // If a KV key is written twice, the last write counts.
   const last = new Map<string, Commit["writes"][number]>();
   for (const write of writes) {
     locks.set(lockId(write.key), 1);
@@ -49,7 +49,7 @@ function commitValues({ checks, writes }: Commit, version: string): unknown[] {
   ];
 }
 
-/** A store on a pool, which stays open. It creates nothing until its first commit. */
+/** Opens a store on a pool, which it leaves open. Nothing is created until the first commit. */
 export async function openPostgres(
   pool: Pool,
   choice: Choice,
@@ -59,12 +59,18 @@ export async function openPostgres(
   const close = (): void => (client.close(), onClose?.());
   let placement = await findPlacement(client.query, choice)
     .catch((error) => (close(), explainOpening(error)));
-  /** Set once there is a function to call. */
+  /** The statement that calls `damper_commit`. It is set once that function exists. */
   let commitSql: string | undefined;
-  /** The database's default isolation is stricter, so each commit needs a transaction of its own. */
+  /**
+   * Set if the database's default isolation is stricter than READ COMMITTED. Each commit then needs
+   * its own `BEGIN`.
+   */
   let needsBegin = false;
 
-  /** Looks for the table again, which another process may have created. Once found, it never moves. */
+  /**
+   * Looks for the table again, as another process may have created it. Once a table is found, its
+   * schema is kept.
+   */
   async function refresh(): Promise<void> {
     const found = await findPlacement(client.query, choice);
     if (!placement.table || (found.table && found.schema === placement.schema)) placement = found;
@@ -79,7 +85,8 @@ export async function openPostgres(
     const schema = identifier(placement.schema);
     const call = `SELECT ${schema}.damper_commit($1, $2, $3, $4, $5, $6, $7)::text, ${DURABLY}`;
     if (placement.table?.commitsBy === "schema") return call;
-    // This role may not update the function, so the statement sets the path that the function follows.
+    // This role may not update the old function, which finds the table by `search_path`. So set
+    // that path.
     return `${call} FROM set_config('search_path', ${literal(`${schema}, pg_temp`)}, true)`;
   }
 
@@ -128,8 +135,8 @@ export async function openPostgres(
       return keys.map((key, i) => toItem(key, found.get(encoded[i].toString("hex"))));
     },
     async list({ start, end }, limit, reverse) {
-      // With a limit that it can see and a range that it underrates, the planner sorts all of the range
-      // for each page. A subquery has it walk the index.
+      // If the planner sees the limit and underestimates the range, it sorts the whole range for
+      // each page. Hiding the limit in a subquery makes it walk the index.
       const rows = await read(
         `WHERE key >= $1 AND key < $2 ORDER BY key ${reverse ? "DESC" : ""} LIMIT (SELECT $3::int)`,
         [encodeKey(start), encodeKey(end), limit],
@@ -142,12 +149,13 @@ export async function openPostgres(
   };
 }
 
-/** A store on a pool of its own. */
+/** Opens a store on a new pool, which it closes when the store is closed. */
 export async function connectPostgres(url: string): Promise<Store> {
   const parameters = new URLSearchParams(/\?([^#]*)/.exec(url)?.[1]);
   const schema = parameters.getAll("schema").at(-1);
   checkSchemaName(schema);
-  // To libpq this means full verification against the trusted authorities, but pg takes it for a file.
+  // To libpq, `sslrootcert=system` means full verification against the system's certificate
+  // authorities, but pg would read it as a file name.
   const connectionString = parameters.get("sslrootcert") === "system"
     ? `${url}&sslrootcert=&sslmode=verify-full`
     : url;
