@@ -1,4 +1,4 @@
-// The three logs that an application can make.
+// The three kinds of audit log that an application can create.
 import * as v from "valibot";
 import { FileDriver } from "./audit/file_driver.ts";
 import { type HmacKey, Keyring } from "./audit/keyring.ts";
@@ -13,16 +13,16 @@ import * as is from "./values/options.ts";
 
 /** Options of {@linkcode InMemoryAuditLog}. */
 export interface InMemoryAuditLogOptions {
-  /** Chains with HMAC-SHA256 in place of SHA-256. */
+  /** The HMAC key. With it, entries are hashed with HMAC-SHA256 instead of SHA-256. */
   hmacKey?: HmacKey;
 }
 
 /** Options of {@linkcode HashChainAuditLog}. */
 export interface HashChainAuditLogOptions extends InMemoryAuditLogOptions {
-  /** The JSONL file. The first append creates it, for its owner alone. */
+  /** The path of the JSONL file. Its folder must exist. A new file is readable only by its owner. */
   path: string;
   /**
-   * How long an append may wait.
+   * How long an append may wait, in milliseconds.
    * @default {10000}
    */
   deadlineMs?: number;
@@ -30,7 +30,7 @@ export interface HashChainAuditLogOptions extends InMemoryAuditLogOptions {
 
 /** Options of {@linkcode KvAuditLog}. */
 export interface KvAuditLogOptions extends Omit<HashChainAuditLogOptions, "path"> {
-  /** The database. By default the one that `govern()` uses. */
+  /** The database. The default is the same as for `govern()`. */
   kv?: KvSource;
   /**
    * The chain's name in the database.
@@ -48,18 +48,54 @@ export const KV_SOURCE: is.Schema = is.when<Record<string, unknown>>(
   (kv) => typeof (kv?.getMany ?? kv?.openStore) === "function" || v.is(is.text, kv),
 );
 
-/** A chain that lasts as long as the process: for tests. */
+/**
+ * An audit log that is kept in memory and lost when the process ends. Use it in tests.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { InMemoryAuditLog } from "@damper/damper/audit";
+ *
+ * const log = new InMemoryAuditLog();
+ * const call = { actorId: "u-1", tenantId: "acme", tool: "export_report", requestedScopes: [] };
+ * await log.append({ ...call, decision: "allow", outcome: "success" });
+ * assertEquals((await log.entries())[0].tool, "export_report");
+ * ```
+ */
 export class InMemoryAuditLog extends AuditLog {
-  /** Makes an empty log. */
+  /**
+   * Creates an empty log.
+   *
+   * @param options The HMAC key, if there is one.
+   */
   constructor(options: InMemoryAuditLogOptions = {}) {
     is.parseOptions("InMemoryAuditLog", is.fields(KEY), options);
     super(new MemoryDriver(Keyring.of(options)));
   }
 }
 
-/** A chain in a JSONL file, synced before an append returns, and locked against other processes. */
+/**
+ * An audit log in a JSONL file. Each append locks the file against other processes, and is synced
+ * to disk before it returns.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { HashChainAuditLog } from "@damper/damper/audit";
+ *
+ * await Deno.mkdir(".damper", { recursive: true });
+ * await using log = new HashChainAuditLog({ path: ".damper/audit.jsonl" });
+ * const call = { actorId: "u-1", tenantId: "acme", tool: "export_report", requestedScopes: [] };
+ * await log.append({ ...call, decision: "allow", outcome: "success" });
+ * assertEquals(await log.verify(), { valid: true });
+ * ```
+ */
 export class HashChainAuditLog extends AuditLog {
-  /** Opens nothing until first use. */
+  /**
+   * Creates the log. The file is opened on first use.
+   *
+   * @param options The file's path, and optionally an HMAC key and a deadline.
+   */
   constructor(options: HashChainAuditLogOptions) {
     is.parseOptions("HashChainAuditLog", is.fields(TIMED, { path: is.text }), options);
     super(new FileDriver(Keyring.of(options), options.path, options.deadlineMs));
@@ -67,7 +103,7 @@ export class HashChainAuditLog extends AuditLog {
 }
 
 /**
- * A chain in Deno KV, which any number of isolates can append to.
+ * An audit log in Deno KV or Postgres. Any number of processes can append to it at once.
  *
  * @example
  * ```ts
@@ -83,7 +119,11 @@ export class HashChainAuditLog extends AuditLog {
 export class KvAuditLog extends AuditLog {
   readonly #database: Database;
 
-  /** Opens nothing until first use. */
+  /**
+   * Creates the log. The database is opened on first use.
+   *
+   * @param options The database, the chain's name, an HMAC key and a deadline. All are optional.
+   */
   constructor(options: KvAuditLogOptions = {}) {
     is.parseOptions("KvAuditLog", is.fields({ ...TIMED, kv: KV_SOURCE, chain: is.text }), options);
     const [keyring, chain] = [Keyring.of(options), options.chain ?? "default"];
@@ -92,11 +132,11 @@ export class KvAuditLog extends AuditLog {
     this.#database = database;
   }
 
-  /** Finishes the appends that wait, and closes the database unless it was passed in open. */
+  /** Finishes the pending appends, and closes the database unless it was passed in already open. */
   override async close(): Promise<void> {
     await super.close();
     await this.#database.close();
-    // Again, for the listeners of the last entries.
+    // Close the log again, to wait for the listeners of the last entries.
     await super.close();
   }
 }

@@ -1,5 +1,5 @@
-// One HMAC key covers all of an app's chains. A chain that has entries shows its key in the last of
-// them. A chain that is about to start has nothing to show, so it goes by this record.
+// One HMAC key covers all of an app's chains. An existing chain names its HMAC key in its last
+// entry. A new chain has no entries yet, so its writer checks this record instead.
 import { GovernanceConfigError } from "../errors.ts";
 import type { Snapshot } from "../store/record_cache.ts";
 import type { Records } from "../store/records.ts";
@@ -34,7 +34,7 @@ export class AppKey {
     this.#at = appKeys.at({ app });
   }
 
-  /** Reads the record, unless this process has been able to read it before. */
+  /** Reads the record, unless this process has already read and decrypted it. */
   async load(): Promise<Snapshot> {
     const cached = this.#records.cache.get(this.#at);
     return cached.value ? cached : await this.#records.snapshot(this.#at);
@@ -45,7 +45,8 @@ export class AppKey {
     found ??= await this.load();
     this.#refuseUnreadable(found);
     if (found.value) return;
-    // Without the record, as after an upgrade or an import, the app's first chain says which key it has.
+    // There is no record after an upgrade or an import. The last entry of the app's first chain
+    // then names the HMAC key.
     const { connection } = this.#records;
     const { value: tenantChain } = await listTenantChains(connection, this.app).next();
     const last = await lastHeader(connection, this.app) ??
@@ -57,14 +58,16 @@ export class AppKey {
     }
   }
 
-  /** Goes in a writer's first commit to a chain. It notes the HMAC key, if that is new to the app. */
+  /**
+   * Records the HMAC key if it is new to the app. It runs in a writer's first commit to a chain.
+   */
   record(tx: Transaction, startsChain: boolean): void {
     const found = tx.snapshot(this.#at);
     if (startsChain) this.#refuseUnreadable(found);
     if (found.problem && found.problem !== "damaged") return;
     const { value } = found;
     const keyId = this.#keyring.current.id;
-    // A process in the first step of a rotation must not bring the old key back.
+    // A process in the first step of a rotation must not bring the old HMAC key back.
     if (value && (value.keyId === keyId || value.retired.includes(keyId!))) return;
     tx.set(this.#at, {
       keyId,
@@ -72,7 +75,10 @@ export class AppKey {
     });
   }
 
-  /** `plan`, for a change that has no entry, and so no chain to refuse a process that lacks the HMAC key. */
+  /**
+   * Wraps `plan`, so that it throws in a process that lacks the HMAC key. A change with no audit
+   * entry needs this, because no chain checks the HMAC key for it.
+   */
   guard<Veto>(plan: Plan<Veto> | undefined): Plan<Veto> | undefined {
     if (this.#records.cache.get(this.#at).value) return plan;
     return (tx) => {
@@ -89,7 +95,7 @@ export class AppKey {
     }
     if (problem !== "unencrypted") return;
     throw new GovernanceConfigError(
-      "hmacKey is set, but the app's chains have no key. Stop their writers, and run `damper adopt-key`.",
+      "hmacKey is set, but the app's chains have no HMAC key. Stop their writers, and run `damper adopt-key`.",
     );
   }
 }

@@ -15,22 +15,22 @@ import {
 export interface Tip {
   count: number;
   hash: string;
-  /** The key of the last entry. */
+  /** The HMAC key of the last entry, or `UNKEYED`. */
   key: Key;
 }
 
 /** The end of a chain with no entries. */
 export const EMPTY: Tip = { count: 0, hash: GENESIS_HASH, key: UNKEYED };
 
-/** An entry that has no place yet. */
+/** An entry that is not linked into a chain yet. */
 export interface Draft extends Unlinked {
-  /** At least the size of the finished line. */
+  /** An upper bound on the size of the finished line. */
   bytes: number;
   /** The finished line, once it is stored. */
   line?: string;
 }
 
-/** An entry in its place. */
+/** An entry that is linked into a chain. */
 export interface Link<D extends Draft = Draft> {
   draft: D | Draft;
   seq: number;
@@ -48,19 +48,21 @@ export function draftEntry(fields: Partial<AuditEntry> | AuditInput, isErasable:
   const { parts, body } = splitEntry(fields, isErasable);
   const length = parts[0].length + parts[1].length + parts[2].length + parts[3].length +
     (body?.length ?? 0);
-  // A UTF-16 unit is at most three bytes. Only for a large entry is the true size worth finding.
+  // A UTF-16 unit is at most three bytes. The exact size is only worth computing for a large entry.
   const bytes = length < 1000
     ? 3 * length
     : Buffer.byteLength(parts.join("")) + Buffer.byteLength(body ?? "");
   return { parts, body, bytes: bytes + LINK_BYTES, line: undefined };
 }
 
-/** What the old key signs when it gives the chain to a new one. */
+/** The text that the old HMAC key authenticates when the chain is rotated to a new HMAC key. */
 export function handoverText(prevHash: string, keyId: unknown): string {
   return `damper handover ${prevHash} ${keyId}`;
 }
 
-/** Links drafts to the tip. If the tip is under a retired key, an entry first records the change. */
+/**
+ * Links drafts to the tip. If the tip has an older HMAC key, an entry first records the rotation.
+ */
 export function link<D extends Draft>(
   tip: Tip,
   drafts: readonly D[],
@@ -81,7 +83,7 @@ export function link<D extends Draft>(
   return { links, tip: { count, hash, key } };
 }
 
-/** The key, out of `keyring` and bare SHA-256, under which an entry's hash is right. */
+/** Finds the HMAC key in `keyring`, or plain SHA-256, that produces an entry's hash. */
 export function matchingKey(
   { header: entry, hashed: body }: Parsed,
   keyring: Keyring,
@@ -89,23 +91,24 @@ export function matchingKey(
 ): Key | undefined {
   const fits = (key: Key | undefined): boolean => !!key && isDigest(key, body, entry.hash);
   if (entry.keyId !== undefined) return [keyring.find(entry.keyId)].find(fits);
-  // flue-guard's entries do not name their key. Once a chain is keyed, only that key will do.
+  // flue-guard's entries do not name their HMAC key. Once a chain has one, no other is accepted.
   return fits(first) ? first : !first.id ? keyring.keys.find(fits) : undefined;
 }
 
-/** The error of a writer that will not build on a damaged end. */
+/** The error for a chain whose end is damaged, so that nothing may be appended. */
 export function brokenEnd(reason: string, chain?: string): AuditUnavailableError {
   return new AuditUnavailableError(
     `The audit log's end is broken (${
       chain ? `in the chain "${chain}", ` : ""
     }${reason}), and Damper will not write over it. Keep it as ` +
-      "evidence, and go on in a new file, or in a new chain with `damper recover`.",
+      "evidence, and continue in a new file, or in a new chain with `damper recover`.",
   );
 }
 
 /**
- * The tip after `line`, the last of a chain. Throws unless this writer may build on it. `adopted`
- * is the hash of an unkeyed entry that an operator has chosen to put under the key.
+ * Returns the tip after `line`, the last line of a chain. Throws unless this writer may append to
+ * it. `adopted` is the hash of an unkeyed entry that an operator has chosen to put under the HMAC
+ * key.
  */
 export function tipAfter(line: string | undefined, keyring: Keyring, adopted?: string): Tip {
   const last = parseLine(line);
@@ -122,7 +125,7 @@ export function tipAfter(line: string | undefined, keyring: Keyring, adopted?: s
   }
   if (!key.id && keyring.keys.length && hash !== adopted) {
     throw new GovernanceConfigError(
-      "hmacKey is set, but the chain has no key. If it once had, it has been rewritten. If not, " +
+      "hmacKey is set, but the chain has no key. If it once had an HMAC key, it has been tampered with. If it never had one, " +
         "stop its writers and run `damper adopt-key`, or call adoptKey() on the log.",
     );
   }

@@ -6,17 +6,17 @@ export function isChainName(name: string): boolean {
   return /^[\w.:/@~-]{1,72}(?:\.access)?$/.test(name);
 }
 
-/** Gives `name` if a chain can have it. */
+/** Returns `name`, or throws if it is not a valid chain name. */
 export function checkChainName(name: string): string {
   if (isChainName(name)) return name;
   throw new GovernanceConfigError(
-    '"chain" must be up to 72 letters, digits or signs out of _ . : / @ and -.',
+    '"chain" must be up to 72 characters: letters, digits and _ . : / @ -.',
   );
 }
 
 /**
- * The chain for any text, such as a tenant's id. One that cannot be a name as it is gets a hash, so no
- * two texts share a chain, and none names an access chain.
+ * Turns any text, such as a tenant's id, into a chain name. Text that is not a valid name gets a
+ * hash, so two texts never share a chain, and no text names an access chain.
  */
 export function toChainName(text: string): string {
   if (isChainName(text) && !/~|\.access$|^\.+$/.test(text)) return text;

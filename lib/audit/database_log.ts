@@ -9,7 +9,7 @@ import { KvDriver } from "./kv_driver.ts";
 import { KvLayout, listChains } from "./kv_layout.ts";
 import { AuditLog, driverOf } from "./log.ts";
 
-/** A chain in a database: where its keys are, and the records of what was removed from it. */
+/** A chain in a database: its KV layout, its HMAC keys, and its erasure and prune records. */
 export type DatabaseLog = Pick<
   KvDriver,
   "chain" | "database" | "layout" | "keyring" | "appKey" | "removals" | "cache"
@@ -31,7 +31,10 @@ export async function appendUnderLock(
   return JSON.parse(await driverOf(log).append(entry as AuditInput, { plan: lock.fence })).seq;
 }
 
-/** Another chain in the database of `log`, under the same HMAC key. With `appKey`, it is part of that app. */
+/**
+ * Opens another chain in the database of `log`, with the same HMAC key. With `appKey`, the chain
+ * belongs to that app.
+ */
 export function siblingLog(log: AuditLog, chain: string, appKey?: AppKey): AuditLog {
   const { database, keyring } = databaseLog(log);
   return new AuditLog(new KvDriver(database, keyring, chain, { appKey }));
@@ -49,11 +52,14 @@ export function accessLog(log: AuditLog): AuditLog {
 export interface ListedChain {
   /** Its log. */
   log: AuditLog;
-  /** If it is a tenant's, the default chain whose state it shares. */
+  /** For a tenant's chain, the name of the default chain whose state it shares. */
   home?: string;
 }
 
-/** Every chain in the database of `log`. That includes one whose entries are all gone, unless it is archived. */
+/**
+ * Lists every chain in the database of `log`. A chain whose entries are all gone is included,
+ * unless it is archived.
+ */
 export async function* allChains(log: AuditLog): AsyncGenerator<ListedChain> {
   const { connection } = databaseLog(log).database;
   const homes = await findHomes(connection);

@@ -1,14 +1,17 @@
-// Values that a tool works out from a chain and saves for its next process, such as a search index.
+// Values that are computed from a chain and saved for later processes, such as a search index.
 import { addressOf, type Stored } from "../store/address.ts";
 import { deleteItems } from "../store/bulk.ts";
 import type { MaintenanceLock } from "../store/maintenance_lock.ts";
 import { defineTable, OPERATOR, type Table } from "../store/table.ts";
 import type { Ledger } from "./ledger.ts";
 
-/** Whatever is derived is worked out again after this long. */
+/** A derived value expires after this long, and is then computed again. */
 const LIFE_MS = 7 * 24 * 3_600_000;
 
-/** These can repeat what entries hold, so {@linkcode dropDerived} follows every erasure and prune. */
+/**
+ * These values can repeat data from entries, so {@linkcode dropDerived} runs after every erasure
+ * and prune.
+ */
 export const derivedValues: Table<{ expiresAt?: number }, "chain" | "name"> = defineTable({
   name: "dashboard",
   key: ["chain", "name"],
@@ -19,11 +22,13 @@ export const derivedValues: Table<{ expiresAt?: number }, "chain" | "name"> = de
   recover: "drop",
 });
 
-/** Values that a tool works out from one chain, and leaves for its next process. */
+/** Loads and saves the values that are computed from one chain. */
 export interface DerivedState {
   /** A value that cannot be read counts as absent, and the work is done again. */
   load<T extends object>(name: string): Promise<T | undefined>;
-  /** Saves a value if `mayReplace` holds of the stored one, and says whether it did. */
+  /**
+   * Saves a value if `mayReplace` returns true for the stored value. Returns whether it was saved.
+   */
   save<T extends object>(
     name: string,
     value: T,
@@ -48,7 +53,10 @@ export function derivedStateOf(ledger: Ledger): DerivedState {
   };
 }
 
-/** Deletes all but the progress of verification, which holds no data. The rest is built again by reading. */
+/**
+ * Deletes a chain's derived values, which are rebuilt on demand. The progress of verification is
+ * kept, as it holds no personal data.
+ */
 export async function dropDerived(
   { database: { connection }, chain, tenantChain }: Ledger,
   lock: MaintenanceLock,

@@ -11,7 +11,10 @@ import type { BlobCache, End, Row, RowOptions, RowSource } from "./rows.ts";
 
 const RETIRED = "damper retired";
 
-/** Chains a log's entries. A subclass keeps the lines: in a database, a file, memory or the app's own sink. */
+/**
+ * Links a log's entries into a hash chain. A subclass stores the lines: in a database, a file,
+ * memory or the app's own sink.
+ */
 export abstract class LogDriver implements RowSource {
   abstract readonly cache: BlobCache;
   /** The chain's name, if the log is in a database. */
@@ -25,7 +28,9 @@ export abstract class LogDriver implements RowSource {
   state?: { database: Database; chain: string };
   /** The hash of the unkeyed entry that an operator has chosen to put under the HMAC key. */
   adopted?: string;
-  /** The chain has left this writer's first HMAC key for another of its keys. */
+  /**
+   * Set once the chain has been rotated from this writer's first HMAC key to one of its other keys.
+   */
   #isOutdated = false;
 
   constructor(keyring: Keyring, listeners: Listeners = new Listeners()) {
@@ -34,27 +39,33 @@ export abstract class LogDriver implements RowSource {
     this.removals = new RemovalRecords(this, keyring);
   }
 
-  /** Stores fields that are already plain JSON, and gives the line once it is durable. A database commits `plan` with it. */
+  /**
+   * Appends fields that are already plain JSON, and returns the line once it is durable. A database
+   * commits `plan` in the same transaction.
+   */
   abstract append(fields: AuditInput, options?: LateOptions & { plan?: Plan }): Promise<string>;
 
   abstract rows(from: number, to: number, options?: RowOptions): AsyncIterable<Row[]>;
 
-  /** Reads the end, in constant time. */
+  /** Reads the end of the log, in constant time. */
   abstract end(): Promise<End>;
 
-  /** Nothing while the log is known to take entries. Otherwise, a wait until it does. */
+  /**
+   * Returns `undefined` if the log is known to be writable, or else a promise that waits until it
+   * is.
+   */
   ready(): Promise<unknown> | undefined {
     return undefined;
   }
 
-  /** Finishes the appends that wait. */
+  /** Finishes the pending appends. */
   async close(): Promise<void> {}
 
   /**
-   * The tip after the last line. Throws unless this log may build on it.
+   * Returns the tip after the last line. Throws unless this log may append to that line.
    *
-   * An HMAC key that the chain has left never comes back, or two deploys would take turns. So the
-   * writer that retires a key notes that in the cache, under that key's own MAC.
+   * A retired HMAC key is never used again, or two deployments would keep rotating back and forth.
+   * So the writer that retires an HMAC key leaves a note in the cache, authenticated with that key.
    */
   protected async tipAfter(line: string | undefined): Promise<Tip> {
     const tip = tipAfter(line, this.keyring, this.adopted);

@@ -1,6 +1,7 @@
 /**
- * What Damper itself knows of a call. No fact holds a payload, such as a budget's `key` or a call's
- * cost, so a dashboard shows them all. They are erased with the rest of the entry's body.
+ * What Damper itself knows about a call. A fact never holds the call's data, such as a budget's
+ * `key` or a call's cost, so the dashboard can show every fact. Facts are erased with the rest of
+ * the entry's body.
  */
 export interface Facts {
   /** The budget that refused the call: a shared budget's name, or else the tool's. */
@@ -17,7 +18,7 @@ export interface Facts {
   retryAfterMs?: number;
   /** What the switch that refused the call has switched off. */
   switchedOff?: "tool" | "every tool";
-  /** For whom it has done so. */
+  /** Whose calls that switch applies to. */
   switchedOffFor?: "actor" | "tenant" | "everyone";
   /** Containment treated the call's result or error as an outsider's text. */
   untrusted?: true;

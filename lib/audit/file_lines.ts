@@ -18,12 +18,12 @@ export interface Mark {
 
 const COPIED_RECORD = '{"voucher":';
 
-/** The line with which an archive carries a removal record that is not among its entries. */
+/** The line in an archive that holds a copy of a later erasure or prune record. */
 export function copiedRecordLine(line: string): string {
   return `${COPIED_RECORD}${line}}\n`;
 }
 
-/** Where the first line of a file stands: after a prune, not at 0. */
+/** The position of a file's first line. After a prune, it is not 0. */
 function firstPosition(text: string): number {
   const seq = parseLine(text).header?.seq;
   return Number.isSafeInteger(seq) && seq! > 0 ? seq! : 0;
@@ -64,7 +64,7 @@ export async function* readLines(
       const lines = Buffer.concat([...pending, block.subarray(0, cut)]).toString().split("\n");
       const rows: Row[] = [];
       for (const [i, line] of lines.entries()) {
-        // Trimming also takes a carriage return and a byte order mark.
+        // Trimming also removes a carriage return and a byte order mark.
         const text = line.trim();
         const unfinished = i === lines.length - 1;
         if (text.startsWith(COPIED_RECORD)) onCopiedRecord?.(text.slice(COPIED_RECORD.length, -1));

@@ -13,7 +13,10 @@ import { type Fault, START } from "./verifier.ts";
 
 const BATCH = { entries: 450, bytes: 700_000 };
 
-/** Copies a log that verifies, and gives the number of entries added. `prepare` runs just before the first. */
+/**
+ * Verifies a log and copies it. Returns the number of entries added, or the fault that it found.
+ * `prepare` runs just before the first entry is copied.
+ */
 export async function copyLog(
   source: AuditLog,
   target: AuditLog,
@@ -42,13 +45,13 @@ export async function copyLog(
     source.stream({ from: Math.max(0, present.count - 1), to: present.count }),
   );
   if (present.count && twin?.hash !== present.headHash) {
-    throw refuse(`the chain "${target.chain}" holds another log. Name a new one`);
+    throw refuse(`the chain "${target.chain}" holds another log. Name a new chain`);
   }
   await prepare();
   if (prune) {
     await driverOf(target).cache.set(PRUNE_HINT, Buffer.from(`${prune.header.seq}`));
   }
-  // Verified again as it is copied, in case the file changed in between.
+  // The source is verified again as it is copied, in case the file changed in between.
   const changed = await source.check({ ...START }, {
     until: verified.count,
     async onPage(page) {
@@ -67,7 +70,7 @@ export async function copyLog(
       if (page.length) onProgress?.(page.at(-1)!.header.seq + 1);
     },
   });
-  // What an earlier try left may have been changed since.
+  // The entries that an earlier attempt copied may have been changed since.
   const damage = changed ?? (present.count ? await target.check({ ...START }) : undefined);
   return damage ?? verified.count - Math.max(present.count, verified.first ?? 0);
 }
@@ -93,7 +96,7 @@ async function copy(batch: Parsed[], target: AuditLog): Promise<void> {
     }
     const commit: Commit = { checks: [], writes: [...writes] };
     layout.addHead(commit, first.seq, tip, endVersions(end));
-    // It may have been stored all the same. The next try reads the end, and sees.
+    // The commit may have been stored anyway. The retry reads the end of the chain to find out.
     if (!await store.commit(commit)) throw new Error("the commit was refused");
   });
 }

@@ -5,7 +5,10 @@ import { GovernanceConfigError } from "../errors.ts";
 import type { AuditEntry } from "./entry.ts";
 import { fromEntry } from "./line.ts";
 
-/** One secret, or a list in which the first writes and the rest are retired. */
+/**
+ * An HMAC secret, or a list of them. The first is used for writing, and the others only for
+ * reading.
+ */
 export type HmacKey = string | readonly string[];
 
 /** One way to hash entries: HMAC-SHA256 under a secret, or bare SHA-256. */
@@ -15,7 +18,7 @@ export interface Key {
   digest(text: string): string;
 }
 
-/** The way of a chain that has no key. */
+/** The hashing of a chain that has no HMAC key. */
 export const UNKEYED: Key = { digest: (text) => hash("sha256", text) };
 
 /** Whether `claimed` is the digest of `text`. A MAC is compared in constant time. */
@@ -30,17 +33,20 @@ export function equalDigests(actual: string, claimed: string): boolean {
   return a.length === b.length && timingSafeEqual(a, b);
 }
 
-/** The keys of a writer or a verifier. */
+/** The HMAC keys of a writer or a verifier. */
 export class Keyring {
   readonly keys: readonly Key[];
-  /** The key that new entries get. */
+  /** The HMAC key for new entries. */
   readonly current: Key;
   readonly #secrets: readonly string[];
 
   constructor(hmacKey?: HmacKey) {
     const secrets = hmacKey === undefined ? [] : [hmacKey].flat();
-    const isSound = (secret: unknown): boolean => typeof secret === "string" && !!secret.trim();
-    if (hmacKey !== undefined && !(secrets.length && secrets.every(isSound))) throw unsetKey();
+    const isValidSecret = (secret: unknown): boolean =>
+      typeof secret === "string" && !!secret.trim();
+    if (hmacKey !== undefined && !(secrets.length && secrets.every(isValidSecret))) {
+      throw unsetKey();
+    }
     this.#secrets = secrets;
     this.keys = secrets.map((secret) => {
       const digest = (text: string): string =>
@@ -50,18 +56,21 @@ export class Keyring {
     this.current = this.keys[0] ?? UNKEYED;
   }
 
-  /** The keyring of some options. `hmacKey: undefined` is an unset variable, not a choice. */
+  /**
+   * Builds the keyring for some options. `hmacKey: undefined` is an error, because it usually means
+   * that an environment variable is unset.
+   */
   static of(options: { hmacKey?: HmacKey }): Keyring {
     if ("hmacKey" in options && options.hmacKey === undefined) throw unsetKey();
     return new Keyring(options.hmacKey);
   }
 
-  /** A method, so that printing a keyring shows no secret. */
+  /** The secrets. This is a method, so that printing a keyring does not show them. */
   secrets(): readonly string[] {
     return this.#secrets;
   }
 
-  /** These keys as an option to spread, for another log. */
+  /** These HMAC keys as an option to spread, for another log. */
   option(): { hmacKey?: HmacKey } {
     return this.keys.length ? { hmacKey: this.#secrets } : {};
   }
@@ -73,14 +82,17 @@ export class Keyring {
 
 function unsetKey(): GovernanceConfigError {
   return new GovernanceConfigError(
-    "hmacKey must be a non-empty string, or a list of them. Is its variable unset? " +
-      "For a chain without a key, leave the option out.",
+    "hmacKey must be a non-empty string, or a list of them. Is its environment variable unset? " +
+      "For a chain without an HMAC key, leave the option out.",
   );
 }
 
 /**
- * The hash of an entry's fields, but for `hash` and any that `bodyHash` stands for.
+ * Computes an entry's hash. It covers every field except `hash` itself and the fields that
+ * `bodyHash` already covers.
  *
+ * @param body The entry's fields, in any order.
+ * @param hmacKey The chain's HMAC key. Without it, the hash is plain SHA-256.
  * @example
  * ```ts
  * import { assertEquals } from "@std/assert";

@@ -11,31 +11,40 @@ import { fitRefusal } from "./refusal_size.ts";
 
 type OnLine = (line: string) => void;
 
-/** Is told of each entry that is stored in time, and of how long that took. */
+/** Called with each entry that is stored within the deadline, and with how long that took. */
 export type CommitObserver = (entry: AuditInput, line: string, ms: number) => void;
 
 /** A change of state that goes with an entry. */
 export interface Change<Veto = never> {
   plan?: Plan<Veto>;
-  /** Marks a change that only reserves something for its caller, and gives that back. */
+  /** Reverses the change. Set it only for a change that just reserves something for its caller. */
   undo?: Plan;
-  /** It records what has already happened, so it is retried after its caller has given up. */
+  /**
+   * The change records what has already happened, so keep retrying it after its caller has given
+   * up.
+   */
   persist?: boolean;
-  /** Its caller keeps a deadline of its own, so this waits for as long as it is retried. */
+  /**
+   * The caller has its own deadline, so the commit's promise waits for as long as the retries go
+   * on.
+   */
   outlasts?: boolean;
 }
 
 /**
- * One chain's log and the state, as one thing to write to. A change and its entry are stored together,
- * or the change has no effect. With the KV log they share a commit.
+ * Writes to one chain's audit log and to the state together. A change takes effect only if its
+ * entry is stored. With the KV log, both are in one transaction.
  */
 export class Ledger {
   readonly log: AuditLog;
   readonly database: Database;
   readonly records: Records;
-  /** The chain that its records belong to: the default one, also where the log is a tenant's. */
+  /** The chain that owns the records. It is the default chain, even if the log is a tenant's. */
   readonly chain: string;
-  /** The log's name, if it is not the default. A record keeps it, for the entries that follow later. */
+  /**
+   * The log's name, unless it is the default chain. Records store it, so that their later entries
+   * go to the same chain.
+   */
   readonly tenantChain?: string;
   /** All chains of an app share this set. */
   readonly observers: Set<CommitObserver>;
@@ -74,12 +83,15 @@ export class Ledger {
     return this.#lastTimestamp;
   }
 
-  /** Nothing while the log is known to take entries; else a wait until it does. */
+  /**
+   * Returns `undefined` if the log is known to be writable, or else a promise that waits until it
+   * is.
+   */
   ready(): Promise<unknown> | undefined {
     return this.#driver.ready();
   }
 
-  /** Whether the log takes entries now. */
+  /** Whether the log can be written to now. */
   takesEntries(): Promise<boolean> {
     return Promise.resolve(this.ready()).then(() => true, () => false);
   }
@@ -90,8 +102,8 @@ export class Ledger {
   }
 
   /**
-   * Whether a record that was read is this chain's, and if so whether it is damaged. One that needs
-   * another key is an error, and is never left out.
+   * Says whether a record belongs to this chain, and if so whether it is damaged. A record that
+   * needs another HMAC key throws, so that it is never silently skipped.
    */
   async classify(
     { version, chain, problem, error }: Snapshot,
@@ -144,7 +156,10 @@ export class Ledger {
     };
   }
 
-  /** With another log: a reservation permits nothing to anyone else, so it can precede its entry. */
+  /**
+   * For a log outside the database. A reservation lets nobody else do anything, so it can be stored
+   * before its entry.
+   */
   async #changeFirst<Veto>(
     entry: AuditInput,
     change: Change<Veto>,
@@ -152,7 +167,7 @@ export class Ledger {
   ): Promise<Veto | undefined> {
     const { plan, undo, persist } = change;
     const changed = plan && this.commit(undefined, change);
-    // What has happened is recorded even if its state cannot be.
+    // What has already happened is recorded in the log, even if its state cannot be stored.
     const veto = await (persist ? changed?.catch(() => undefined) : changed);
     if (veto !== undefined) return veto;
     try {
@@ -167,7 +182,9 @@ export class Ledger {
     return await changed;
   }
 
-  /** With another log: others may act on any other change, so it waits until its entry is stored. */
+  /**
+   * For a log outside the database. Others could act on this change, so its entry is stored first.
+   */
   async #entryFirst<Veto>(
     entry: AuditInput,
     plan: Plan<Veto>,
@@ -181,12 +198,12 @@ export class Ledger {
     return veto;
   }
 
-  /** Says on the record that an entry was never acted on. */
+  /** Appends an entry which says that the earlier `entry` was never acted on. */
   #retract(entry: AuditInput | undefined, why: string, undo?: Plan): void {
     const detail = `${why} Nothing was done.`;
     const retraction: AuditInput | undefined = entry &&
       { ...entry, ts: this.timestamp(), outcome: "error", error: "audit_unavailable", detail };
-    // If this fails too, a claim goes stale, and an operator is shown it.
+    // If this fails too, the call's idempotency key ends up held, and is listed for an operator.
     this.commit(retraction, { plan: undo, persist: true }).catch(() => {});
   }
 }

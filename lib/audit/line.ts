@@ -20,17 +20,17 @@ function isPermanent(key: string, { decision, error }: Fields): boolean {
     (key === "error" && decision !== "allow" && typeof error === "string" && CODE.test(error));
 }
 
-/** The text that is hashed, cut where `keyId`, `prevHash` and `seq` go, so that it links to any head. */
+/** The text that is hashed, split where `keyId`, `prevHash` and `seq` will be inserted. */
 export type Parts = [string, string, string, string];
 
-/** An entry's text before it has a place. */
+/** An entry's text before it is linked into a chain. */
 export interface Unlinked {
   parts: Parts;
   /** In the erasable form, the canonical text of the body. */
   body?: string;
 }
 
-/** Serializes an entry once, off the writer's path. */
+/** Serializes an entry ahead of time, so that the writer only has to insert the links. */
 export function splitEntry(input: object, isErasable: boolean): Unlinked {
   const fields: Record<string, unknown> = { ...input };
   if (isErasable) fields.salt = crypto.randomUUID();
@@ -39,7 +39,7 @@ export function splitEntry(input: object, isErasable: boolean): Unlinked {
   for (const key of canonicalKeys(fields)) {
     const value = fields[key];
     if (value === undefined || LINKS.has(key) || MARKS.has(key)) continue;
-    // One at a time, as one awkward value would put the whole entry on V8's slow serializer.
+    // Serialize each field alone, or one unusual value would put the whole entry on V8's slow path.
     const field = `${JSON.stringify(key)}:${canonical(value) ?? null}`;
     if (isErasable && !isPermanent(key, fields)) body += `${field},`;
     else if (key > "seq") parts[3] += `,${field}`;
@@ -80,7 +80,7 @@ export class Parsed {
   readonly header: AuditEntry;
   /** The text that is hashed. */
   readonly hashed: string;
-  /** What stands in the body's place. */
+  /** The state of the entry's body. */
   readonly body: "intact" | "erased" | "withheld" | "changed";
   readonly #rest?: string;
   #entry?: AuditEntry;
@@ -121,13 +121,16 @@ export class Parsed {
     return formatLine(this.hashed, this.header.hash, this.#rest);
   }
 
-  /** The line without a body. It is the Merkle leaf, so a checkpoint outlasts an erasure. */
+  /**
+   * The line without its body. It is the Merkle leaf, so a checkpoint still verifies after an
+   * erasure.
+   */
   get headerLine(): string {
     return formatLine(this.hashed, this.header.hash);
   }
 
   /**
-   * The line with its body left out, for someone who may verify and not read.
+   * The line with its body left out, for someone who may verify the log but not read it.
    * @throws {GovernanceConfigError} If the entry's hash covers its body.
    */
   get withheldLine(): string {
@@ -140,7 +143,7 @@ export class Parsed {
   }
 }
 
-/** What stands for a body that is left out. */
+/** The placeholder for a body that is left out. */
 export const WITHHELD = '{"withheld":true}';
 
 const PROBLEMS = {
@@ -151,15 +154,15 @@ const PROBLEMS = {
   inexact_number: "has an inexact number",
 };
 
-/** Why a line is no entry. */
+/** Why a line cannot be read as an entry. */
 export interface Unreadable {
-  /** Never set, which tells it from a {@linkcode Parsed}. */
+  /** Never set, which distinguishes this from a {@linkcode Parsed}. */
   header?: undefined;
   /** Never set. */
   entry?: undefined;
-  /** For programs. */
+  /** The problem as a code, for programs. */
   code: "missing" | "not_json" | "not_entry" | "repeated_key" | "inexact_number";
-  /** For people. It follows "the entry". */
+  /** The problem in words that complete a sentence starting with "the entry". */
   problem: string;
 }
 
@@ -196,19 +199,20 @@ function parseAsWritten(line: string): Parsed | undefined {
     hashed,
     isErasable ? `{${line.slice(at + HASH_FIELD_LENGTH)}` : undefined,
   );
-  // The body may only be spaced in another way.
+  // The body may differ only in its spacing, so let `parseLoosely` decide.
   return parsed.body === "changed" ? undefined : parsed;
 }
 
 function parseLoosely(line: string): Parsed | Unreadable {
   const entry = JSON.parse(line);
   if (!isRecord(entry)) return unreadable("not_entry");
-  // Readers disagree on which of two equal keys counts, so such a line proves nothing.
+  // JSON parsers disagree on which of two duplicate properties counts, so such a line proves
+  // nothing.
   const bare = withoutStrings(line);
   if (countKeys(bare) !== countKeys(withoutStrings(JSON.stringify(entry)))) {
     return unreadable("repeated_key");
   }
-  // So with a number such as 1e999, which reads as something else here than in other languages.
+  // They also disagree on a number such as 1e999.
   if (!(bare.match(/\d[\d.]*(?:[eE][+-]?\d+)?/g) ?? []).every(isExact)) {
     return unreadable("inexact_number");
   }

@@ -2,15 +2,18 @@ import { GovernanceConfigError } from "../errors.ts";
 import { bindWithoutCaller } from "../runtime/caller_context.ts";
 import type { AuditEntry } from "./entry.ts";
 
-/** Gets its own copy of a stored entry, and the name of its KV chain. What it throws or returns reaches no call. */
+/**
+ * Receives its own copy of each stored entry, and the chain's name if the log is in a database.
+ * Nothing that it throws or returns affects a tool call.
+ */
 export type EntryListener = (entry: AuditEntry, chain: string | undefined) => unknown;
 
-/** Lines that wait are handed over at this count, even if the event loop never came round. */
+/** Once this many lines are queued, they are delivered without waiting for the event loop. */
 const MAX_PENDING = 10_000;
 
 /** Tells listeners of entries after their calls have returned. */
 export class Listeners {
-  /** Each, and the only chain that it listens to. */
+  /** Each listener, and its chain if it listens to only one. */
   readonly #listeners = new Map<EntryListener, string | undefined>();
   #pending: [line: string, chain?: string][] = [];
   #timer?: ReturnType<typeof setTimeout>;
@@ -19,7 +22,8 @@ export class Listeners {
     if (typeof listener !== "function") {
       throw new GovernanceConfigError("onEntry takes a function.");
     }
-    // Unbound, it would run in the async context, and so as the actor, of whichever call came first.
+    // Otherwise the listener would inherit the async context, and so the identity, of some earlier
+    // call.
     const bound = bindWithoutCaller(listener);
     this.#listeners.set(bound, chain);
     return () => void this.#listeners.delete(bound);

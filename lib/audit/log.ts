@@ -24,13 +24,13 @@ import {
   type Verdict,
 } from "./verifier.ts";
 
-/** Where a log ends, by its own account. Only `verify()` says whether that is true. */
+/** Where a log says that it ends. Only `verify()` checks that this is true. */
 export interface LogStatus {
   /** The number of entries. */
   count: number;
   /** The last entry's hash. */
   headHash: string;
-  /** The id of the last entry's key, if it names one. */
+  /** The id of the last entry's HMAC key, if it names one. */
   keyId?: string;
 }
 
@@ -42,11 +42,11 @@ export interface Range {
   to?: number;
 }
 
-/** How a stretch of verification goes. */
+/** Options of {@linkcode AuditLog.check}. */
 export interface CheckOptions {
   /** Stop at this position, if the log is longer. */
   until?: number;
-  /** Gets the entries that passed, a page at a time. */
+  /** Receives the entries that passed verification, a page at a time. */
   onPage?(page: Parsed[]): void | Promise<void>;
 }
 
@@ -60,7 +60,10 @@ export function driverOf(value: unknown): LogDriver | undefined {
   return Object(value)[DRIVER];
 }
 
-/** A hash chain of entries. The kinds of log differ only in the driver that keeps their lines. */
+/**
+ * A tamper-evident audit log: a hash chain of entries. The kinds of log differ only in where they
+ * store the entries.
+ */
 export class AuditLog implements AuditSink {
   /** The chain's name, if the log is in a database. */
   readonly chain?: string;
@@ -74,7 +77,21 @@ export class AuditLog implements AuditSink {
     Object.defineProperty(this, DRIVER, { value: driver });
   }
 
-  /** Finishes the appends that wait, and lets go of what the log opened. */
+  /**
+   * Finishes the pending appends, tells the listeners about them, and closes what the log opened.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * const log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const pending = log.append({ ...call, decision: "allow", outcome: "success" });
+   * await log.close();
+   * assertEquals((await pending).seq, 0);
+   * ```
+   */
   async close(): Promise<void> {
     await this.#driver.close();
     this.#driver.listeners.flush();
@@ -86,8 +103,21 @@ export class AuditLog implements AuditSink {
   }
 
   /**
-   * Stores an entry as it is given, with no redaction, and resolves once it is durable.
-   * @throws {AuditUnavailableError} If it is not stored within the deadline.
+   * Appends an entry, and resolves once it is durable. The fields are not redacted.
+   *
+   * @param input The entry's fields. `ts` and `callId` are filled in if they are missing.
+   * @returns The stored entry, with its `seq` and `hash`.
+   * @throws {AuditUnavailableError} If the entry is not stored within the deadline.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { GENESIS_HASH, KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const entry = await log.append({ ...call, decision: "allow", outcome: "success" });
+   * assertEquals(entry.prevHash, GENESIS_HASH);
+   * ```
    */
   async append(input: AuditInput): Promise<AuditEntry> {
     if (!isRecord(input)) throw new GovernanceConfigError("append takes an object of fields.");
@@ -98,12 +128,44 @@ export class AuditLog implements AuditSink {
     return JSON.parse(await this.#driver.append(fields as unknown as AuditInput));
   }
 
-  /** Every entry, oldest first. For a long log, use {@linkcode stream}. */
+  /**
+   * Reads every entry into an array, oldest first. For a long log, use {@linkcode stream}.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const entry = await log.append({ ...call, decision: "allow", outcome: "success" });
+   * assertEquals(await log.entries(), [entry]);
+   * ```
+   */
   entries(): Promise<AuditEntry[]> {
     return Array.fromAsync(this.stream());
   }
 
-  /** Reads entries, oldest first, in constant memory. It does not verify them. */
+  /**
+   * Reads entries, oldest first, in constant memory. It does not verify them.
+   *
+   * @param range The positions to read. The default is the whole log.
+   * @throws {AuditUnavailableError} If a stored line cannot be read as an entry.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", requestedScopes: [] };
+   * await log.append({ ...call, tool: "lookup", decision: "allow", outcome: "success" });
+   * await log.append({ ...call, tool: "refund", decision: "deny", outcome: "denied" });
+   *
+   * const tools = [];
+   * for await (const entry of log.stream({ from: 1 })) tools.push(entry.tool);
+   * assertEquals(tools, ["refund"]);
+   * ```
+   */
   async *stream({ from = 0, to = Infinity }: Range = {}): AsyncGenerator<AuditEntry> {
     for await (const page of this.rows(from, to)) {
       for (const row of page) {
@@ -114,17 +176,66 @@ export class AuditLog implements AuditSink {
     }
   }
 
-  /** Reads the stored lines, a page at a time, also those that are no entry. */
+  /**
+   * Reads the stored lines a page at a time, including lines that are not valid entries.
+   *
+   * @param from The first position.
+   * @param to The position after the last.
+   * @param options Whether to skip the bodies of large entries.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const entry = await log.append({ ...call, decision: "allow", outcome: "success" });
+   *
+   * const [row] = (await Array.fromAsync(log.rows(0, 1))).flat();
+   * assertEquals(JSON.parse(row.text!), entry);
+   * ```
+   */
   rows(from: number, to: number, options?: RowOptions): AsyncIterable<Row[]> {
     return this.#driver.rows(from, to, options);
   }
 
-  /** Whether this log has the key with the id `keyId`. Of `undefined`, it is `true`. */
+  /**
+   * Whether this log has the HMAC key that an entry needs.
+   *
+   * @param keyId The entry's `keyId`. An entry without one needs no HMAC key, so the answer is `true`.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { InMemoryAuditLog, KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:", hmacKey: "a long random secret" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const { keyId } = await log.append({ ...call, decision: "allow", outcome: "success" });
+   * assertEquals(log.hasKey(keyId), true);
+   * assertEquals(new InMemoryAuditLog().hasKey(keyId), false);
+   * ```
+   */
   hasKey(keyId: string | undefined): boolean {
     return !!this.#driver.keyring.find(keyId);
   }
 
-  /** Whether one entry matches its own hash. With `mustBeKeyed`, under this log's key if it has one. */
+  /**
+   * Whether an entry matches its own hash. It does not check the entry's place in the chain.
+   *
+   * @param entry The entry to check.
+   * @param mustBeKeyed If this log has an HMAC key, also refuse an entry hashed with plain SHA-256.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const entry = await log.append({ ...call, decision: "allow", outcome: "success" });
+   * assertEquals(log.matchesHash(entry), true);
+   * assertEquals(log.matchesHash({ ...entry, actorId: "u-2" }), false);
+   * ```
+   */
   matchesHash(entry: AuditEntry | Parsed, mustBeKeyed = false): boolean {
     const { keyring } = this.#driver;
     const parsed = entry instanceof Parsed ? entry : fromEntry(entry);
@@ -132,24 +243,85 @@ export class AuditLog implements AuditSink {
       !!matchingKey(parsed, keyring, mustBeKeyed ? keyring.current : UNKEYED);
   }
 
-  /** Whether an entry has its body, or lost it in an erasure that is on the record. */
+  /**
+   * Whether an entry's body is intact, or was removed by a recorded erasure.
+   *
+   * @param parsed An entry that {@linkcode check} passed to `onPage`.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { GENESIS_HASH, KvAuditLog, type Parsed } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * await log.append({ ...call, decision: "allow", outcome: "success" });
+   *
+   * const read: Parsed[] = [];
+   * await log.check({ count: 0, hash: GENESIS_HASH }, { onPage: (page) => void read.push(...page) });
+   * assertEquals(await log.hasItsBody(read[0]), true);
+   * ```
+   */
   hasItsBody(parsed: Parsed): boolean | Promise<boolean> {
     return parsed.body === "erased"
       ? Promise.resolve(this.#driver.removals.erasureOf(parsed)).then(Boolean)
       : parsed.body === "intact";
   }
 
-  /** How many entries at the log's start a prune has dropped, on the record. */
+  /**
+   * How many entries recorded prunes have deleted from the start of the log.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { govern } from "@damper/damper";
+   *
+   * await using gov = govern({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const ts = "2020-01-01T00:00:00.000Z";
+   * await gov.audit.append({ ...call, ts, decision: "allow", outcome: "success" });
+   *
+   * const by = { actor: { id: "u-9", roles: ["admin"] }, tenantId: "acme" };
+   * await gov.prune({ before: new Date("2021-01-01") }, { by });
+   * assertEquals(await gov.audit.prunedCount(), 1);
+   * ```
+   */
   async prunedCount(): Promise<number> {
     return (await this.#driver.removals.lastPrune())?.header.prunes?.count ?? 0;
   }
 
-  /** Checks every entry, in constant memory. */
+  /**
+   * Verifies the hash and the link of every entry, in constant memory.
+   *
+   * @returns `{ valid: true }`, or the first position that fails and the reason.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * await log.append({ ...call, decision: "allow", outcome: "success" });
+   * assertEquals(await log.verify(), { valid: true });
+   * ```
+   */
   async verify(): Promise<Verdict> {
     return toVerdict(await this.check({ ...START }));
   }
 
-  /** The log's length and head, in constant time. */
+  /**
+   * Reads the log's length and its last hash, in constant time. It does not verify them.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const entry = await log.append({ ...call, decision: "allow", outcome: "success" });
+   * assertEquals(await log.status(), { count: 1, headHash: entry.hash });
+   * ```
+   */
   async status(): Promise<LogStatus> {
     const { count, last } = await this.#driver.end();
     const parsed = last && parseLine(last.text);
@@ -162,15 +334,51 @@ export class AuditLog implements AuditSink {
     };
   }
 
-  /** Calls `listener` with each entry that this object stores. Returns the way to stop. */
+  /**
+   * Calls `listener` with each entry that is appended through this object.
+   *
+   * @param listener Receives each entry after it is stored.
+   * @returns A function that removes the listener.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * const log = new KvAuditLog({ kv: ":memory:" });
+   * const tools: string[] = [];
+   * log.onEntry((entry) => tools.push(entry.tool));
+   *
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * await log.append({ ...call, decision: "allow", outcome: "success" });
+   * await log.close();
+   * assertEquals(tools, ["lookup"]);
+   * ```
+   */
   onEntry(listener: EntryListener): () => void {
     return this.#driver.listeners.add(listener, this.chain);
   }
 
   /**
-   * Puts an unkeyed chain and its state under this log's `hmacKey`, by an entry that authenticates
-   * both. That is never done unasked, because it would also authenticate a rewritten log.
-   * @throws {GovernanceError} If there is no key, or the chain does not verify.
+   * Puts a chain that has no HMAC key under this log's `hmacKey`. It encrypts the chain's state,
+   * and appends an entry that authenticates the earlier entries. Damper never does this on its own,
+   * because it would also authenticate a log that an attacker has rewritten.
+   *
+   * @throws {GovernanceError} If the log has no `hmacKey`, or the chain does not verify.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * using kv = await Deno.openKv(":memory:");
+   * const unkeyed = new KvAuditLog({ kv });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * await unkeyed.append({ ...call, decision: "allow", outcome: "success" });
+   * await unkeyed.close();
+   *
+   * await using log = new KvAuditLog({ kv, hmacKey: "a long random secret" });
+   * await log.adoptKey();
+   * assertEquals(await log.verify(), { valid: true });
+   * ```
    */
   async adoptKey(): Promise<void> {
     const { current } = this.#driver.keyring;
@@ -187,11 +395,12 @@ export class AuditLog implements AuditSink {
     if (fault?.isUnkeyed) fault = await this.#check(cursor, {}, new Keyring());
     if (fault) {
       throw new (fault.needsKey ? GovernanceConfigError : AuditUnavailableError)(
-        `The key was not adopted: ${fault.reason}.`,
+        `The HMAC key was not adopted: ${fault.reason}.`,
       );
     }
     if (cursor.keyId !== undefined) return;
-    // Before the entry, so that it can be run again, and never after: that would accept a forged record.
+    // Encrypt before appending the entry, so that an interrupted adoption can be run again.
+    // Encrypting after the entry could accept a forged record.
     const sealed = lock ? await this.#encryptState(lock) : 0;
     this.#driver.adopted = cursor.hash;
     await this.#driver.append(upkeep(KEY_TOOL, { to: this.#driver.keyring.current.id!, sealed }), {
@@ -200,9 +409,25 @@ export class AuditLog implements AuditSink {
   }
 
   /**
-   * Verifies in steps. At the log's end, it checks the head too.
-   * @param cursor Where to go on from. It is moved past each entry that passes.
+   * Verifies the log from a cursor on, so that a long log can be verified in steps. At the end of
+   * the log, it also checks the stored head.
+   *
+   * @param cursor Where to continue from. It is moved past each entry that passes.
+   * @param options Where to stop, and a callback for the entries that pass.
    * @returns The first fault, if there is one.
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { GENESIS_HASH, KvAuditLog } from "@damper/damper/audit";
+   *
+   * await using log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const entry = await log.append({ ...call, decision: "allow", outcome: "success" });
+   *
+   * const cursor = { count: 0, hash: GENESIS_HASH };
+   * assertEquals(await log.check(cursor), undefined);
+   * assertEquals(cursor.hash, entry.hash);
+   * ```
    */
   check(cursor: Cursor, options: CheckOptions = {}): Promise<Fault | undefined> {
     return this.#check(cursor, options, this.#driver.keyring);
@@ -233,18 +458,19 @@ export class AuditLog implements AuditSink {
     }
   }
 
-  /** Whether there is a removal record, and this log has the key that checked it. */
-  #isChecked(record: Parsed | undefined): record is Parsed {
+  /** Whether the removal record exists, and this log has the HMAC key to authenticate it. */
+  #isAuthenticated(record: Parsed | undefined): record is Parsed {
     return !!record && this.hasKey(record.header.keyId);
   }
 
   /**
-   * Moves `cursor` over a gap, if a prune covers it. One that is under way has left some entries. It
-   * deletes in order, so an entry that is still there before the gap was planted.
+   * Moves `cursor` over a gap that a prune covers. A prune that is still running has not deleted
+   * all of its entries yet. It deletes in order, so an entry that comes before the gap must have
+   * been planted.
    */
   async #skipPruned(cursor: Cursor): Promise<boolean> {
     const record = await this.#driver.removals.lastPrune();
-    if (!this.#isChecked(record)) return false;
+    if (!this.#isAuthenticated(record)) return false;
     const prunes = record.header.prunes!;
     for await (const [row] of this.rows(0, prunes.count + 1, { cutLarge: true })) {
       if (!row) continue;
@@ -272,7 +498,7 @@ export class AuditLog implements AuditSink {
         reason: `seq ${end.count} is gone, and was there when last checked`,
       };
     }
-    // A log with a head is read as far as that head, so that the two are of one moment.
+    // Read only as far as the stored head, so that entries appended meanwhile do not contradict it.
     const to = end.checkHead && until >= end.count ? end.count : until;
     for await (const page of this.rows(cursor.count, to)) {
       const passed: Parsed[] = [];
@@ -282,7 +508,9 @@ export class AuditLog implements AuditSink {
         const at = cursor.count;
         if (row.position !== at) fault = misplaced(at);
         else if (!parsed.header) fault = { at, kind: "content", reason: unreadable(row, parsed) };
-        else if (parsed.body === "erased" && !this.#isChecked(await removals.erasureOf(parsed))) {
+        else if (
+          parsed.body === "erased" && !this.#isAuthenticated(await removals.erasureOf(parsed))
+        ) {
           fault = await removals.lacksKey(at, parsed.erased) ?? unrecordedErasure(at);
         } else if (!(fault = advance(cursor, parsed, keyring, this.path !== undefined))) {
           passed.push(parsed);
@@ -293,7 +521,7 @@ export class AuditLog implements AuditSink {
       if (fault) return fault;
     }
     const { count: at } = cursor;
-    // A gap that is wider than this stretch.
+    // The rows ended early, so the rest of the range is missing.
     if (at < Math.min(until, end.count)) return misplaced(at);
     if (until < end.count) return;
     return end.checkHead?.(cursor) ?? unkeyed(cursor, keyring);

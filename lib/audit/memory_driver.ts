@@ -5,7 +5,7 @@ import type { BlobCache, End, Row } from "./rows.ts";
 
 const PAGE = 500;
 
-/** A driver whose lines are all at hand. */
+/** A driver that can return all of its lines as one list. */
 export abstract class ListDriver extends LogDriver {
   readonly #values = new Map<string, Uint8Array>();
   readonly cache: BlobCache = {

@@ -1,17 +1,17 @@
-// Whose each entry is: one tenant's, or the operator's.
+// Decides who owns each entry: one tenant, or the operator.
 import { OPERATOR } from "../store/table.ts";
 import type { AuditInput } from "./entry.ts";
 
 /** The `actorId` and `tenantId` of a call without an identity. */
 export const UNKNOWN = "unknown";
 
-/** The tools of Damper's own work on a log. No app can define a tool with one of these names. */
+/** The tool names under which Damper records its own maintenance. An app cannot use these names. */
 const UPKEEP = ["damper.key", "damper.repair", "damper.recover", "damper.restore"];
 
 /** The tools of the access chain, which records who was shown stored values. */
 const ACCESS = /^damper\.(?:reveal|report|export|proof|accept)$/;
 
-/** The fields that say whose an entry is. An erased entry has no `actorId`. */
+/** The fields that decide who owns an entry. An erased entry has no `actorId`. */
 export type OwnedEntry =
   & Pick<AuditInput, "tenantId" | "tool" | "gate" | "args">
   & Partial<Pick<AuditInput, "actorId" | "requestedScopes">>;
@@ -22,8 +22,8 @@ export function isUpkeep({ tool }: OwnedEntry): boolean {
 }
 
 /**
- * The tenant that may read an entry, or `"*"` if only the operator may. An entry's `tenantId` does not
- * settle that alone, because a tenant's id can be `unknown` or `damper`.
+ * The tenant that may read an entry, or `"*"` if only the operator may. The entry's `tenantId` is
+ * not enough to decide this, because a real tenant's id can be `unknown` or `damper`.
  */
 export function entryTenant(entry: OwnedEntry): string {
   const { tenantId, actorId, tool, gate } = entry;
@@ -32,13 +32,17 @@ export function entryTenant(entry: OwnedEntry): string {
     (gate === "identity"
       ? (actorId ?? UNKNOWN) === UNKNOWN
       : actorId === UNKNOWN && (tool === "damper.input" || tool === "damper.binding"));
-  // Older entries name an operator's tenant `damper`. A viewer of the tenant `damper` has a scope.
+  // Older entries use the tenant `damper` for an operator. The entries of a real tenant with that
+  // id differ in that they have a scope.
   const isOperatorsAccess = tenantId === "damper" && ACCESS.test(tool) &&
     !entry.requestedScopes?.length;
   return hasNoIdentity || isOperatorsAccess || isUpkeep(entry) ? OPERATOR : tenantId;
 }
 
-/** Whether only the operator may erase or prune an entry. That includes what tells a tenant of an operator's act. */
+/**
+ * Whether only the operator may erase or prune an entry. That includes a tenant's copy of an
+ * operator's action.
+ */
 export function isOperatorEntry(entry: OwnedEntry): boolean {
   return entryTenant(entry) === OPERATOR ||
     (isDampersOwn(entry) && Object(entry.args).byOperator === true);
@@ -49,7 +53,7 @@ export function isDampersOwn({ tool }: OwnedEntry): boolean {
   return String(tool).startsWith("damper.");
 }
 
-/** What a tenant is told of an operator's act: that it happened, but neither who did it nor why. */
+/** A tenant's copy of an operator's action. It says what happened, but not who did it or why. */
 export function copyForTenant(entry: AuditInput, tenantId: string): AuditInput {
   return {
     ...entry,

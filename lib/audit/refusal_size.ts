@@ -3,11 +3,13 @@ import { hash } from "node:crypto";
 import { clip } from "../values/json.ts";
 import type { AuditInput } from "./entry.ts";
 
-/** With what the chain adds, a refusal's entry stays under 16 kB. */
+/** This leaves room for the chain's own fields, so that a refusal's entry stays under 16 kB. */
 const MAX_BYTES = 15_000;
 const PREVIEW_LENGTH = 200;
 
-/** Cuts a refusal's largest fields until it fits, so that being refused cannot fill the log. */
+/**
+ * Truncates a refusal's largest fields until it fits, so that refused calls cannot fill the log.
+ */
 export function fitRefusal(entry: AuditInput): AuditInput {
   if (Buffer.byteLength(JSON.stringify(entry)) <= MAX_BYTES) return entry;
   const fitted: AuditInput & Record<string, unknown> = { ...entry, cut: {} };

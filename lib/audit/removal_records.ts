@@ -1,4 +1,5 @@
-// A removal record is the entry that records an erasure or a prune. Whatever is gone without one is tampering.
+// A removal record is the entry that records an erasure or a prune. Data that is missing without a
+// removal record counts as tampering.
 import { matchingKey } from "./chain.ts";
 import type { AuditEntry, Pruned } from "./entry.ts";
 import { type Keyring, UNKEYED } from "./keyring.ts";
@@ -10,7 +11,7 @@ export const ERASE_TOOL = "damper.erase";
 export const PRUNE_TOOL = "damper.prune";
 /** The name under which a log's cache has the seq of its last prune. */
 export const PRUNE_HINT = "pruned";
-/** How many erasures are remembered, so that memory stays flat. */
+/** How many erasure records are cached, which bounds the memory used. */
 const REMEMBERED = 2000;
 
 /** Whether `record` is the record of an erasure that covers `seq`. */
@@ -32,15 +33,19 @@ export function prunedBy({ tool, seq, prunes }: AuditEntry): Pruned | undefined 
     : undefined;
 }
 
-/** Whether a copy of a removal record, which is outside any chain, matches its own hash. With a key, it must be keyed. */
+/**
+ * Whether a copy of a removal record, outside any chain, matches its own hash. If the verifier has
+ * an HMAC key, the copy must be hashed with one.
+ */
 export function holdsAlone(parsed: Parsed, keyring: Keyring): boolean {
   const key = matchingKey(parsed, keyring, UNKEYED);
   return !!key && (!!key.id || !keyring.keys.length);
 }
 
 /**
- * Finds a log's removal records, ahead of the verifier, which checks their links when it gets to them.
- * Without an HMAC key it also finds keyed records, which may be forged: the caller must authenticate those.
+ * Looks up a log's removal records before the verifier reaches them. The verifier checks their
+ * links later. Without an HMAC key, it also returns records that are hashed with one. Those may be
+ * forged, so the caller must authenticate them.
  */
 export class RemovalRecords {
   readonly #driver: RowSource;
@@ -52,7 +57,10 @@ export class RemovalRecords {
     this.#keyring = keyring;
   }
 
-  /** The record of the erasure of an entry's body. It needs a wait only for a record that is new. */
+  /**
+   * Finds the erasure record of an erased entry. It returns a promise only if the record is not
+   * cached.
+   */
   erasureOf({ header: { seq }, erased }: Parsed): Parsed | Promise<Parsed | undefined> {
     const known = this.#erasures.get(erased!);
     if (known && coversErasure(known.header, seq)) return known;
@@ -66,14 +74,20 @@ export class RemovalRecords {
     });
   }
 
-  /** The entry at `seq`, or if an archive ends before that, its copy of it. */
+  /**
+   * Finds the entry at `seq`. If an archive ends before `seq`, finds the archive's copy of that
+   * entry.
+   */
   async find(seq: number): Promise<Parsed | undefined> {
-    return this.#sound(...await this.#linesFor(seq)).find(({ header }) => header.seq === seq);
+    return this.#withValidHash(...await this.#linesFor(seq)).find(({ header }) =>
+      header.seq === seq
+    );
   }
 
   /**
-   * The fault of a gap at `at` whose removal record is under a key that this verifier lacks, which is no sign of
-   * tampering. The gap is an erased body that names the record `erased`, or else a pruned start.
+   * Returns a fault if the removal record for the gap at `at` needs an HMAC key that this verifier
+   * lacks. That is no sign of tampering. With `erased`, the gap is an erased body, and `erased` is
+   * the seq of its erasure record. Otherwise the gap is the pruned start of the log.
    */
   async lacksKey(at: number, erased?: number): Promise<Fault | undefined> {
     const [lines] = await this.#linesFor(erased ?? await this.#pruneHint());
@@ -84,7 +98,7 @@ export class RemovalRecords {
     return record && missingKey(at, record, this.#keyring);
   }
 
-  /** The record of the prune that goes furthest, or of the shortest that goes as far as `atLeast`. */
+  /** The record of the largest prune, or of the smallest prune that covers `atLeast` entries. */
   async lastPrune(atLeast?: number): Promise<Parsed | undefined> {
     const hint = await this.#pruneHint();
     const lines = await this.#driver.looseRemovalRecords?.() ?? [];
@@ -92,7 +106,8 @@ export class RemovalRecords {
       ? [hint]
       : lines.map(parseLine).flatMap(({ header }) => header && prunedBy(header) ? header.seq : []);
     const prunes: Parsed[] = [];
-    // Each is looked up by its seq, so that a copy never stands in for an entry that the file has.
+    // Each record is looked up by its seq, so that a copy never replaces an entry that the file
+    // has.
     for (const seq of new Set(seqs)) {
       const found = await this.find(seq);
       if (found && prunedBy(found.header)?.count! >= (atLeast ?? 0)) prunes.push(found);
@@ -101,7 +116,7 @@ export class RemovalRecords {
     return prunes.at(atLeast === undefined ? -1 : 0);
   }
 
-  /** 0 if there is none, as in a file. */
+  /** The cached seq of the last prune record, or 0 if there is none, as in a file. */
   async #pruneHint(): Promise<number> {
     const { cache, looseRemovalRecords } = this.#driver;
     return looseRemovalRecords
@@ -117,8 +132,11 @@ export class RemovalRecords {
     return row ? [[row.text], false] : [await this.#driver.looseRemovalRecords?.() ?? [], true];
   }
 
-  /** The lines that match their own hashes, or of which a verifier with no HMAC key cannot tell. */
-  #sound(lines: (string | undefined)[], isLoose: boolean): Parsed[] {
+  /**
+   * Keeps the lines that match their own hashes. A verifier with no HMAC key also keeps the lines
+   * that it cannot check.
+   */
+  #withValidHash(lines: (string | undefined)[], isLoose: boolean): Parsed[] {
     const keyring = this.#keyring;
     return lines.map(parseLine).filter((parsed): parsed is Parsed => {
       if (!parsed.header) return false;

@@ -1,17 +1,17 @@
 // How a log's stored lines are read, wherever they are kept.
 import type { Cursor, Fault } from "./verifier.ts";
 
-/** A stored line, before anything about it is believed. */
+/** A stored line that has not been verified yet. */
 export interface Row {
-  /** Where it is stored, whatever it says of itself. */
+  /** Where the line is stored, which may differ from the seq that it claims. */
   position: number;
-  /** `undefined` if there is no text to be had. */
+  /** The line's text, or `undefined` if it cannot be read. */
   text: string | undefined;
   /** In a file, the line's number. */
   lineNumber?: number;
   /** In a file, whether it lacks its line break. */
   unfinished?: boolean;
-  /** Its body was left unread, and `text` is the line without one. */
+  /** Whether the body was left unread. If so, `text` is the line without its body. */
   isCut?: boolean;
   /** In a database, where a large entry's text is. */
   chunks?: { id: string; count: number };
@@ -19,7 +19,9 @@ export interface Row {
 
 /** How to read rows. */
 export interface RowOptions {
-  /** Leave the body of an entry unread if it is stored apart, as one over 64 KiB is in a database. */
+  /**
+   * Skips the body of an entry that is stored in chunks, as entries over 64 KiB are in a database.
+   */
   cutLarge?: boolean;
 }
 
@@ -27,17 +29,17 @@ export interface RowOptions {
 export interface End {
   /** The number of entries. */
   count: number;
-  /** The last of them, perhaps without its body. */
+  /** The last entry, perhaps without its body. */
   last?: Row;
-  /** Set by a log that keeps a head apart from its entries: compares the two. */
+  /** Compares the verified entries with the stored head. Only a log that stores a head has this. */
   checkHead?(verified: Cursor): Fault | undefined;
 }
 
 /** Small derived values that a log keeps beside its entries. They are never evidence. */
 export interface BlobCache {
-  /** Reads one. */
+  /** Reads a value. */
   get(name: string): Promise<Uint8Array | undefined>;
-  /** Replaces one. */
+  /** Stores a value, replacing any earlier value of that name. */
   set(name: string, value: Uint8Array): Promise<void>;
 }
 

@@ -2,8 +2,8 @@ import { secretSetting, setting } from "../runtime/environment.ts";
 import type { HmacKey } from "./keyring.ts";
 
 /**
- * The key in `DAMPER_HMAC_KEY`, or in the file that `DAMPER_HMAC_KEY_FILE` names, as an option to
- * spread. Several lines are several keys, the one that writes first.
+ * Reads the HMAC key from `DAMPER_HMAC_KEY`, or from the file that `DAMPER_HMAC_KEY_FILE` names, as
+ * an option to spread. Each line is one HMAC key, and the first is used for writing.
  */
 export function hmacKeySetting(): { hmacKey?: HmacKey } {
   const keys = secretSetting("DAMPER_HMAC_KEY")?.split(/\r?\n/).filter((line) => line.trim());

@@ -6,7 +6,10 @@ import type { AuditInput, AuditSink } from "./entry.ts";
 import type { Keyring } from "./keyring.ts";
 import { ListDriver } from "./memory_driver.ts";
 
-/** Gives an application's own log the deadline, the listeners and the readers of the others. */
+/**
+ * Wraps an application's own audit log, and adds the deadline, listeners and readers that the
+ * built-in logs have.
+ */
 export class SinkDriver extends ListDriver {
   readonly #sink: AuditSink;
   readonly #deadlineMs: number;
@@ -40,7 +43,9 @@ export class SinkDriver extends ListDriver {
     this.#isClosed = true;
   }
 
-  /** Sends an entry again after each failure, up to the time `until`, and never twice at once. */
+  /**
+   * Sends an entry, and retries after each failure until the time `until`. Attempts never overlap.
+   */
   async #send(text: string, until: number): Promise<string> {
     for (let attempt = 1;; attempt++) {
       try {

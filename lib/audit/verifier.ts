@@ -3,46 +3,54 @@ import { GENESIS_HASH, KEY_TOOL } from "./entry.ts";
 import { isDigest, type Keyring, UNKEYED } from "./keyring.ts";
 import type { Parsed } from "./line.ts";
 
-/** Whether a chain holds, and if not, the first position at which it does not. */
+/** Whether a chain is valid. If not, `brokenAt` is the first position that fails verification. */
 export type Verdict =
   | {
     valid: true;
     brokenAt?: undefined;
     reason?: undefined;
     needsKey?: undefined;
-    /** On an unkeyed chain, how many of a checkpoint's entries are gone on records that nothing authenticates. */
+    /**
+     * For a chain without an HMAC key: how many of a checkpoint's entries were removed by erasure
+     * or prune records that cannot be authenticated.
+     */
     unauthenticated?: number;
   }
   | {
     valid: false;
     brokenAt: number;
     reason: string;
-    /** The key is missing or wrong. That is no sign of tampering: nothing is known either way. */
+    /**
+     * The HMAC key is missing or wrong, so the chain could not be checked. That is no sign of
+     * tampering.
+     */
     needsKey?: true;
     unauthenticated?: undefined;
   };
 
 /** Why verification stopped. */
 export interface Fault {
-  /** The first position that does not hold. */
+  /** The first position that fails verification. */
   at: number;
-  /** What does not hold. A broken link puts the entry before in doubt too. */
+  /** What failed. A broken link also puts the previous entry in doubt. */
   kind: "content" | "link" | "position" | "key" | "end" | "history";
-  /** In words. */
+  /** The fault in words. */
   reason: string;
-  /** The verifier has a key, and no entry is under it. */
+  /** The verifier has an HMAC key, but no entry is hashed with it. */
   isUnkeyed?: boolean;
-  /** The verifier lacks a key, so nothing is known either way. */
+  /** The verifier lacks the HMAC key, so it cannot tell whether the chain is valid. */
   needsKey?: boolean;
 }
 
-/** How far a chain has been verified. Plain data, so that a pass can be put down and taken up. */
+/**
+ * How far a chain has been verified. It is plain data, so verification can be saved and resumed.
+ */
 export interface Cursor {
   /** How many entries have passed. */
   count: number;
-  /** The hash of the last. */
+  /** The hash of the last verified entry. */
   hash: string;
-  /** The id of its key. */
+  /** The id of that entry's HMAC key. */
   keyId?: string;
   /** Where the log starts, if the entries before were pruned. */
   first?: number;
@@ -50,7 +58,7 @@ export interface Cursor {
   bodies?: "intact" | "withheld";
 }
 
-/** Before the first entry. */
+/** The cursor before the first entry. */
 export const START: Cursor = Object.freeze({ count: 0, hash: GENESIS_HASH });
 
 /** The fault of a position that does not hold its entry, in flue-guard's words. */
@@ -72,7 +80,7 @@ export function unrecordedErasure(at: number): Fault {
   };
 }
 
-/** The fault at `at` of a verifier that lacks the key of an entry. */
+/** The fault at `at` for an entry whose HMAC key the verifier lacks. */
 export function missingKey(
   at: number,
   { seq, keyId }: Parsed["header"],
@@ -142,7 +150,10 @@ export function advance(
   cursor.keyId = key.id;
 }
 
-/** Anyone can hash an unkeyed entry, so to a verifier with a key only a later keyed entry authenticates it. */
+/**
+ * Returns a fault if the verifier has an HMAC key and the chain never uses one. Anyone can hash an
+ * unkeyed entry, so only a later entry with an HMAC authenticates it.
+ */
 export function unkeyed(cursor: Cursor, keyring: Keyring): Fault | undefined {
   if (!cursor.count || !keyring.keys.length || cursor.keyId !== undefined) return;
   return {
@@ -153,7 +164,7 @@ export function unkeyed(cursor: Cursor, keyring: Keyring): Fault | undefined {
   };
 }
 
-/** A fault, or its absence, as users see it. */
+/** Converts a fault, or its absence, to the verdict that users see. */
 export function toVerdict(fault: Omit<Fault, "kind"> | undefined): Verdict {
   if (!fault) return { valid: true };
   return {

@@ -1,4 +1,5 @@
-// Verifies entries that come as a list, which cannot be read ahead.
+// Verifies entries that arrive as a list or a stream, where later entries cannot be looked up
+// early.
 import { isRecord } from "../values/json.ts";
 import type { AuditEntry } from "./entry.ts";
 import { type HmacKey, Keyring } from "./keyring.ts";
@@ -19,11 +20,12 @@ import {
 } from "./verifier.ts";
 
 /**
- * Verifies entries from the first on. A list alone cannot show that its tail was cut: a log's
- * `verify()` also checks the stored head, and a checkpoint is proof against a rollback.
+ * Verifies a list of audit entries. A list alone cannot show that entries were removed from its
+ * end. To detect that, use a log's `verify()`, which also checks the stored head, or a signed
+ * checkpoint.
  *
- * @param entries From the first on. After a prune, that is not seq 0.
- * @param hmacKey The key, or every key, that the chain was written with.
+ * @param entries The entries in order, from the log's first. After a prune, that is not seq 0.
+ * @param hmacKey The HMAC key, or all the HMAC keys, that the chain was written with.
  * @example
  * ```ts
  * import { assertEquals } from "@std/assert";
@@ -42,15 +44,15 @@ export async function verifyChain(
   const keyring = new Keyring(hmacKey);
   const cursor: Cursor = { ...START };
   /** The erased entries that wait for their erasure record, by its seq. */
-  const owed = new Map<number, number[]>();
+  const unrecorded = new Map<number, number[]>();
   const copies: AuditEntry[] = [];
   let fault: Fault | undefined, first = 0, pruned = 0;
 
-  function redeem(record: AuditEntry): void {
+  function applyRemovalRecord(record: AuditEntry): void {
     pruned = Math.max(pruned, prunedBy(record)?.count ?? 0);
-    const left = owed.get(record.seq)?.filter((seq) => !coversErasure(record, seq));
-    if (left?.length) owed.set(record.seq, left);
-    else owed.delete(record.seq);
+    const left = unrecorded.get(record.seq)?.filter((seq) => !coversErasure(record, seq));
+    if (left?.length) unrecorded.set(record.seq, left);
+    else unrecorded.delete(record.seq);
   }
 
   for await (const entry of entries) {
@@ -58,27 +60,29 @@ export async function verifyChain(
     else if (isRecord(entry.voucher) && entry.seq === undefined) {
       copies.push(entry.voucher as unknown as AuditEntry);
     } else {
-      // After a fault it reads on, only to learn whether an earlier one is to be reported.
+      // After a fault, keep reading: a later erasure record decides whether an earlier entry is at
+      // fault.
       if (!fault) {
         const parsed = fromEntry(entry);
         if (!cursor.count && entry.seq > 0) first = skipTo(cursor, entry.seq, entry.prevHash).count;
         fault = advance(cursor, parsed, keyring, true);
         if (!fault && parsed.erased !== undefined) {
-          (owed.get(parsed.erased) ?? owed.set(parsed.erased, []).get(parsed.erased)!).push(
-            entry.seq,
-          );
+          (unrecorded.get(parsed.erased) ?? unrecorded.set(parsed.erased, []).get(parsed.erased)!)
+            .push(
+              entry.seq,
+            );
         }
       }
-      redeem(entry);
+      applyRemovalRecord(entry);
     }
   }
   for (const copy of copies.filter(({ seq }) => seq >= cursor.count)) {
     const lacksKey = !keyring.find(copy.keyId);
     if (lacksKey) fault ??= missingKey(first, copy, keyring);
-    if (lacksKey || holdsAlone(fromEntry(copy), keyring)) redeem(copy);
+    if (lacksKey || holdsAlone(fromEntry(copy), keyring)) applyRemovalRecord(copy);
   }
   if (first > pruned) return toVerdict(misplaced(0));
-  const [[gone] = []] = [...owed.values()].sort((a, b) => a[0] - b[0]);
+  const [[gone] = []] = [...unrecorded.values()].sort((a, b) => a[0] - b[0]);
   return toVerdict(
     gone === undefined ? fault ?? unkeyed(cursor, keyring) : unrecordedErasure(gone),
   );
