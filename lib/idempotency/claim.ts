@@ -1,13 +1,13 @@
-// A claim is a call's hold on its idempotency key. These are its states and transitions.
+// A claim is a call's reservation of its idempotency key. These are its states and transitions.
 //
-//   (none)  --take-->      running   with the intent
-//   running --complete-->  done      with the outcome. A retry is replayed
-//   running --release-->   (none)    nothing happened
-//   running --hold-->      held      the handler threw. So is a running claim past `staleAt`
+//   (none)  --take-->      running   before the handler runs
+//   running --complete-->  done      the handler returned. A retry gets the stored result
+//   running --release-->   (none)    the call had no side effect
+//   running --hold-->      held      the handler threw, or is still running after `staleAt`
 //   held    --settle-->    done, or (none), by a person
-//   held    --complete-->  done      the handler came back late
+//   held    --complete-->  done      the handler returned late
 //   done    --time-->      (none)    only with `ttlMs`
-//   done or held --forget--> spent   by an erasure. Only a hash of the key is left
+//   done or held --forget--> spent   by an erasure. Only a hash of the idempotency key is left
 //   (none)  --adopt-->     done, or held, from an imported log
 import type { AuditEntry } from "../audit/entry.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
@@ -31,16 +31,19 @@ import {
 } from "./claim_records.ts";
 
 const STALE_MS = 5 * 60_000;
-/** How long a result is kept when the key has no `ttlMs`. */
+/** How long a result is stored if the tool's `idempotency` has no `ttlMs`. */
 const RESULT_MS = 7 * 24 * 3_600_000;
 
-/** The verdict on a call whose key is done. */
+/** The verdict on a call whose idempotency key is already done. */
 export interface Replay {
   status: "replay";
   claim: DoneClaim;
 }
 
-/** Takes the key of an imported intent, unless it is taken. Its arguments are not known, so it never replays. */
+/**
+ * Reserves the idempotency key of an imported call, unless it is already taken. The call's
+ * arguments are unknown, so a retry is refused and never replayed.
+ */
 export function adopt(tx: Transaction, intent: AuditEntry, isDone: boolean): void {
   const { tenantId, tool, actorId, callId = `imported-${intent.seq}` } = intent;
   const key = { tenantId, tool, key: intent.idempotencyKey! };
@@ -74,12 +77,12 @@ function doneClaim(
   };
 }
 
-/** How long a call may run before it is taken for lost. */
+/** How long a call may run before it is considered lost. */
 export function staleAfterMs({ timeoutMs = STALE_MS }: { timeoutMs?: number }): number {
   return timeoutMs;
 }
 
-/** Ends a held or damaged claim by a person's finding. */
+/** Ends a held or damaged claim, after a person has checked whether the side effect happened. */
 export function settle(
   tx: Transaction,
   at: Address<OpenClaim>,
@@ -100,13 +103,15 @@ function refuseSpent(spent: SpentClaim | undefined, now: number): Refused | unde
   if (!spent || now >= (spent.expiresAt ?? Infinity)) return undefined;
   return refuse(
     "idempotency",
-    refusals[spent.wasHeld ? "outcomeUnknown" : "alreadyDone"]("The key's call was erased."),
+    refusals[spent.wasHeld ? "outcomeUnknown" : "alreadyDone"](
+      "The call that used this idempotency key was erased.",
+    ),
   );
 }
 
-/** One call's claim. */
+/** One call's claim on its idempotency key. */
 export class Claim {
-  /** The unfinished claim of this same call from before a crash, which it takes over. */
+  /** The unfinished claim that this same call left before a crash, and now takes over. */
   recovered?: OpenClaim;
   readonly #open: Address<OpenClaim>;
   readonly #done: Address<DoneClaim>;
@@ -122,7 +127,10 @@ export class Claim {
     this.#tool = tool;
   }
 
-  /** Finds out ahead of the intent what {@linkcode take} would say, and notices a recovery. */
+  /**
+   * Predicts what {@linkcode take} would return, without writing. It also sets `recovered` if the
+   * call is resuming after a crash.
+   */
   async lookAhead(
     records: Records,
     running: ReadonlyMap<string, unknown>,
@@ -137,7 +145,7 @@ export class Claim {
     return refuseSpent(spent, now) ?? this.#judge(open, done, now);
   }
 
-  /** Takes the key, or says why not. */
+  /** Reserves the idempotency key. If it is already taken, returns a refusal or a replay. */
   take(
     tx: Transaction,
     now: number,
@@ -165,26 +173,32 @@ export class Claim {
     });
   }
 
-  /** Nothing happened in this call, so the key is as it was before. */
+  /** Frees the idempotency key, because this call had no side effect. */
   release(tx: Transaction): void {
-    // An earlier try may have done something.
+    // The attempt before the crash may have had a side effect.
     if (this.recovered) this.hold(tx);
     else if (this.#holder(tx, this.#open) === "me") tx.delete(this.#open);
   }
 
-  /** Something may have happened, so the key stays taken until an operator settles it. */
+  /**
+   * Keeps the idempotency key taken until a person settles it, as the side effect may have
+   * happened.
+   */
   hold(tx: Transaction, why?: Pick<OpenClaim, "error" | "isAbort">): void {
     if (this.#holder(tx, this.#open) === "me") {
       tx.set(this.#open, { ...tx.get(this.#open)!, ...why, state: "held" });
     }
   }
 
-  /** The claim that will stand when this call is complete. */
+  /** Builds the record that marks this call's idempotency key as done. */
   asDone(now: number, hasResult: boolean): DoneClaim {
     return doneClaim(this.#own, now, hasResult);
   }
 
-  /** Also takes back a key that an operator freed too early: the effect did happen. */
+  /**
+   * Marks the idempotency key as done, unless another call has taken it. This applies even if a
+   * person freed it too early, because the side effect did happen.
+   */
   complete(tx: Transaction, done: DoneClaim): void {
     const holder = this.#holder(tx, this.#open);
     if ((holder === "nobody" ? this.#holder(tx, this.#done) : holder) === "another") return;
@@ -202,10 +216,10 @@ export class Claim {
       detail: string,
     ): Refused => refuse("idempotency", refusals[error](detail));
     if (this.recovered && open?.callId !== this.recovered.callId) {
-      // Its approval and its budget were spent on the claim that is gone.
+      // This call's approval and budget were spent on the claim that is now gone.
       return no("stillRunning", "The claim changed while its call was being recovered.");
     }
-    // A backup can have both, of a call that ended while it was made.
+    // A backup can hold both records for a call that ended while the backup was being made.
     const found = [open?.callId === done?.callId ? undefined : open, done].find((claim) =>
       claim && now < (claim.expiresAt ?? Infinity)
     );
@@ -213,22 +227,29 @@ export class Claim {
     if (found.fingerprint === ANY_CALL) {
       return no(
         "state" in found ? "outcomeUnknown" : "alreadyDone",
-        "The key was imported, or its record was damaged.",
+        "The idempotency key was imported, or its record was damaged.",
       );
     }
     if (found.fingerprint !== this.#own.fingerprint) {
       return no(
         "mismatch",
-        `Call ${found.callId} has this key, with other arguments or another actor.`,
+        `Call ${found.callId} used this idempotency key with other arguments or another actor.`,
       );
     }
     if (!("state" in found)) return { status: "replay", claim: found };
     if (this.recovered) return;
-    if (!isHeld(found, now)) return no("stillRunning", `Call ${found.callId} has this key.`);
-    return no("outcomeUnknown", `Call ${found.callId} holds the key until it is settled.`);
+    if (!isHeld(found, now)) {
+      return no("stillRunning", `Call ${found.callId} is still running with this idempotency key.`);
+    }
+    return no(
+      "outcomeUnknown",
+      `Call ${found.callId} holds the idempotency key until it is settled.`,
+    );
   }
 
-  /** Never throws, since that would take the outcome's entry with it. */
+  /**
+   * Which call holds the record. It never throws, or the outcome's audit entry would be lost too.
+   */
   #holder(tx: Transaction, at: Address<OpenClaim | DoneClaim>): "me" | "nobody" | "another" {
     const { value, error } = tx.snapshot(at);
     return value?.callId === this.#own.callId ? "me" : value || error ? "another" : "nobody";

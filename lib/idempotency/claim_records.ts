@@ -1,4 +1,4 @@
-// What is stored of a claim, and where. `claim.ts` has the transitions.
+// The stored records of idempotency keys. `claim.ts` has the transitions between them.
 import { hash } from "node:crypto";
 import { GovernanceConfigError } from "../errors.ts";
 import type { Conversation } from "../identity/context.ts";
@@ -7,43 +7,46 @@ import { defineTable, ERASED, OPERATOR, type Table, type TableKey } from "../sto
 import type { Transaction } from "../store/transaction.ts";
 import type { Json } from "../values/json.ts";
 
-/** What a claim is on. */
+/** An idempotency key, with the tenant and the tool that it applies to. */
 export interface Subject {
   tenantId: string;
   tool: string;
   key: string;
 }
 
-/** What a call's claim says of the call. */
+/** What a claim stores about the call that made it. */
 export interface Claimant {
   /** A hash of the actor and the arguments. */
   fingerprint: string;
   callId: string;
   actorId: string;
-  /** The role that may settle it, which another process does not know. */
+  /** The role that may settle the claim. It is stored because other processes do not know it. */
   role: string;
   ttlMs?: number;
-  /** A durable call's token, by which its recovery knows its own claim. */
+  /** A durable call's token. After a crash, the call recognizes its own claim by this token. */
   attempt?: string;
   conversation?: Conversation;
 }
 
 /** A claim that is `running` or `held`. */
 export interface OpenClaim extends Claimant {
-  /** Where its entries go, if not to the default chain. */
+  /** The chain that records the call, unless that is the default chain. */
   chain?: string;
   state: "running" | "held";
-  /** Only if the address holds a hash in place of one of these. */
+  /**
+   * The readable tenant, tool and idempotency key. Set only if the KV key holds a hash of one of
+   * them.
+   */
   label?: Subject;
   startedAt: number;
   staleAt: number;
   approver?: string;
-  /** The request whose approval it spent. */
+  /** The approval request that the call used up. */
   spends?: string;
-  /** What the handler threw, redacted, and whether that only cut it off. */
+  /** The handler's error, redacted. `isAbort` says whether the call was only cut off. */
   error?: string;
   isAbort?: boolean;
-  /** Only a read's claim lapses, as nothing can have happened. */
+  /** Set only for a tool without a side effect, whose claim can safely expire. */
   expiresAt?: number;
 }
 
@@ -51,7 +54,7 @@ export interface OpenClaim extends Claimant {
 export interface DoneClaim {
   fingerprint: string;
   callId: string;
-  /** So that an erasure finds it after its entries are pruned. */
+  /** Lets an erasure find this record after the call's audit entries are pruned. */
   actorId?: string;
   conversation?: Conversation;
   /** When the stored result expires. Absent if there is none. */
@@ -62,7 +65,7 @@ export interface DoneClaim {
 
 /** What is left of an erased claim. */
 export interface SpentClaim {
-  /** It was held, so nobody knows whether its effect happened. */
+  /** The claim was held, so nobody knows whether the side effect happened. */
   wasHeld?: boolean;
   expiresAt?: number;
 }
@@ -72,12 +75,12 @@ export const ANY_CALL = "";
 /** Stands in for a claim that could not be read: the idempotency key is spent for every call. */
 export const UNREADABLE_CLAIM: DoneClaim = { fingerprint: ANY_CALL, callId: "unknown" };
 
-/** Whether only a person can say what became of a side effect. */
+/** Whether a side effect's outcome is unknown, so that a person must settle the claim. */
 export function isHeld(claim: OpenClaim, now: number): boolean {
   return claim.expiresAt === undefined && (claim.state === "held" || now >= claim.staleAt);
 }
 
-/** The key of a claim, as it is given or as it is read back. */
+/** The parts of a claim's KV key, as they are given or as they are read back. */
 export type ClaimKey = TableKey<keyof Subject>;
 
 /** Erases a claim, and keeps its idempotency key spent. */
@@ -88,7 +91,9 @@ function forget(tx: Transaction, at: Address, claim: OpenClaim | DoneClaim): voi
   tx.set(spentAt(key), { wasHeld: "state" in claim || undefined, expiresAt: claim.expiresAt });
 }
 
-/** The claims that are running or held. They are apart from the rest, so that they are quick to list. */
+/**
+ * The claims that are running or held. They have their own table, so that they are quick to list.
+ */
 export const openClaims: Table<OpenClaim, keyof Subject> = defineTable({
   name: "open",
   key: ["tenantId", "tool", "key"],
@@ -104,7 +109,8 @@ export const openClaims: Table<OpenClaim, keyof Subject> = defineTable({
   erase: forget,
   eraseParticipant: (tx, at, claim) => tx.set(at, { ...claim, approver: ERASED }),
   expiresAt: (claim) => claim.expiresAt,
-  repair: () => new GovernanceConfigError("That is a held key. Settle it, with `damper claims`."),
+  repair: () =>
+    new GovernanceConfigError("That is a held idempotency key. Settle it with `damper claims`."),
   namesTenantChain: true,
   backUpFirst: true,
 });
@@ -150,7 +156,10 @@ export const spentKeys: Table<SpentClaim, "digest"> = defineTable({
   repair: () => ({ wasHeld: true }),
 });
 
-/** Has a record once any key of a tool has been erased. Until then, no call need look for a spent key. */
+/**
+ * Has a record for each tool with an erased idempotency key. Calls to other tools skip the read of
+ * `spentKeys`.
+ */
 export const toolsWithSpentKeys: Table<object, "tenantId" | "tool"> = defineTable({
   name: "erasures",
   key: ["tenantId", "tool"],

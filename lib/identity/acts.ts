@@ -1,4 +1,5 @@
-// Records what people do to the state, such as deciding a request, and what they are refused.
+// Records people's actions in the audit log, such as deciding an approval request, including the
+// actions that are refused.
 import type { AuditInput } from "../audit/entry.ts";
 import { AccessDeniedError, isGovernanceDenial } from "../errors.ts";
 import { logText } from "../redaction/log_view.ts";
@@ -6,19 +7,19 @@ import { OPERATOR } from "../store/table.ts";
 import type { Chains } from "./chains.ts";
 import type { TrustedContext } from "./context.ts";
 
-/** Throws unless `by` has the role that erasing, pruning, clearing and switching off need, in `tenantId`. */
+/** Throws unless `by` is an admin of `tenantId` or of all tenants. */
 export function requireAdmin(by: TrustedContext, tenantId: string = by.tenantId): void {
   if (!by.actor.roles.includes("admin")) {
     throw new AccessDeniedError('This needs the role "admin".');
   }
   if (by.tenantId !== OPERATOR && by.tenantId !== tenantId) {
     throw new AccessDeniedError(
-      `An admin acts only in their own tenant, unless that is "${OPERATOR}".`,
+      `An admin acts only in their own tenant, unless their tenantId is "${OPERATOR}".`,
     );
   }
 }
 
-/** The entry of an act by `by`. Its `detail` is redacted. */
+/** Builds the audit entry for an action by `by`. Its `detail` is redacted. */
 export function actEntry(
   { home, redactor }: Chains,
   tool: string,
@@ -40,7 +41,7 @@ export function actEntry(
   };
 }
 
-/** Runs `work`. If it throws a refusal, that is first recorded under the name of `by`. */
+/** Runs `work`. If it throws a denial, the denial is recorded under `by` and then thrown again. */
 export async function attempt<T>(
   chains: Chains,
   tool: string,

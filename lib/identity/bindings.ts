@@ -22,11 +22,11 @@ interface Binding {
   actorId: string;
   tenantId: string;
   context: Json;
-  /** Where its entries go, if not to the default chain. */
+  /** The chain that records changes to this binding, unless that is the default chain. */
   chain?: string;
 }
 
-/** Whose each conversation is. */
+/** The actor that each conversation is bound to. */
 export const bindingTable: Table<Binding, "agent" | "id"> = defineTable({
   name: "binding",
   key: ["agent", "id"],
@@ -38,11 +38,11 @@ export const bindingTable: Table<Binding, "agent" | "id"> = defineTable({
   namesTenantChain: true,
 });
 
-/** What a context permits. A request id only labels entries. */
+/** What a binding permits, as text to compare. The request id is left out, as it grants nothing. */
 const grants = (binding?: Binding): string | undefined =>
   binding && canonical({ ...binding.context as JsonObject, requestId: undefined });
 
-/** Whose each conversation is. Every change is an entry, and takes effect on the next call. */
+/** Binds conversations to actors. Every change is recorded, and takes effect on the next call. */
 export class Bindings {
   readonly #chains: Chains;
 
@@ -55,12 +55,17 @@ export class Bindings {
     return binding && restoreContext(binding.context);
   }
 
-  /** Whose a conversation was when this process last looked. It is only a guess at what to read ahead. */
+  /**
+   * A conversation's owner in this process's cache. It may be stale, so use it only to prefetch.
+   */
   lastOwner(conversation: Conversation): Owner | undefined {
     return this.#chains.home.records.cache.get(bindingTable.at(conversation)).value as Binding;
   }
 
-  /** Binds, or renews for the same actor. With `renewOnly`, it does not outrun an `unbind`. */
+  /**
+   * Creates a binding, or renews it for the same actor. With `renewOnly`, it never recreates a
+   * binding that `unbind` has just removed.
+   */
   bind(conversation: Conversation, context: TrustedContext, renewOnly = false): Promise<void> {
     requireTenant(context);
     const ledger = this.#chains.of(context);
@@ -93,7 +98,7 @@ export class Bindings {
     });
   }
 
-  /** Also removes a binding that cannot be read. */
+  /** Removes a binding, even one that cannot be read. */
   async unbind(conversation: Conversation): Promise<void> {
     const ledger = this.#chains.home;
     const at = bindingTable.at(conversation);

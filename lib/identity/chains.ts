@@ -1,4 +1,5 @@
-// A chain for each tenant. Only the logs differ: all of them share the default chain's state.
+// Gives each tenant its own chain. Only the audit logs are separate: all chains share the default
+// chain's state.
 import { isChainName, toChainName } from "../audit/chain_name.ts";
 import { databaseLog } from "../audit/database_log.ts";
 import { findHomes, listTenantChains, Membership } from "../audit/directory.ts";
@@ -12,7 +13,7 @@ import { LruMap } from "../values/lru_map.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { TrustedContext } from "./context.ts";
 
-/** How many chains' ends a process keeps. Any other costs one read when it is next written to. */
+/** How many chains a process keeps open. Writing to any other chain costs one extra read. */
 const MAX_OPEN = 4096;
 
 /** The chains of one governor. */
@@ -27,7 +28,7 @@ export class Chains {
 
   /**
    * @param choose The app's function that names each caller's chain.
-   * @param onWritten Is told the name of a tenant's chain whenever this process writes to it.
+   * @param onWritten Called with the name of a tenant's chain whenever this process writes to it.
    */
   constructor(
     home: Ledger,
@@ -41,7 +42,9 @@ export class Chains {
     this.#choose = choose;
   }
 
-  /** The chain of a context's calls. Throws if the application's function does not name one. */
+  /**
+   * The chain that records a context's calls. Throws if the app's `chain` function returns no name.
+   */
   of(context: TrustedContext): Ledger {
     if (!this.#choose) return this.home;
     let name;
@@ -54,11 +57,13 @@ export class Chains {
     if (typeof name === "string" && name) return this.chosen(name);
     Promise.resolve(name).catch(() => {});
     throw new GovernanceConfigError(
-      'The "chain" function must return a string at once, and not an empty one.',
+      'The "chain" function must return a string that is not empty, and cannot be async.',
     );
   }
 
-  /** The same, for an entry that must be stored somewhere. */
+  /**
+   * Like {@linkcode of}, but falls back to the default chain, for an entry that must not be lost.
+   */
   ofOrHome(context: TrustedContext): Ledger {
     try {
       return this.of(context);
@@ -68,8 +73,9 @@ export class Chains {
   }
 
   /**
-   * The chain for an operator's act, also in a process that lacks the function. It is the default if the
-   * tenant's takes no entries, so that a broken chain never keeps a tool from being switched off.
+   * Finds the chain that records an admin's action, even in a process without the app's `chain`
+   * function. If the tenant's chain cannot be written to, it returns the default chain, so that a
+   * broken chain never keeps a tool from being switched off.
    */
   async find(context: TrustedContext): Promise<Ledger> {
     if (context.tenantId === OPERATOR) return this.home;
@@ -83,30 +89,32 @@ export class Chains {
     return this.home;
   }
 
-  /** The chain that a name from the application stands for. */
+  /** The chain for a name that the app's `chain` function returned, which can be any text. */
   chosen(name: string): Ledger {
     return this.named(name === this.home.chain ? name : toChainName(name));
   }
 
-  /** The chain that has this name in the database. With none, the default. */
+  /** The chain that has this name in the database. Without a name, the default chain. */
   named(name: string | undefined): Ledger {
     if (name === undefined || name === this.home.chain || !this.home.isAtomic) return this.home;
     return this.#open.get(name) ?? this.#open.set(name, this.#create(name));
   }
 
-  /** The names of all but the default, or of those that have entries of one tenant. */
+  /**
+   * The names of the tenants' chains. With `tenantId`, only the chains with entries of that tenant.
+   */
   async *names(tenantId?: string): AsyncGenerator<string> {
     const { database, chain, isAtomic } = this.home;
     if (isAtomic) yield* listTenantChains(database.connection, chain, tenantId);
   }
 
-  /** The default, and then those of {@linkcode names}. */
+  /** The default chain, and then the chains that {@linkcode names} lists. */
   async *all(tenantId?: string): AsyncGenerator<Ledger> {
     yield this.home;
     for await (const name of this.names(tenantId)) yield this.named(name);
   }
 
-  /** The chain that has `name` in the database, or else the default. Throws if there is none. */
+  /** Like {@linkcode named}, but throws if the governor has no such chain. */
   async require(name?: string): Promise<Ledger> {
     if (name === undefined || name === this.home.chain || await this.has(name)) {
       return this.named(name);

@@ -10,13 +10,13 @@ import { errorMessage } from "../values/thrown.ts";
 export interface TrustedContext {
   /** The person or service that the agent acts for. */
   readonly actor: { readonly id: string; readonly roles: readonly string[] };
-  /** The customer or workspace. Claims, approvals and limits never cross tenants. */
+  /** The customer or workspace. Idempotency keys, approvals and rate limits never cross tenants. */
   readonly tenantId: string;
   /** What the actor may touch, such as `order:o-1` or `customer:c-7:*`. */
   readonly scopes?: readonly string[];
-  /** Recorded on each entry, to find it from the application's own logs. */
+  /** Recorded on each audit entry, so that you can match the entry to your application's logs. */
   readonly requestId?: string;
-  /** For gates and handlers. Never recorded. */
+  /** Extra data for gates and handlers. It is never written to the audit log. */
   readonly attributes?: Readonly<Record<string, unknown>>;
 }
 
@@ -34,9 +34,11 @@ const CONTEXT = is.fields({ scopes: is.texts, requestId: is.id, attributes: is.o
 });
 const CONVERSATION = is.fields({}, { agent: is.id, id: is.id });
 
-/** A checked and frozen copy, which no later change to `context` reaches. */
+/**
+ * Validates a context and returns a frozen copy, so that later changes to `context` have no effect.
+ */
 export function freezeContext(context: TrustedContext): TrustedContext {
-  // A handler's own context may be passed on: what the call added to it is dropped.
+  // A handler may pass on its own `ctx`. Drop the fields that its call added.
   if (isPlainObject(context) && "authorizedScopes" in context) context = trustedPart(context);
   const { actor, tenantId, scopes, requestId, attributes } = is.parseOptions(
     "The context",
@@ -75,7 +77,10 @@ function frozenCopy<T>(attributes: T): T {
   }
 }
 
-/** Throws for the context of an admin of all tenants, since whatever a tool does belongs to one tenant. */
+/**
+ * Throws if the context is that of an admin of all tenants, because every tool call must belong to
+ * one tenant.
+ */
 export function requireTenant({ tenantId }: TrustedContext): void {
   if (tenantId !== OPERATOR) return;
   throw new GovernanceConfigError(
@@ -83,7 +88,10 @@ export function requireTenant({ tenantId }: TrustedContext): void {
   );
 }
 
-/** A context in the form that is stored, or a `config_error` if it would not come back the same. */
+/**
+ * Converts a context to JSON for storage. Throws `config_error` if it could not be restored
+ * exactly.
+ */
 export function storeContext(context: TrustedContext): Json {
   let problem = "it holds an instance of a class";
   try {
@@ -100,7 +108,7 @@ export function restoreContext(json: Json): TrustedContext {
   return freezeContext(fromExact(json) as TrustedContext);
 }
 
-/** Whether two contexts are of one actor in one tenant. */
+/** Whether two contexts have the same actor and the same tenant. */
 export function isSameActor(a: TrustedContext, b: TrustedContext): boolean {
   return a.actor.id === b.actor.id && a.tenantId === b.tenantId;
 }
@@ -111,19 +119,22 @@ export interface Owner {
   actorId: string;
 }
 
-/** The owner of what is done in a context. */
+/** The owner of the records that are created in a context. */
 export function ownerOf({ tenantId, actor }: TrustedContext): Owner {
   return { tenantId, actorId: actor.id };
 }
 
-/** The id that ties one actor's entries in a conversation to the records of what they said in it. */
+/**
+ * An id for one actor in one conversation. It links their audit entries to their containment
+ * records.
+ */
 export function participationId(
   { tenantId, actorId, conversation }: Owner & { conversation?: string },
 ): string {
   return JSON.stringify([tenantId, actorId, conversation]);
 }
 
-/** Whether a context is of the actor that a record names. */
+/** Whether a record belongs to the context's actor. */
 export function isActor(
   record: Owner,
   context: TrustedContext,
@@ -131,17 +142,17 @@ export function isActor(
   return record.actorId === context.actor.id && record.tenantId === context.tenantId;
 }
 
-/** A checked copy of a conversation's name. */
+/** Validates a conversation's agent name and id, and returns a copy. */
 export function checkConversation(conversation: Conversation): Conversation {
   return is.parseOptions("The conversation", CONVERSATION, conversation);
 }
 
-/** A conversation as the log names it. */
+/** A conversation's label in the audit log: `agent/id`. */
 export function conversationLabel(conversation: Conversation | undefined): string | undefined {
   return conversation && `${conversation.agent}/${conversation.id}`;
 }
 
-/** The conversation that the log names by `agent/id`, if `label` is such a name. */
+/** Parses an `agent/id` label. Returns `undefined` if `label` has another form. */
 export function parseConversationLabel(label: string): Conversation | undefined {
   const [, agent, id] = /^([^/]+)\/(.+)$/s.exec(label) ?? [];
   return id ? { agent, id } : undefined;

@@ -1,7 +1,7 @@
 import type { Database } from "../store/database.ts";
 import { defineTable, OPERATOR, type Table } from "../store/table.ts";
 
-/** The ids that are refused. A record counts by being there, so it is read without the HMAC key. */
+/** The ids that are refused. Only a record's existence matters, so a check needs no HMAC key. */
 export const deniedIds: Table<{ expiresAt: number }, "id"> = defineTable({
   name: "denied",
   key: ["id"],

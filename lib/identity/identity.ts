@@ -7,11 +7,11 @@ import { errorMessage } from "../values/thrown.ts";
 import type { Bindings } from "./bindings.ts";
 import { type Conversation, freezeContext, type TrustedContext } from "./context.ts";
 
-/** Who calls are made for. */
+/** The caller on whose behalf calls are made. */
 export interface Principal {
-  /** The present context. Throws `missing_context` if there is none. */
+  /** Returns the caller's current context. Throws `missing_context` if there is none. */
   identify(): TrustedContext | Promise<TrustedContext>;
-  /** The context, where it is fixed. */
+  /** The context, if it is known without a look-up. */
   context?: TrustedContext;
   conversation?: Conversation;
   /** The context is looked up anew for every call, and so must not be stored for later. */
@@ -20,7 +20,9 @@ export interface Principal {
   call?: { isRunning: boolean };
 }
 
-/** The conversation whose turn this is. Only an integration sets it, for every governor at once. */
+/**
+ * The conversation of the current agent turn. Only integrations set it, and all governors share it.
+ */
 export const currentTurn: AsyncLocalStorage<Conversation | undefined> = processWide(
   "turn",
   callerStore<Conversation>,
@@ -34,7 +36,10 @@ export type ContextResolver = (
 /** `isInherited` marks a principal that `gov.run` set. */
 type Ambient = Principal & { isInherited?: boolean };
 
-/** One store for all governors, since on Node each store slows every promise for as long as the process lives. */
+/**
+ * All governors share one `AsyncLocalStorage`, because on Node each instance slows every promise
+ * for the life of the process.
+ */
 const principals = callerStore<[Identity, Principal][]>();
 
 const NOBODY: Principal = {
@@ -51,7 +56,7 @@ export class Identity {
   readonly bindings?: Bindings;
   readonly #fixed?: TrustedContext;
   readonly #resolver?: ContextResolver;
-  /** The principal of the `gov.run` that is on the stack, whose work has not yet waited. */
+  /** The principal of the `gov.run` that is on the call stack, until its work first awaits. */
   #direct?: Principal;
   #hasWarned = false;
 
@@ -83,7 +88,7 @@ export class Identity {
     }
   }
 
-  /** The call that the present code runs within, if any. */
+  /** The tool call that the current code runs within, if any. */
   enclosingCall(): Principal["call"] {
     return this.#ambient()?.call;
   }
@@ -94,32 +99,39 @@ export class Identity {
   }
 
   /**
-   * The principal of a direct call. A framework can carry one user's async context into another's
-   * turn, so where `mayBeCarried()` says so, what a `gov.run` left behind is not believed.
+   * The principal of a direct call. A framework can carry one user's async context into another
+   * user's turn. If `mayBeCarried()` says that this is possible, a context inherited from `gov.run`
+   * is not trusted.
    */
   current(mayBeCarried: () => boolean): Principal {
     const ambient: Ambient | undefined = this.#ambient();
     if (!ambient) return this.#fixed ? this.of(this.#fixed) : NOBODY;
     if (!ambient.isInherited) return ambient;
-    // Without the mark, so that the calls which this one makes are believed.
+    // Drop `isInherited`, so that the calls nested in this call are trusted.
     if (ambient === this.#direct || !mayBeCarried()) {
       return this.of(ambient.context!, ambient.conversation);
     }
     return { identify: () => this.#refuse(undefined) };
   }
 
-  /** The principal that is `context`, which must be frozen. */
+  /** A principal for `context`, which must be frozen. */
   of(context: TrustedContext, conversation?: Conversation): Principal {
     return { identify: () => context, context, conversation };
   }
 
-  /** The principal of a call in the present turn: `context` if it is given, else the conversation's. */
+  /**
+   * The principal of a call in the current turn: `context` if given, or else the conversation's
+   * owner.
+   */
   inTurn(context?: TrustedContext): Principal {
     const conversation = currentTurn.getStore();
     return context ? this.of(context, conversation) : this.ofConversation(conversation);
   }
 
-  /** `caller` in a conversation. If nobody has been named, it is the conversation's owner. */
+  /**
+   * Puts `caller` in a conversation. Without a known caller, the conversation's owner is the
+   * caller.
+   */
   within(caller: Principal, conversation: Conversation): Principal {
     return caller === NOBODY || caller.isLookedUp
       ? this.ofConversation(conversation)
@@ -133,7 +145,7 @@ export class Identity {
     return { identify, conversation, isLookedUp: true };
   }
 
-  /** A conversation's present context, if it has one. */
+  /** Looks up a conversation's current context, if it has one. */
   async lookUp(
     conversation: Conversation | undefined,
   ): Promise<TrustedContext | undefined> {
@@ -148,10 +160,14 @@ export class Identity {
     return context === undefined || context === null ? undefined : freezeContext(context);
   }
 
-  /** The bindings, or an error if nothing would read them. */
+  /**
+   * Returns the bindings. Throws if the `context` option is set, because no call would read them.
+   */
   requireBindings(): Bindings {
     if (this.bindings) return this.bindings;
-    throw new GovernanceConfigError('With the "context" option, bindings are not used. Drop one.');
+    throw new GovernanceConfigError(
+      'With the "context" option, bindings are not used. Remove either that option or the calls to gov.bind and gov.unbind.',
+    );
   }
 
   #ambient(): Principal | undefined {
@@ -167,7 +183,7 @@ export class Identity {
         conversation ? "" : "`instrument(gov.instrumentation())` at start-up and "
       }${bind}, ` +
         "or give a single-user agent a fixed `govern({ context })`.";
-    // Flue shows a tool's error only to the model.
+    // Flue shows a tool's error only to the model, so tell the developer too.
     if (!this.#hasWarned) console.error(`Damper refused a call that has no identity: ${fix}`);
     this.#hasWarned = true;
     throw refusals.noIdentity(fix);

@@ -27,7 +27,7 @@ import type { Transaction } from "../store/transaction.ts";
 
 /** What the conversion works with. */
 interface Upgrade {
-  /** The state without an HMAC key. A record that was not encrypted stays so, until the key is adopted. */
+  /** The state without an HMAC key. An unencrypted record stays so until an HMAC key is adopted. */
   plain: State;
   keyed: State;
   keyring: Keyring;
@@ -58,7 +58,7 @@ interface OldRequest extends
   takenUntil?: number;
 }
 
-/** Converts every record of format 1, and gives the number that `keyring` cannot decrypt. */
+/** Converts every record of format 1, and returns how many `keyring` cannot decrypt. */
 export async function fromFormat1(
   { plain, keyed, keyring, tables, chain }: Upgrade,
 ): Promise<number> {
@@ -88,7 +88,7 @@ export async function fromFormat1(
     await records.load(at, item);
     const veto = await writer.write({
       chain: owner,
-      // The old record goes in the same commit, so that an old process cannot use it as well.
+      // Replace the old record in the same commit, so that an older Damper cannot also use it.
       plan(tx) {
         if (tx.snapshot(at).version !== item.version) return "changed";
         if (write) return tx.put(write);
@@ -132,13 +132,16 @@ function convertRequest(tx: Transaction, old: OldRequest, now: number): void {
   }
 }
 
-/** Which chain's entries mention each call, request, tenant and tool. With one chain, none is read. */
+/**
+ * Finds the chain whose entries mention each call, request, tenant and tool. If there is only one
+ * chain, nothing is read.
+ */
 async function readMentions(connection: Connection, own: string): Promise<Map<unknown, string>> {
   const tenantChains = await findHomes(connection);
   const others = (await Array.fromAsync(listChains(connection)))
     .filter((name) => name !== own && !name.endsWith(".access") && !tenantChains.has(name));
   const found = new Map<unknown, string>();
-  // The opener's own chain comes last, so that it gets whatever two chains mention.
+  // This app's chain comes last, so that it gets whatever two chains both mention.
   for (const chain of others.length ? [...others, own] : []) {
     const layout = new KvLayout(connection, chain);
     for await (const page of connection.pages(layout.range(0, Infinity))) {
@@ -154,7 +157,7 @@ async function readMentions(connection: Connection, own: string): Promise<Map<un
   return found;
 }
 
-/** What an entry would say of a record. */
+/** The id under which {@linkcode readMentions} lists a record's chain. */
 function mention(at: Address, value: { callId?: string; tenantId?: string }): unknown {
   const [table, ...parts] = splitAddress(at);
   if (table === "limit") return `${parts[0]}\n${parts[1]}`;

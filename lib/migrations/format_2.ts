@@ -1,10 +1,12 @@
-// In format 2 the words that containment had vouched for belonged to a conversation, and to no actor.
+// In format 2, the words that containment had vouched for belonged to a conversation, and not to an
+// actor.
 import { claimWords, unclaimedWords, type VouchedRecord } from "../containment/conversations.ts";
 import { bindingTable } from "../identity/bindings.ts";
 import { inBatches, type State } from "../store/bulk.ts";
 
 /**
- * Gives each bound conversation's words to its actor. Any others wait for their first caller.
+ * Assigns each bound conversation's words to its actor. The words of an unbound conversation go to
+ * its first caller later.
  * @returns The number of records that need another HMAC key.
  */
 export async function fromFormat2(keyed: State, plain: State): Promise<number> {

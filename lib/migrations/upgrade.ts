@@ -1,5 +1,5 @@
-// Brings a database's state to the present format, before its first use. Each record is converted in a
-// commit of its own, so an upgrade that was cut off is simply run again. Entries are never rewritten.
+// Upgrades a database's state to the current format, before its first use. Each record is converted
+// atomically, so an interrupted upgrade can simply be run again. Audit entries are never rewritten.
 import type { Keyring } from "../audit/keyring.ts";
 import type { Connection } from "../store/connection.ts";
 import { FORMAT_KEY, formatWrite, readFormat } from "../store/format.ts";
@@ -42,7 +42,9 @@ export async function upgrade(
   connection.format = "current";
 }
 
-/** Only ever moves the format on, though another process may upgrade at the same time. */
+/**
+ * Records the format. It never goes back, even if another process is upgrading at the same time.
+ */
 function setFormat(connection: Connection, status: "current" | "outdated"): Promise<void> {
   return connection.retry(async (store) => {
     const [item] = await store.get([FORMAT_KEY]);

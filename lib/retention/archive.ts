@@ -1,5 +1,6 @@
-// Takes a chain that has been recovered out of the database. Nothing can be appended to a broken chain,
-// so this is the only way to be rid of what it holds. The file is durable first, then the record.
+// Moves a recovered chain out of the database, into a file. A broken chain cannot take an erasure
+// record, so this is the only way to remove its data. The file is written first, then the entry
+// that records the move.
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { appendUnderLock, databaseLog } from "../audit/database_log.ts";
@@ -14,7 +15,10 @@ import type { MaintenanceLock } from "../store/maintenance_lock.ts";
 import type { Table } from "../store/table.ts";
 import { RECOVER_TOOL } from "./successor.ts";
 
-/** Moves every entry of `old` to a new file, and records that on `next`. If it dies, it can be run again. */
+/**
+ * Moves every entry of `old` to a new file, and records that in `next`. After a crash, it can be
+ * run again.
+ */
 export async function archiveChain(
   tables: readonly Table[],
   lock: MaintenanceLock,
@@ -41,12 +45,12 @@ export async function archiveChain(
   const args = { archived: name, count, sha256: digest.digest("hex") };
   await appendUnderLock(next.log, lock, { ...upkeep(RECOVER_TOOL, args), actorId: by });
 
-  // With this head the chain takes no entry, so none is deleted that the file lacks.
+  // This head stops all appends, so no entry can be deleted that is missing from the file.
   const value = Buffer.from(ARCHIVED_HEAD);
   await lock.write([{ key, value }], [{ key, version }]);
   if (!value.equals((await connection.get(key)).value ?? new Uint8Array())) {
     throw new AuditUnavailableError(
-      `The chain "${name}" is still being written to, and stays. Move every process off it first.`,
+      `The chain "${name}" is still being written to, so it was not removed. Switch every process to the new chain first.`,
     );
   }
   for await (const page of connection.pages(layout.range(0, Infinity))) {

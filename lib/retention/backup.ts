@@ -1,5 +1,5 @@
-// A backup is every chain and all state, as the stored bytes: one line of JSON for each key. What is
-// encrypted stays so, and no key is needed.
+// A backup holds every chain and all state as the stored bytes, with one line of JSON for each KV
+// key. Encrypted records stay encrypted, so a backup needs no HMAC key.
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { KvLayout, listChains } from "../audit/kv_layout.ts";
@@ -14,7 +14,7 @@ import { FORMAT } from "../store/format.ts";
 import type { Item, KeyRange } from "../store/store.ts";
 import { type Table, tableOf } from "../store/table.ts";
 
-/** The first line of a backup. Its state is of that format, or of an older one. */
+/** The first line of a backup. The state in the backup has this format or an older one. */
 export function backupHeader(format: number): string {
   return JSON.stringify({ backup: "damper", format });
 }
@@ -25,7 +25,7 @@ const REMOVAL_RECORD = /"(?:erases|prunes)":/;
 export interface BackupSummary {
   /** The number of entries that each chain has had. */
   chains: Record<string, number>;
-  /** How many keys it has. */
+  /** The number of KV keys. */
   keys: number;
 }
 
@@ -37,7 +37,10 @@ class Reader {
     this.#connection = connection;
   }
 
-  /** A chain up to a head. It goes on while there are new removal records, which what it has read may need. */
+  /**
+   * Reads a chain up to its head. An erasure or a prune during the backup can change entries, so it
+   * keeps reading for as long as it finds new removal records.
+   */
   async *chain(name: string, counts: Record<string, number>): AsyncGenerator<Item[]> {
     const layout = new KvLayout(this.#connection, name);
     const checkpoint = await Array.fromAsync(
@@ -62,11 +65,11 @@ class Reader {
       { start: layout.key("proof"), end: layout.key("proof\0") },
       ({ key }) => key[3] !== "checkpoint",
     );
-    // The checkpoint from before the entries, so that it covers no more than they are.
+    // This checkpoint was read before the entries, so it covers no entry that the backup lacks.
     yield checkpoint.flat();
   }
 
-  /** All records, but for those that describe a chain which has begun since `chains` were read. */
+  /** Reads all records, except those about a chain that was started after `chains` were read. */
   async *state(tables: readonly Table[], chains: Record<string, number>): AsyncGenerator<Item[]> {
     for (const table of tables) if (table.backUpFirst) yield* this.range(table.range());
     yield* this.range(rangeUnder(), (item) => {
@@ -88,7 +91,7 @@ class Reader {
     }
   }
 
-  /** An item may be replaced, and its chunks deleted, while they are read. It is then read again. */
+  /** Reads an item with its chunks. If the item is replaced meanwhile, it is read again. */
   async #withChunks(item: Item): Promise<Item[]> {
     const pointer = item.value && fromPointer(item.value);
     if (!pointer) return item.value ? [item] : [];
@@ -114,7 +117,7 @@ export async function writeBackup(
     const names = await Array.fromAsync(listChains(database.connection));
     const [record] = await database.connection.retry((store) => store.list(rangeUnder(), 1));
     if (!names.length && !record) {
-      throw new GovernanceConfigError("The database holds nothing of Damper's.");
+      throw new GovernanceConfigError("The database has no Damper data to back up.");
     }
     await writeNewFile(path, async (write) => {
       const digest = createHash("sha256");

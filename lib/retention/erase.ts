@@ -1,5 +1,5 @@
-// An erasure, from the scan to its record. It can be cut off anywhere and run again, because
-// whatever leads to something else is erased after it.
+// Runs an erasure. It can be interrupted at any point and run again, because data that is needed to
+// find other data is erased last.
 import type { Requests } from "../approvals/requests.ts";
 import { accessLog, appendUnderLock } from "../audit/database_log.ts";
 import { dropDerived } from "../audit/derived.ts";
@@ -36,14 +36,17 @@ export interface Erasable {
   tables: readonly Table[];
   requests: Pick<Requests, "cancelForErasure">;
   switches: Pick<Switches, "list">;
-  /** The calls that are under way in this process. A read has no entry until it ends. */
+  /**
+   * The calls that are running in this process. A call without a side effect has no entry until it
+   * ends.
+   */
   running(): AuditInput[];
 }
 
-/** All that one selector finds. */
+/** Everything that one selector matches. */
 interface Found {
   ledger: Ledger;
-  /** In the default chain, or in the chain that `seqs` are in. */
+  /** The matches in the default chain, or in the chain that the selector's `seqs` refer to. */
   main: Findings;
   access: Findings;
   tenants: Map<string, Findings>;
@@ -68,7 +71,8 @@ export async function erase(
     requireAdmin(by);
     return new Selection(selector, by);
   });
-  // A tenant's admin is not told whether another tenant's chain exists. Nothing in it is selected.
+  // A tenant's admin must not learn whether another tenant's chain exists, so the name is not
+  // checked. The selection matches nothing in such a chain.
   const ledger = by.tenantId === OPERATOR
     ? await chains.require(selector.chain)
     : chains.named(selector.chain);
@@ -90,7 +94,7 @@ async function find(
   onProgress: RemovalOptions["onProgress"],
 ): Promise<Found> {
   const [ids, now, { seqs }] = [new Set<string>(), ledger.now(), selection.selector];
-  // Noted before the scan, since such a call may end at a place that the scan does not reach.
+  // List the running calls first, because their entries may be appended after the scan has ended.
   const underWay = seqs
     ? []
     : running().filter((entry) => selection.matchEntry(entry as AuditEntry));
@@ -112,7 +116,7 @@ async function find(
   return { ledger, main, access, tenants, state };
 }
 
-/** Erases what was found, and gives the seqs of its records in the main chain. */
+/** Erases what was found, and returns the seqs of the erasure records in the main chain. */
 async function remove(
   { chains, requests }: Erasable,
   lock: MaintenanceLock,
@@ -132,12 +136,12 @@ async function remove(
   const goesFirst = (id: string): boolean => !goesLast(id);
   await cancelRequests(goesFirst);
 
-  // The record says what kind of thing was selected, and never which.
+  // The erasure record names the selector's fields, but never their values.
   const detail = selection.names.reduce((text, name) => text?.replaceAll(name, ERASED), reason);
   const selectedBy = Object.keys(selection.selector);
   const record = (): AuditInput =>
     actEntry(chains, ERASE_TOOL, by, { args: { selectedBy, records: state.count }, detail });
-  // A tenant's chain learns nothing of the operator, nor of what was erased elsewhere.
+  // A tenant's chain must not reveal who the operator is, or what was erased in other chains.
   const recordIn = ({ tenantChain }: Ledger): AuditInput => {
     if (!tenantChain) return record();
     const entry = { ...record(), args: { selectedBy } };
@@ -145,9 +149,9 @@ async function remove(
   };
 
   const recordedAt: number[] = [];
-  const hasOnlyCopies = by.tenantId === OPERATOR &&
+  const needsOperatorRecord = by.tenantId === OPERATOR &&
     (ledger.tenantChain ? [main] : [...tenants.values()]).some(({ seqs }) => seqs.length);
-  if (state.count || hasOnlyCopies) {
+  if (state.count || needsOperatorRecord) {
     const own = await chains.find(by);
     const seq = await appendUnderLock(own.log, lock, record());
     if (own === ledger) recordedAt.push(seq);
@@ -157,13 +161,14 @@ async function remove(
     const seqs = findings.take();
     if (!seqs.length) return;
     const onErased = (done: number): void => onProgress?.("removed", done, seqs.length);
-    // Before, in case this is cut off, and after, in case a reader has worked them out again.
+    // Drop derived values before erasing, in case of a crash, and again afterwards, in case a
+    // reader has rebuilt them meanwhile.
     await dropDerived(chain, lock);
     const records = await eraseEntries(chain.log, lock, seqs, () => recordIn(chain), onErased);
     if (findings === main) recordedAt.push(...records);
     await dropDerived(chain, lock);
   }
-  // Another chain that takes no record must not keep the rest from being erased.
+  // One chain that cannot be written to must not keep the other chains from being erased.
   const failures = new Map<string, string>();
   const noteFailure = ({ log }: Findings) => (error: unknown): void => {
     if (error instanceof LockLostError) throw error;
@@ -191,7 +196,7 @@ async function remove(
   }
   if (!failures.size) return recordedAt;
   throw new AuditUnavailableError(
-    `All is erased but in ${[...failures.values()].slice(0, 5).join(" ")} ` +
+    `Everything was erased but in ${[...failures.values()].slice(0, 5).join(" ")} ` +
       "`damper recover --archive` takes a broken chain out of the database.",
   );
 }
@@ -242,13 +247,17 @@ async function report(
         [OPERATOR, tenantId ?? one.tenantId].includes(one.tenantId)
       )
         .map(({ tenantId, actorId, tool }) => ({ tenantId, actorId, ...tool && { tool } })),
-      // The state shows the same calls, and also those whose intents were pruned.
+      // The state has the same calls, plus those whose entries were pruned, so take the larger
+      // count.
       running: Math.max(calls.size, ...state.running.values()),
     },
   };
 }
 
-/** Says so if the redactor hides what is selected, since the log then cannot show where it was. */
+/**
+ * Returns a warning if the redactor masks the selected text, because the log cannot be searched for
+ * it.
+ */
 function maskingWarning(
   { contains, mentions, actorId }: EraseSelector,
   redactor: Redactor,

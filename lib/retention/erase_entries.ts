@@ -1,4 +1,5 @@
-// Erases the bodies of a KV log's entries. The record goes first, so a crash leaves no erased body without its record.
+// Erases the bodies of a KV log's entries. The erasure record is written first, so a crash never
+// leaves an erased body without one.
 import { Buffer } from "node:buffer";
 import { appendUnderLock, databaseLog } from "../audit/database_log.ts";
 import type { AuditInput } from "../audit/entry.ts";
@@ -22,7 +23,9 @@ export function toRanges(seqs: readonly number[]): [number, number][] {
   return ranges;
 }
 
-/** Erases entries, each thousand under a copy of `record`, and gives the seqs of those records. */
+/**
+ * Erases entries, with one erasure record for each thousand, and returns the seqs of those records.
+ */
 export async function eraseEntries(
   log: AuditLog,
   lock: MaintenanceLock,
@@ -46,7 +49,8 @@ export async function eraseEntries(
           const value = Buffer.from(
             formatLine(parsed.hashed, parsed.header.hash, JSON.stringify({ erased })),
           );
-          // An entry and its chunks go in one commit, so that no chunk is left that nothing refers to.
+          // Replace an entry and delete its chunks in one commit, so that a crash leaves no
+          // orphaned chunk.
           const own = [
             { key: layout.key("entry", position), value },
             ...chunks ? chunkKeys(chunks).map((key) => ({ key })) : [],

@@ -2,7 +2,7 @@ import type { SwitchSelector } from "../limits/switches.ts";
 
 /** What an erasure found in a tenant's chain. */
 export interface ChainErasure {
-  /** The entries whose bodies are gone. */
+  /** The seqs of the entries whose bodies are erased. */
   seqs: number[];
   /** The entries that fail their hash, and are kept. */
   broken: number[];
@@ -12,27 +12,27 @@ export interface ChainErasure {
 
 /** What an erasure removed, or would remove. */
 export interface EraseReport {
-  /** The entries whose bodies are gone. */
+  /** The seqs of the entries whose bodies are erased. */
   seqs: number[];
-  /** The same, in the access chain. */
+  /** The seqs of the erased entries in the access chain, which records who viewed stored values. */
   accessSeqs: number[];
   /** How many of the erased entries are of other people's calls, which the erased actor approved. */
   approvedForOthers: number;
   /** How many results, idempotency keys, requests, bindings, budgets and other records are erased. */
   records: number;
-  /** How many of those requests were open, and so are cancelled. */
+  /** How many of the erased approval requests were open, and so are cancelled. */
   cancelled: number;
-  /** The entries that record the erasure. */
+  /** The seqs of the erasure records. */
   recordedAt: number[];
-  /** The same for each tenant's chain in which anything matched. */
+  /** What was found in each tenant's chain where anything matched. */
   chains?: Record<string, ChainErasure>;
   /** Set if the erasure could not search everywhere, as when the log masks the selected text. It says what to do. */
   warning?: string;
   /** What is still there. */
   kept: {
-    /** Entries of format 1, which can only be pruned. */
+    /** Entries of format 1, which cannot be erased, only pruned. */
     format1: number[];
-    /** Entries that fail their hash, and are evidence. */
+    /** Entries that fail their hash. They are kept as evidence of tampering. */
     broken: number[];
     /**
      * Other people's entries that hold the erased actor's id, as a whole value or a whole scope segment,

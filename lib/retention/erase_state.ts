@@ -24,9 +24,12 @@ interface Selected extends Pick<Row, "table" | "at"> {
 
 /** The records that an erasure removes or changes. */
 export class StateErasure {
-  /** The requests that must be cancelled first. */
+  /** The open approval requests, which must be cancelled before they are erased. */
   readonly open: Set<string> = new Set();
-  /** For each table, how many selected records wait for a call that is under way. A call has one in each at most. */
+  /**
+   * For each table, how many selected records belong to a running call. A call has at most one
+   * record in each table.
+   */
   readonly running: Map<Table, number> = new Map();
   /** How many records are selected, apart from the rows of indexes. */
   count = 0;
@@ -37,12 +40,15 @@ export class StateErasure {
   readonly #selection: Selection;
   readonly #ids: Set<string>;
   readonly #runningIds = new Set<string>();
-  /** By the id of a record's address. */
+  /** The selected records, by the id of their address. */
   readonly #selected = new Map<string, Selected>();
   /** The calls and requests whose own state holds the selected text. */
   readonly #withText = new Set<string>();
 
-  /** `ids` gets those of the calls and requests whose entries are selected, before {@linkcode find} is called. */
+  /**
+   * @param ids The ids of the calls and requests whose entries are selected. Fill it before calling
+   * {@linkcode find}.
+   */
   constructor(ledger: Ledger, tables: readonly Table[], selection: Selection, ids: Set<string>) {
     this.#ledger = ledger;
     this.#tables = tables.filter((table) => table.erase !== "keep" && table !== expiryIndex);
@@ -63,7 +69,10 @@ export class StateErasure {
     }
   }
 
-  /** Whether a call's or a request's state may be the only way to find its entries, and so must outlast them. */
+  /**
+   * Whether a call's or request's state may be the only way to find its entries. If so, it is
+   * erased last.
+   */
   leadsToEntries(id: string): boolean {
     return this.#selection.selectsRecords && this.#withText.has(id);
   }
@@ -74,9 +83,10 @@ export class StateErasure {
     this.running.clear();
     this.#runningIds.clear();
     this.mentions = 0;
-    /** The calls and requests that the admin may know of. */
+    /** The calls and requests that the admin is allowed to know about. */
     const reached = new Set<string>();
-    // A record that is part of another comes after it.
+    // Scan dependent tables last, so that the records which they belong to have been matched
+    // already.
     for await (
       const row of this.#scan(this.#tables.toSorted((a, b) => +!!a.partOf - +!!b.partOf))
     ) {
@@ -86,7 +96,8 @@ export class StateErasure {
       const match = this.#match(row, contents);
       if (!match) {
         if (!ofMentions) continue;
-        // With `isLinkedToText`, this asks only whether an erasure of the mentions would reach the record.
+        // Setting `isLinkedToText` skips the text test. This only asks whether an erasure by
+        // `mentions` would be allowed to touch the record.
         const isReached = table.partOf
           ? reached.has(ids[0])
           : ofMentions.matchRecord({ ...this.#subject(row, contents), isLinkedToText: true });
@@ -107,8 +118,8 @@ export class StateErasure {
   }
 
   /**
-   * Erases the records of the calls and requests that pass `filter`. Those of one call go in one
-   * commit, so an erasure that is cut off leaves no record that nothing leads to.
+   * Erases the records of the calls and requests that pass `filter`. All records of one call are
+   * erased in one commit, so an interrupted erasure leaves no record that cannot be found again.
    */
   async apply(lock: MaintenanceLock, filter: (id: string) => boolean): Promise<void> {
     const rows = [...this.#selected.values()].filter(({ id }) => filter(id));
@@ -119,8 +130,8 @@ export class StateErasure {
   }
 
   /**
-   * Deletes every row of the expiry index whose record is gone. A row repeats its record's key, which
-   * can hold personal data, and without the record nothing says whose that is.
+   * Deletes every row of the expiry index whose record is gone. A row repeats its record's KV key,
+   * which can hold personal data. Without the record, there is no way to tell whose data that is.
    */
   async dropOrphans(lock: MaintenanceLock): Promise<void> {
     const { database, records, chain } = this.#ledger;
@@ -136,7 +147,9 @@ export class StateErasure {
     );
   }
 
-  /** Judges a record again as its commit finds it, since it may be someone else's by now. */
+  /**
+   * Matches a record again inside the transaction, because it may belong to someone else by now.
+   */
   #erase(tx: Transaction, { table, at }: Selected): void {
     const record = tx.peek(at);
     if (!record) return;
@@ -154,7 +167,8 @@ export class StateErasure {
     if (row.table.partOf) {
       return this.#ids.has(ids[0]) && !this.#runningIds.has(ids[0]) ? "whole" : undefined;
     }
-    // A conversation that is not itself erased is still told that its request was cancelled.
+    // Keep the notice that tells a conversation of the cancellation, unless the conversation is
+    // erased too.
     const links = this.#selected.has(row.at.id) ? ids : ids.filter((id) => !this.open.has(id));
     const subject = this.#subject(row, contents);
     if (selection.reaches(subject) && links.some((id) => this.#ids.has(id))) return "whole";
@@ -184,7 +198,7 @@ export class StateErasure {
     return { ...contents, ids: ids.filter((id) => id !== undefined) };
   }
 
-  /** This app's records in some tables. One that needs another HMAC key is an error. */
+  /** Lists this app's records in some tables. Throws if a record needs another HMAC key. */
   async *#scan(tables: readonly Table[]): AsyncGenerator<Row> {
     const { records, chain } = this.#ledger;
     for (const table of tables) {

@@ -5,7 +5,7 @@ import { ERASE_TOOL, PRUNE_TOOL } from "../audit/removal_records.ts";
 import { participationId } from "../identity/context.ts";
 import type { Selection } from "./selection.ts";
 
-/** An intent this old that has no outcome is taken for a call whose process has died. */
+/** A call with no outcome after this long is assumed to have died with its process. */
 const RUNNING_MS = 24 * 3_600_000;
 const CALL_ID = /"callId":"([^"]+)"/;
 
@@ -13,29 +13,32 @@ const CALL_ID = /"callId":"([^"]+)"/;
 export class Findings {
   /** The entries that can be erased. */
   seqs: number[] = [];
-  /** Those that match, and whose hash covers their body. */
+  /** Matching entries of format 1, which cannot be erased because their hash covers their body. */
   format1: number[] = [];
-  /** Those that match, and fail their hash. Erasing one would hide that. */
+  /** Matching entries that fail their hash. Erasing them would hide the tampering. */
   broken: number[] = [];
   /** The entries that stay, and that name the selected actor. */
   mentions: number[] = [];
-  /** How many other entries stay that have the selected id inside a longer text. */
+  /** How many other entries stay, although they have the selected id inside a longer text. */
   inText = 0;
   /** How many of `seqs` are of other people's calls, which the selected actor approved. */
   approvedForOthers = 0;
   /**
-   * The ids of the selected calls that have an intent and no outcome. An intent that was erased before
-   * no longer says whose it is, so it counts for everyone in its tenant.
+   * The ids of the selected calls that have started and have no outcome. If a call's first entry
+   * was already erased, its actor is unknown, so it counts for everyone in its tenant.
    */
   readonly running: Set<string> = new Set();
   readonly log: AuditLog;
   readonly #selection: Selection;
   readonly #ids: Set<string>;
-  /** Where the scan has come to. */
+  /** The position that the scan has reached. */
   #count = 0;
   #taken = 0;
 
-  /** `ids` gets those of the calls, requests and conversations that the selected entries belong to. */
+  /**
+   * @param ids Receives the ids of the calls, requests and conversations that the selected entries
+   * belong to.
+   */
   constructor(log: AuditLog, selection: Selection, ids: Set<string>) {
     this.log = log;
     this.#selection = selection;
@@ -52,7 +55,7 @@ export class Findings {
     const isDone = (next: number): boolean => next >= to && !this.running.size;
     await this.#read(from, (seq, text) => this.#scanLine(seq, text, now), onProgress, isDone);
     if (idsWithText.size === known) return;
-    // A result has led to its request, whose first entries the scan had passed already.
+    // The scan found a matching approval request after passing its first entries, so scan again.
     Object.assign(this, {
       seqs: [],
       format1: [],
@@ -64,7 +67,7 @@ export class Findings {
     await this.scan(now, onProgress);
   }
 
-  /** Takes the entries that have been added since the scan for the requests in `refs`. */
+  /** Adds the entries that were appended since the scan for the approval requests in `refs`. */
   async addEndings(refs: Set<string>): Promise<void> {
     await this.#read(this.#count, (seq, text) => {
       const parsed = parseLine(text);
@@ -80,7 +83,7 @@ export class Findings {
     });
   }
 
-  /** The `seqs` that no earlier call of this has returned. */
+  /** Returns the `seqs` that were found since the last call of this method. */
   take(): number[] {
     return this.seqs.slice(this.#taken, this.#taken = this.seqs.length);
   }
@@ -130,7 +133,7 @@ export class Findings {
     const { entry, entry: { tool, actorId, callId, approvalRef, conversation, outcome, origin } } =
       parsed;
     const { seqs, actorId: selected } = selection.selector;
-    // The record of a removal is kept, unless it is named, or holds the very text.
+    // An erasure or prune record is kept, unless it is selected by its seq or by its text.
     const isKept = [ERASE_TOOL, PRUNE_TOOL].includes(tool) && !seqs && !selection.isByText;
     const match = isKept ? undefined : selection.matchEntry(entry);
     if (!match) {

@@ -1,4 +1,5 @@
-// A log has no claims in it, but it shows which keys were used. They must not run again.
+// An imported log has no idempotency records, but its entries show which idempotency keys were
+// used. Those calls must not run again.
 import { databaseLog } from "../audit/database_log.ts";
 import type { AuditEntry } from "../audit/entry.ts";
 import { copyLog } from "../audit/import.ts";
@@ -8,7 +9,7 @@ import { adopt } from "../idempotency/claim.ts";
 
 const AT_ONCE = 200;
 
-/** Marks each side effect's key as done, or as held if the log does not show how it ended. */
+/** Marks each idempotency key as done, or as held if the log does not show how its call ended. */
 async function markKeys(source: AuditLog, target: AuditLog): Promise<void> {
   const { database: { writer }, chain } = databaseLog(target);
   const unfinished = new Map<string, AuditEntry>();
@@ -40,8 +41,9 @@ async function markKeys(source: AuditLog, target: AuditLog): Promise<void> {
 }
 
 /**
- * Copies a log into KV with its hashes intact, and marks the idempotency keys that it shows as used.
- * The target must be empty or hold the start of the same log, so one that was cut off can be run again.
+ * Copies a log into the database with its hashes intact, and marks the idempotency keys in it as
+ * used. The target must be empty or hold the start of the same log, so an interrupted import can be
+ * run again.
  *
  * @returns The number of entries added, or the fault of a log that does not verify.
  */

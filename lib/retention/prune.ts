@@ -1,4 +1,5 @@
-// Drops the start of a KV log. The archive is durable first, then the record, and only then is anything deleted.
+// Deletes the start of a KV log. It writes the archive first, then the prune record, and only then
+// deletes anything.
 import { Buffer } from "node:buffer";
 import { rmSync } from "node:fs";
 import { appendUnderLock, databaseLog } from "../audit/database_log.ts";
@@ -26,19 +27,22 @@ import { DATE } from "./selection.ts";
 
 /** Options of `gov.prune`. */
 export interface PruneOptions extends RemovalOptions {
-  /** A new JSONL file that gets the entries first. */
+  /** The path of a new JSONL file, to which the entries are copied before they are deleted. */
   archive?: string;
 }
 
-/** What a prune dropped, or would. */
+/** What a prune deleted, or would delete in a dry run. */
 export interface PruneReport {
-  /** How many entries. */
+  /** The number of entries. */
   count: number;
-  /** The seq that the log then starts with. */
+  /** The seq of the first entry that remains. */
   first: number;
-  /** Set if it only finished an earlier prune that was cut off, whose archive has these entries. */
+  /**
+   * Set if this only finished an interrupted prune. These entries are in that earlier prune's
+   * archive.
+   */
   isResumed?: true;
-  /** The entry that records it. */
+  /** The seq of the entry that records the prune. */
   recordedAt?: number;
 }
 
@@ -53,7 +57,8 @@ async function findCut(
 ): Promise<number> {
   for await (const entry of log.stream({ from })) {
     if (!(Date.parse(entry.ts) < +before)) break;
-    // A change of HMAC key in a tenant's chain is part of that chain, and says nothing of anyone else.
+    // A tenant's admin may prune the HMAC key rotations in their own chain, which concern nobody
+    // else.
     const isOwn = isOperatorEntry(entry)
       ? tenantChain && isUpkeep(entry)
       : entry.tenantId === by.tenantId;
@@ -95,7 +100,7 @@ async function dropEntries(
   }
 }
 
-/** Drops the entries from before a time, on the record. */
+/** Deletes the entries from before a time, and records the prune in the audit log. */
 export async function prune(
   chains: Chains,
   selector: { before: Date; chain?: string },
@@ -120,7 +125,7 @@ export async function prune(
   return await (options.dryRun ? run() : withMaintenanceLock(ledger.database.connection, run));
 }
 
-/** Without the lock, it only reports what would go. */
+/** Prunes one chain. Without `lock`, it is a dry run. */
 async function pruneChain(
   chains: Chains,
   ledger: Ledger,
@@ -132,7 +137,8 @@ async function pruneChain(
   const { removals, cache } = databaseLog(log);
   const earlier = await removals.lastPrune();
   const from = earlier?.header.prunes?.count ?? 0;
-  // One that was cut off has its archive and its record, and only the deleting is left.
+  // An interrupted prune has written its archive and its record, and only has entries left to
+  // delete.
   let resumed: PruneReport | undefined;
   for await (const { seq } of log.stream({ to: from })) {
     resumed = { count: from - seq, first: from, isResumed: true, recordedAt: earlier!.header.seq };
@@ -146,7 +152,7 @@ async function pruneChain(
   if (count === from) return resumed ?? { count: 0, first: from };
   if (!lock) return { count: count - from, first: count };
 
-  // The tiles stay, so that later checkpoints can be proved to extend earlier ones.
+  // Keep the Merkle tiles, which are needed to prove that later checkpoints extend earlier ones.
   const tree = new LogTree(log, cache);
   const needed = new Set(earlier && [earlier.header.seq]);
   const hash = await readVerified(log, count, async (page) => {
@@ -174,11 +180,12 @@ async function pruneChain(
       lock,
       { ...isCopy ? copyForTenant(record, OPERATOR) : record, prunes } as AuditInput,
     );
-    // From here on the next prune finishes this one, and writes no archive of its own.
+    // Once this hint is stored, a later prune finishes this one without archiving its entries
+    // again.
     const hint = databaseLog(log).layout.key("proof", PRUNE_HINT);
     await lock.write([{ key: hint, value: Buffer.from(`${seq}`) }]);
   } catch (error) {
-    // The next prune archives these entries again, and two archives of them would not join.
+    // The next prune will archive these entries again, and overlapping archives cannot be joined.
     const hasFailed = seq === undefined ||
       await lock.isLost() && !await tookEffect(log, seq, count);
     if (archive && hasFailed) rmSync(archive);
@@ -189,11 +196,14 @@ async function pruneChain(
   return { count: count - from, first: count, recordedAt: seq };
 }
 
-/** Whether the prune that is recorded at `seq` stored its hint, though the answer to that write was lost. */
+/**
+ * Whether the prune recorded at `seq` stored its hint, even though that write reported a failure.
+ */
 async function tookEffect(log: AuditLog, seq: number, count: number): Promise<boolean> {
   const last = await databaseLog(log).removals.lastPrune();
   if (!last || last.header.seq <= seq) return last?.header.seq === seq;
-  // Only a later prune that started before `count` shows that it did not.
+  // A later prune has replaced the hint. If it started before `count`, this prune had not taken
+  // effect.
   return !(Object(last.entry.args).from < count);
 }
 

@@ -8,15 +8,15 @@ import * as is from "../values/options.ts";
 export interface RemovalOptions {
   /** Someone with the role `admin`. */
   by: TrustedContext;
-  /** Why, for the record. */
+  /** The reason, which is recorded in the audit log. */
   reason?: string;
-  /** Only report what would go. */
+  /** Only reports what would be removed, and changes nothing. */
   dryRun?: boolean;
-  /** Is told how far each stage has come. */
+  /** Called with the progress of each stage. */
   onProgress?: (stage: "read" | "removed", count: number, total: number) => void;
 }
 
-/** The fields of {@linkcode RemovalOptions}, but for `by`. */
+/** The schemas for the fields of {@linkcode RemovalOptions}, except `by`. */
 export const REMOVAL = { reason: is.string, dryRun: is.flag, onProgress: is.callback };
 
 /** Throws unless the log is in the governor's own database. */

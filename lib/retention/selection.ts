@@ -16,19 +16,25 @@ import * as is from "../values/options.ts";
 
 /** What to erase. An entry must match every field that is given. */
 export interface EraseSelector {
-  /** By default the admin's own. An admin whose `tenantId` is `"*"` acts for all. */
+  /**
+   * The tenant. The default is the admin's own tenant, or every tenant if the admin's `tenantId` is
+   * `"*"`.
+   */
   tenantId?: string;
-  /** What this person called, asked for or decided. */
+  /** Selects the calls, requests and decisions of this person. */
   actorId?: string;
-  /** What happened in this conversation. */
+  /** Selects what happened in this conversation. */
   conversation?: Conversation;
-  /** Whatever holds this text, of at least three characters. Case matters. */
+  /** Selects whatever contains this text, which needs at least three characters. Case matters. */
   contains?: string;
-  /** Whatever holds this id as a whole value or a whole scope segment, as `kept.mentions` lists them. */
+  /**
+   * Selects whatever has this id as a whole value or a whole scope segment. That is what
+   * `kept.mentions` lists.
+   */
   mentions?: string;
-  /** What is older than this. */
+  /** Selects what is older than this time. */
   before?: Date;
-  /** These entries. */
+  /** Selects the entries with these seqs. */
   seqs?: readonly number[];
   /** The `chain` of the log that `seqs` are in, if it is not the default. */
   chain?: string;
@@ -57,7 +63,7 @@ const SELECTOR = is.fields({
   ),
 });
 
-/** Whose an entry or a record is, and what it holds. */
+/** Who owns an entry or a record, and what it contains. */
 export interface Subject extends Pick<Contents, "about" | "participants" | "data"> {
   owner: Part;
   people: (Part | undefined)[];
@@ -87,7 +93,9 @@ function hasSegment(text: string, id: string): boolean {
   return false;
 }
 
-/** Whatever ends an id in a sentence. A full stop does so only at the end of a word. */
+/**
+ * The characters that end an id inside a sentence. A full stop counts only at the end of a word.
+ */
 const WORD_BREAK = /[\s,;:!?'"`()[\]{}<>=]|\.(?!\w)/;
 
 const escaped = (text: string): string => JSON.stringify(text).slice(1, -1);
@@ -95,19 +103,22 @@ const escaped = (text: string): string => JSON.stringify(text).slice(1, -1);
 /** A selector that has been checked. */
 export class Selection {
   readonly selector: EraseSelector;
-  /** `undefined` is every tenant. */
+  /** The selected tenant, or `undefined` for every tenant. */
   readonly tenantId?: string;
-  /** The texts that name what is erased, and that must not be in its record. */
+  /** The selector's values, which must not appear in the erasure record. */
   readonly names: string[];
   /** The ids of the calls and requests whose stored state holds the selected text. */
   readonly idsWithText: Set<string> = new Set();
   /** The admin who erases. */
   readonly by: TrustedContext;
-  /** Whether it selects by what something holds, which is `contains` or `mentions`. */
+  /** Whether it selects by content, with `contains` or `mentions`. */
   readonly isByText: boolean;
-  /** Whether it can select a record without that record's entries. A record has no seq and no one time. */
+  /**
+   * Whether records can be selected directly, and not only through their entries. They cannot be
+   * with `seqs` or `before`, because a record has no seq and no single time.
+   */
   readonly selectsRecords: boolean;
-  /** With `actorId`, the same selection of whatever only names that actor. */
+  /** With `actorId`, the selection of everything that only mentions that actor. */
   readonly ofMentions?: Selection;
   readonly #seqs?: Set<number>;
   readonly #texts: string[];
@@ -116,7 +127,8 @@ export class Selection {
   /** @throws {AccessDeniedError} Unless `by` is an admin of its tenant. */
   constructor(selector: EraseSelector, by: TrustedContext) {
     const { tenantId = by.tenantId, ...rest } = is.parseOptions("erase", SELECTOR, selector);
-    // A field that was meant to narrow it, and is unset by mistake, would erase far more.
+    // If a field that should narrow the selection is unset by mistake, far too much would be
+    // erased.
     const unset = Object.keys(selector).find((key) => Object(selector)[key] === undefined);
     if (unset || !Object.keys(rest).length) {
       const problem = unset ? `"${unset}" is undefined` : "nothing is selected";
@@ -125,7 +137,9 @@ export class Selection {
       );
     }
     if (rest.chain && !rest.seqs) {
-      throw new GovernanceConfigError('erase: "chain" goes with "seqs". Narrow it by "tenantId".');
+      throw new GovernanceConfigError(
+        'erase: "chain" can only be used with "seqs". To erase in one tenant, give "tenantId".',
+      );
     }
     requireAdmin(by, tenantId);
     const { actorId, conversation, contains, mentions, before, seqs } = this.selector = selector;
@@ -151,7 +165,7 @@ export class Selection {
     return this.#seqs?.has(seq) ?? true;
   }
 
-  /** A quick test that spares most lines their parsing. */
+  /** A quick test on the raw line, so that most lines need not be parsed. */
   mayMatch(line: string): boolean {
     const isIn = (text: string): boolean => line.includes(text);
     return this.#needles.every(isIn) && (this.idsWithText.size > 0 || this.#texts.every(isIn));
@@ -165,12 +179,15 @@ export class Selection {
       : this.#match(this.#subjectOf(entry));
   }
 
-  /** Whether a record is selected for itself, and not through its call's entries. */
+  /** Whether a record is selected directly, as opposed to through its call's entries. */
   matchRecord(subject: Subject): Match | undefined {
     return this.selectsRecords ? this.#match(subject) : undefined;
   }
 
-  /** Whether the erasure may touch something at all: it is of the selected tenant, and the admin owns it. */
+  /**
+   * Whether the erasure may touch something at all: it must belong to the selected tenant. An admin
+   * of all tenants also reaches the operator's records about that tenant.
+   */
   reaches({ owner, about }: Pick<Subject, "owner" | "about">): boolean {
     const { tenantId } = this;
     if (tenantId === undefined || isPart(owner, tenantId)) return true;

@@ -6,10 +6,12 @@ import { type AuditLog, driverOf } from "../audit/log.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import type { MaintenanceLock } from "../store/maintenance_lock.ts";
 
-/** The tool of the entry that starts a successor. */
+/**
+ * The tool name of the entry that starts a successor: the new chain that replaces a broken chain.
+ */
 export const RECOVER_TOOL = "damper.recover";
 
-/** The name under which a chain's cache has its successor's. */
+/** The cache entry in which a chain stores its successor's name. */
 const SUCCESSOR = "successor";
 
 /** The chain that a recovery has started from `log`, if one has. */
@@ -18,7 +20,10 @@ export async function findSuccessor(log: AuditLog): Promise<string | undefined> 
   return name && new TextDecoder().decode(name);
 }
 
-/** Starts the chain `to` with a link to the ledger's, unless that is done, and gives its ledger. A tenant's is given as `tenantLedger`. */
+/**
+ * Starts the chain `to` as the successor of the ledger's chain, unless that is already done, and
+ * returns its ledger. For a tenant's chain, pass the successor as `tenantLedger`.
+ */
 export async function startSuccessor(
   { log, database }: Ledger,
   lock: MaintenanceLock,
@@ -38,16 +43,16 @@ export async function startSuccessor(
   }
   const next = tenantLedger?.log ?? siblingLog(log, to);
   const [first] = await Array.fromAsync(next.stream({ to: 1 }));
-  // A name that was archived has no entries, and takes none.
+  // An archived chain has no entries either, but it does not verify, so its name is not free.
   const isFree = !first && (await next.verify()).valid;
   if (isFree && next.chain !== chain && (!tenantLedger || tenantLedger.tenantChain)) {
     const { valid, brokenAt, reason, needsKey } = await log.verify();
     if (needsKey) throw refuse(reason);
-    // A chain has one successor, or a second recovery would find its state gone.
+    // A chain can have only one successor, because the first recovery moves its state.
     const successor = await findSuccessor(log) ?? next.chain!;
     if (successor !== next.chain) {
       throw refuse(
-        `the chain "${chain}" goes on as "${successor}". To rename that, recover it in turn`,
+        `the chain "${chain}" already goes on as "${successor}". To use another name, recover "${successor}"`,
       );
     }
     const key = databaseLog(log).layout.key("proof", SUCCESSOR);
@@ -60,7 +65,7 @@ export async function startSuccessor(
       detail: reason,
     });
   } else if (first?.tool !== RECOVER_TOOL || (first.args as { from: string }).from !== chain) {
-    throw refuse(`the chain "${to}" is in use. Name a new one`);
+    throw refuse(`the chain "${to}" is in use. Name a new chain`);
   }
   return tenantLedger ?? new Ledger(next, database, to);
 }
