@@ -1,4 +1,4 @@
-// What a conversation's owner can do with their own requests: list, confirm and cancel.
+// The routes with which a conversation's owner lists, confirms and cancels their approval requests.
 import { unescape } from "node:querystring";
 import type { Approvals } from "../../approvals/approvals.ts";
 import type { ApprovalRequest } from "../../approvals/view.ts";
@@ -13,7 +13,7 @@ import { json, refusal, type Route } from "./http.ts";
 
 export const APPROVALS = "/approvals";
 
-/** The route of `…/<id>/approvals` or `…/<id>/approvals/<ref>`, which Flue does not have. */
+/** Matches `…/<id>/approvals` and `…/<id>/approvals/<ref>`, which Damper adds to Flue's routes. */
 export function matchApprovals({ url }: Request): Route | undefined {
   const [, encoded, ref] = /\/([^/]+)\/approvals(?:\/([^/]+))?$/.exec(new URL(url).pathname) ??
     [];
@@ -21,7 +21,10 @@ export function matchApprovals({ url }: Request): Route | undefined {
   return id.trim() && id.length <= 512 ? { id, suffix: APPROVALS, ref } : undefined;
 }
 
-/** Enough to draw a prompt. What is for approvers alone stays out: their names, reasons and thresholds. */
+/**
+ * The fields that a client needs to show a confirmation prompt. Approvers' names, reasons and
+ * thresholds are left out.
+ */
 function toPrompt(request: ApprovalRequest): object {
   const {
     ref,
@@ -36,7 +39,7 @@ function toPrompt(request: ApprovalRequest): object {
     requestedAt,
     expiresAt,
   } = request;
-  const isTheirs = state === "waiting" && request.needsRequester &&
+  const needsConfirmation = state === "waiting" && request.needsRequester &&
     !votes.some((vote) => vote.by === actorId);
   return {
     ref,
@@ -45,12 +48,12 @@ function toPrompt(request: ApprovalRequest): object {
     revision,
     requestedAt,
     expiresAt,
-    needsConfirmation: isTheirs,
-    ...isTheirs && { reason, args, masked },
+    needsConfirmation,
+    ...needsConfirmation && { reason, args, masked },
   };
 }
 
-/** Answers the owner of `conversation`. */
+/** Handles a request to these routes. The caller has checked that `by` owns `conversation`. */
 export async function answerApprovals(
   approvals: Approvals,
   request: Request,
@@ -77,7 +80,7 @@ export async function answerApprovals(
     }
     if (method === "DELETE") await approvals.cancel(ref, { by });
     else if (method === "POST") {
-      // No other site's form can send this type, so a cookie cannot be ridden.
+      // Prevents CSRF: a form on another site cannot send this content type.
       const isJson = /^application\/json\b/i.test(request.headers.get("content-type") ?? "");
       const { approve, revision = 0, ...rest } = isJson && await request.json().catch(() =>
             undefined
@@ -99,13 +102,13 @@ export async function answerApprovals(
     return json(toPrompt((await approvals.get(ref))!));
   } catch (error) {
     if (error instanceof AccessDeniedError) return refusal(403, "forbidden", error.message);
-    // Its own message names the approvers.
+    // The error's own message names the approvers, so it is not passed on.
     if (error instanceof ApprovalDeniedError) {
       const { state, revision } = (await approvals.get(ref!))!;
       return refusal(
         409,
         "approval_conflict",
-        `That was not taken. The request is ${state}, at revision ${revision}.`,
+        `The answer was not accepted. The request is ${state}, at revision ${revision}.`,
       );
     }
     if (error instanceof AuditUnavailableError) {

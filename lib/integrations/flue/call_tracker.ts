@@ -9,9 +9,9 @@ export interface ModelCall {
 
 /** What is known of a call that has reached the interceptor. */
 export interface TrackedCall {
-  /** Whether the tool is a governed one, which needs nothing of the interceptor. */
+  /** Whether `gov.tool` defined the tool. Such a tool runs its own checks. */
   isGoverned: boolean;
-  /** The arguments that will run. Absent unless they are certainly this call's. */
+  /** The arguments that the tool will get. Absent unless they certainly belong to this call. */
   args?: unknown;
 }
 
@@ -31,14 +31,15 @@ interface Step {
 }
 
 /**
- * Joins Flue's events to its interceptor, which is told a call's id and name but not its arguments.
- * The model picks the ids and can repeat one, and then no arguments are vouched for.
+ * Matches Flue's events to its interceptor, which is told a call's id and name but not its
+ * arguments. The model picks the ids. If it repeats an id, the arguments of those calls count as
+ * unknown.
  */
 export class CallTracker {
   readonly #steps = new Map<string | undefined, Step>();
   readonly #starts = new Map<string, { name: string; args: unknown; isTaken?: boolean }>();
 
-  /** Takes in an event. At the end of a step, gives the calls that Flue rejected in it. */
+  /** Handles an event. At the end of a step, returns the calls that Flue rejected in that step. */
   observe(event: FlueObservation): Rejection[] {
     const { conversationId } = event;
     const step = this.#steps.get(conversationId);
@@ -69,7 +70,9 @@ export class CallTracker {
     return [];
   }
 
-  /** What is known of a call. A governed tool's schema has put its name under `mark`. */
+  /**
+   * Looks up a call for the interceptor. A governed tool's arguments have its name under `mark`.
+   */
   take(conversationId: string | undefined, id: string, name: string, mark: symbol): TrackedCall {
     const start = this.#starts.get(keyOf(conversationId, id));
     const step = this.#steps.get(conversationId);
@@ -98,7 +101,10 @@ function findRejections({ calls, reached, offered }: Step): Rejection[] {
     }));
 }
 
-/** Flue's events lose a `__proto__` key, so the tool would get what no gate and no entry saw. */
+/**
+ * Flue's events drop a `__proto__` property, so the tool would get an argument that was neither
+ * checked nor recorded.
+ */
 function hasHiddenKey(argumentText = ""): boolean {
   const unescape = (_: string, code: string): string => String.fromCharCode(parseInt(code, 16));
   return /"__proto__"\s*:/.test(argumentText.replace(/\\u([0-9a-f]{4})/gi, unescape));

@@ -7,13 +7,13 @@ export interface Route {
   ref?: string;
 }
 
-/** JSON that no cache keeps, and that no browser takes for anything else. */
+/** A JSON response that must not be cached, and whose content type a browser must not guess. */
 export function json(value: unknown, status = 200): Response {
   const headers = { "cache-control": "no-store", "x-content-type-options": "nosniff" };
   return Response.json(value, { status, headers });
 }
 
-/** In the envelope of Flue's own errors, which its client reads. */
+/** An error response in Flue's own format, so that Flue's client can read it. */
 export function refusal(status: number, type: string, message: string): Response {
   return json({ error: { type, message, details: "" } }, status);
 }

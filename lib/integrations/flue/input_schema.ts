@@ -5,12 +5,13 @@ import { ownJsonSchema, type StandardSchema, undescribable } from "../../core/sc
 const OBJECT_TYPES = ["object", "strict_object", "loose_object", "object_with_rest"];
 
 /**
- * The schema that Flue is given, which must be a synchronous Valibot object. For any other, Flue
- * gets one that describes the same shape and lets the input through, and the pipeline parses it.
+ * Builds the schema for Flue, which takes only a synchronous Valibot object. For any other schema,
+ * Flue gets a substitute that describes the same shape and accepts any input. The pipeline then
+ * parses the input.
  *
- * Either way it puts the tool's name under `mark` on what it has parsed. That is how the interceptor
- * tells a governed tool from another that has its name or its schema. Were the mark ever lost, a call
- * would be governed twice, not never.
+ * The schema also stores the tool's name under `mark` on the parsed arguments. That is how the
+ * interceptor tells a governed tool from another tool with the same name or schema. If the mark
+ * were lost, the call would be checked twice, and never left unchecked.
  */
 export function flueInputSchema(
   schema: StandardSchema,
@@ -20,7 +21,8 @@ export function flueInputSchema(
   const { type, async } = schema as { type?: string; async?: boolean };
   const isValibot = schema["~standard"].vendor === "valibot";
   const what = `Tool ${JSON.stringify(name)}`;
-  // A bare `v.any()` has no fields to tell of. These have, but only their code knows them.
+  // A bare `v.any()` has no fields to describe. These schemas have fields that only their code
+  // knows.
   if (isValibot && (type === "custom" || (/^(?:any|unknown)$/.test(type!) && "pipe" in schema))) {
     throw undescribable(what, `v.${type}() names none. Use a schema for an object`);
   }

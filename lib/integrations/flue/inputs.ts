@@ -1,4 +1,5 @@
-// What reaches a Flue agent other than through a tool: its user's messages, attachments and signals.
+// Tells containment about what reaches a Flue agent other than through a tool: the user's messages,
+// attachments and signals.
 import type { FlueObservation } from "@flue/runtime";
 import { digest } from "../../containment/conversations.ts";
 import type { Containment } from "../../core/containment_gate.ts";
@@ -10,7 +11,9 @@ type Messages = Extract<FlueObservation, { type: "turn_request" }>["request"]["i
 
 /** How Flue shows a signal to the model. */
 const SIGNAL = /^<(\S+) type="([^"]*)"[^>]*>\n([^]*)\n<\/\1>$/;
-/** The types that only Flue itself can send. They tell of the agent. */
+/**
+ * The signal types that only Flue itself can send. They describe the agent, so they are trusted.
+ */
 const FLUE_SIGNALS =
   /^(?:resources|instructions|environment|stream_interrupted|stream_continued|submission_aborted|submission_interrupted|compaction|memory)$/;
 const ATTACHMENTS = "\n\n<attachments>\n";
@@ -22,18 +25,19 @@ function toParts(content: unknown): { type: string; text?: string }[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : content as [];
 }
 
-/** Sorts what the model is about to be shown into the user's new words and the first untrusted thing. */
-function sort(messages: Messages, notices: string[]): Intake {
+/** Finds the user's new text, and the first untrusted input, in what the model is about to see. */
+function classifyMessages(messages: Messages, notices: string[]): Intake {
   const found: Intake = { texts: [], hasResults: false };
   for (const [index, { role, content }] of messages.entries()) {
-    // Those before the last answer were taken in then.
+    // The texts before the model's last answer were handled in an earlier step.
     if (role === "assistant") found.texts = [];
     if (role === "toolResult") found.hasResults = true;
     if (role !== "user") continue;
     const [{ text = "" } = {}, ...more] = toParts(content);
     const [, tag, type, body] = SIGNAL.exec(text) ?? [];
     if (type === undefined) found.texts.push(text.split(ATTACHMENTS, 1)[0]);
-    // Flue's summary comes first, and stands for earlier results. Any signal can have its tag and type.
+    // Flue's summary replaces earlier tool results. Any signal could copy its tag and type, so only
+    // the first message counts as the summary.
     else if (index === 0 && tag === "compaction" && type === "context_summary") {
       found.hasResults = true;
     } else if (!FLUE_SIGNALS.test(type) && !notices.includes(digest(unescape(body)))) {
@@ -44,13 +48,13 @@ function sort(messages: Messages, notices: string[]): Intake {
   return found;
 }
 
-/** Keeps a conversation's state abreast of what its model is shown. */
+/** Keeps a conversation's containment state up to date with what its model is shown. */
 export class Inputs {
   readonly #core: Core;
   readonly #containment: Containment;
-  /** What is being stored, by conversation. */
+  /** The pending writes, by conversation. */
   readonly #storing = new Map<string | undefined, Promise<void>>();
-  /** The sessions whose present prompt came from code, such as a subagent's or a harness tool's. */
+  /** The sessions whose current prompt came from code, as in a subagent or a harness tool. */
   readonly #prompted = new Set<string | undefined>();
 
   constructor(core: Core, containment: Containment) {
@@ -60,9 +64,9 @@ export class Inputs {
 
   observe(event: FlueObservation, conversation: Conversation | undefined): void {
     const { conversationId } = event;
-    // Not at `agent_end`, after which Flue may retry the same prompt without reporting it again.
+    // `agent_end` is too early, as Flue may then retry the prompt without reporting it again.
     if (event.type === "idle") this.#prompted.delete(conversationId);
-    // Flue reports the prompts that code makes, and not the messages that are delivered.
+    // Flue reports this event only for a prompt from code, and not for a delivered message.
     if (event.type === "message_end" && event.message.role === "user") {
       this.#prompted.add(conversationId);
     }
@@ -78,13 +82,16 @@ export class Inputs {
       const mayVouch = isRoot && !this.#prompted.has(conversationId);
       this.#store(conversation, () =>
         takeInMessages(core, principal, (notices) => {
-          const { texts, source, hasResults } = sort(messages, notices);
+          const { texts, source, hasResults } = classifyMessages(messages, notices);
           return { texts: mayVouch ? texts : [], source, hasResults: isRoot && hasResults };
         }));
     }
   }
 
-  /** Waits until all that the model is shown is stored. If that failed, it throws, and the turn stops. */
+  /**
+   * Waits for the conversation's pending writes. If one failed and containment is enforced, it
+   * throws, which stops the turn.
+   */
   async stored(conversation: Conversation | undefined): Promise<void> {
     const label = conversationLabel(conversation);
     const storing = this.#storing.get(label);

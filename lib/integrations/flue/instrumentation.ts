@@ -17,12 +17,15 @@ import { Inputs } from "./inputs.ts";
 import { GOVERNED, type Installed, shared } from "./process_state.ts";
 
 /**
- * How Flue ends a structured answer, and reads the application's own skills. They reach nothing
- * else, and Flue lets no other tool have these names.
+ * Flue's own tools for ending a structured answer and reading the application's skills. They can
+ * reach nothing else, and Flue lets no other tool have these names.
  */
 const HARMLESS = ["finish", "give_up", "activate_skill", "read_skill_resource"];
 
-/** Tells Damper whose turn each call is in, and governs the tools that the app did not define. */
+/**
+ * Tells Damper which conversation each call belongs to, and applies `rules` to the tools that
+ * `gov.tool` did not define.
+ */
 export function createInstrumentation(core: Core, rules: Rules): FlueInstrumentation {
   const { tools } = core;
   const tracker = new CallTracker();
@@ -38,11 +41,16 @@ export function createInstrumentation(core: Core, rules: Rules): FlueInstrumenta
   };
   shared.installed.push(self);
 
-  /** One that a reload has replaced keeps its rules in force until its successor is there. */
+  /**
+   * After a hot reload, the old instrumentation enforces its rules until the new one is installed.
+   */
   const isRetired = (): boolean => self.isStale() && shared.installed.at(-1) !== self;
 
-  /** Whether this turn is another governor's, and not this one's too. In doubt, it is this one's. */
-  async function isAnothersTurn(): Promise<boolean> {
+  /**
+   * Whether only another governor knows this conversation. In doubt, this governor handles the
+   * turn.
+   */
+  async function isOtherGovernorsTurn(): Promise<boolean> {
     const others = shared.installed.filter((other) => other !== self && !other.isStale());
     const conversation = currentTurn.getStore();
     if (!others.length || await self.knows(conversation).catch(() => true)) return false;
@@ -84,7 +92,8 @@ export function createInstrumentation(core: Core, rules: Rules): FlueInstrumenta
       }),
     );
     if (ran) return ran.result;
-    // The call waits, or is replayed. This is the form that Flue gives a tool's own answer.
+    // The handler did not run: the call needs approval, or was replayed. Answer in the form that
+    // Flue uses for a tool's result.
     const { output, terminate } = answer;
     const content = [{ type: "text", text: outputText(output) }];
     return { content, details: { output }, ...terminate && { terminate } } as T;
@@ -94,12 +103,13 @@ export function createInstrumentation(core: Core, rules: Rules): FlueInstrumenta
     const isShared = shared.definers.values()
       .some((other) => other !== tools.registry && other.defines(call.name));
     if (isShared && !tools.registry.defines(call.name)) return;
-    if (await isAnothersTurn()) return;
-    // Only for its redactor.
+    if (await isOtherGovernorsTurn()) return;
+    // The policy is needed only for its redactor.
     const policy = tools.registry.latest.get(call.name)?.tool ?? rules.for(call.name);
     const name = isKnownTool ? call.name : inventedName(call.name);
     const tool: Tool = { ...policy === "deny" ? {} : policy, name, isInvented: !isKnownTool };
-    // Two governors have a tool by this name, and either one's redactor may be the one that counts.
+    // Two governors have a tool of this name. It is unknown whose redactor applies, so mask
+    // everything.
     if (isShared) tool.redact = () => PLACEHOLDER;
     const refusal = isKnownTool
       ? refuse("validate", refusals.invalidArguments("Flue rejected them"))
@@ -136,13 +146,13 @@ export function createInstrumentation(core: Core, rules: Rules): FlueInstrumenta
       }
       if (inputs && operation.type !== "coordinator") await inputs.stored(currentTurn.getStore());
       if (operation.type !== "tool") {
-        // The model hears of a rejection only once it is on the record, as of any other refusal.
+        // Like any other refusal, a rejection is recorded before the model is told of it.
         await recording.get(ctx.conversationId);
         return await next();
       }
       const { toolCallId, toolName } = operation;
       const tracked = tracker.take(ctx.conversationId, toolCallId, toolName, GOVERNED);
-      if (tracked.isGoverned || await isAnothersTurn()) return await next();
+      if (tracked.isGoverned || await isOtherGovernorsTurn()) return await next();
       return await govern(toolName, tracked, next);
     },
     async dispose() {
@@ -158,7 +168,7 @@ function toConversation(
   return agentName && instanceId ? { agent: agentName, id: instanceId } : undefined;
 }
 
-/** What the model is given of a tool's answer, out of the envelope that Flue puts it in. */
+/** Takes the output that the model will see out of Flue's result envelope. */
 function unwrapOutput(result: unknown): unknown {
   if (!isRecord(result) || !Array.isArray(result.content)) return result;
   if (isRecord(result.details) && "output" in result.details) return result.details.output;

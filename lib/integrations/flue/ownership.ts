@@ -10,8 +10,8 @@ import {
 import { canonical } from "../../values/canonical.ts";
 
 /**
- * Returns if the conversation is the caller's or is new, with what its binding needs. Otherwise throws
- * `access_denied`, with one message for every cause.
+ * Throws `access_denied` unless the conversation is new or belongs to the caller. The message is
+ * the same for every cause. Returns whether the binding must be created or renewed.
  */
 export async function requireOwner(
   { identity }: Core,
@@ -26,13 +26,14 @@ export async function requireOwner(
     if (!await getAgentInstance(agent, conversation.id)) {
       return "bind";
     }
-    // It exists. The caller's own other request may have bound and started it a moment ago.
+    // The conversation exists. Another request from this caller may have just bound and started it.
     owner = await identity.lookUp(conversation);
   }
   if (!owner || !isSameActor(owner, caller)) {
     throw new AccessDeniedError("The conversation belongs to another actor.");
   }
-  // Roles and scopes follow the login. A read alone does not write just for its new request id.
+  // The binding follows the login's roles and scopes. A request that only reads does not renew the
+  // binding just because its request id is new.
   const serialize = (context: TrustedContext): string =>
     canonical(storeContext(renew ? context : { ...context, requestId: undefined }));
   if (bindings && serialize(owner) !== serialize(caller)) return "renew";

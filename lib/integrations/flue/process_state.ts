@@ -1,13 +1,13 @@
-// What all governors in a process share, since Flue shows every call to each of them.
+// State that all governors in a process share, because Flue shows every call to each governor.
 import type { Conversation } from "../../identity/context.ts";
 import { callStack } from "../../runtime/call_stack.ts";
 import { processWide } from "../../runtime/process_wide.ts";
 
-/** One governor's instrumentation, as the others see it. */
+/** What other governors can ask about one governor's instrumentation. */
 export interface Installed {
-  /** A reload has replaced it, or its governor. */
+  /** Whether a hot reload has replaced this instrumentation or its governor. */
   isStale(): boolean;
-  /** Whether its governor knows who a conversation is. */
+  /** Whether its governor has an identity for the conversation. */
   knows(conversation: Conversation | undefined): Promise<boolean>;
 }
 
@@ -26,13 +26,13 @@ export const shared: ProcessState = processWide("flue", () => ({
   isFlueInUse: false,
 }));
 
-/** On the arguments that a governed tool's schema has parsed. No model can write a symbol. */
+/** Marks the arguments that a governed tool's schema has parsed. A model cannot forge a symbol. */
 export const GOVERNED: symbol = Symbol.for("damper.governed");
 
-/** How Flue's agent loop calls a tool. A bundler may add to the name. */
+/** The function in Flue's agent loop that calls a tool. A bundler may add a suffix to its name. */
 const TOOL_FRAME = /^executePreparedToolCall/;
 
-/** Whether the present code may be running in an agent's turn that no instrumentation has seen. */
+/** Whether the current code may be running in an agent's turn that no instrumentation has seen. */
 export function mayBeInUnseenTurn(): boolean {
   if (shared.installed.length) return false;
   return shared.isFlueInUse ||

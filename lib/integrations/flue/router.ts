@@ -26,9 +26,12 @@ import { filterBody, filterEvent } from "./wire_filter.ts";
 export interface GuardRouterOptions {
   /** The agent function that `createAgentRouter` was given. */
   agent: Agent;
-  /** The name that you expect Flue to know the agent by. Under another, the guard refuses to serve. */
+  /**
+   * The name that you expect Flue to use for the agent. If Flue uses another name, every request
+   * fails.
+   */
   name?: string;
-  /** The application's login. Without a context, the request is answered with 401. */
+  /** Your application's login. If it returns no context, the request is answered with 401. */
   authenticate(
     request: Request,
   ): TrustedContext | undefined | null | Promise<TrustedContext | undefined | null>;
@@ -38,25 +41,31 @@ export interface GuardRouterOptions {
 
 const FLUE_ROUTE = /^(.*)\/:id(\/abort|\/attachments\/:attachmentId)?$/;
 const MESSAGE_KEYS = ["kind", "body", "attachments", "uid", "idempotencyKey"];
-/** How long a live stream may outlast its binding. */
+/** How often a live stream checks that its reader still owns the conversation. */
 const RECHECK_MS = 1000;
-/** Flue's ids for what came with a message. Any other attachment is part of a tool's result. */
+/**
+ * Matches the ids of files uploaded with a message. Any other attachment is part of a tool's
+ * result.
+ */
 const UPLOAD = /^att_(?:direct|dispatch)_/;
 
 /**
- * Hono middleware for the path of one `createAgentRouter`. It gives each conversation to the user
- * who starts it, lets clients send only chat messages, and filters what they are sent.
+ * Creates Hono middleware that protects one `createAgentRouter`. It binds each conversation to the
+ * user who starts it, lets clients send only chat messages, and filters the responses.
  *
  * @param gov What `govern()` returned.
- * @throws {GovernanceConfigError} If an option is wrong, or on a request if it is on a wider path.
+ * @param options The agent, your login function, and what browsers may see.
+ * @throws {GovernanceConfigError} If an option is invalid. The middleware also throws it on a
+ * request, if it is mounted on a wider path than the agent's router.
  * @example
  * ```ts
  * import { createAgentRouter } from "@flue/runtime/routing";
+ * import { assertEquals } from "@std/assert";
  * import { Hono } from "hono";
  * import { govern, type TrustedContext } from "@damper/damper";
  * import { guardRouter } from "@damper/damper/flue";
  *
- * const gov = govern();
+ * await using gov = govern({ kv: ":memory:" });
  * const Support = () => "Help the customer.";
  * const logins = new Map<string | null, TrustedContext>();
  * const authenticate = (request: Request) => logins.get(request.headers.get("authorization"));
@@ -64,6 +73,9 @@ const UPLOAD = /^att_(?:direct|dispatch)_/;
  * const app = new Hono();
  * app.use("/support/*", guardRouter(gov, { agent: Support, authenticate }));
  * app.route("/support", createAgentRouter(Support));
+ *
+ * const withoutLogin = await app.request("/support/c-1");
+ * assertEquals(withoutLogin.status, 401);
  * ```
  */
 export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddleware {
@@ -71,9 +83,9 @@ export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddl
   is.parseOptions("guardRouter", is.fields({ name: is.id, wire: is.callback }, required), options);
   const { agent, authenticate, wire = withhold } = options;
   const core = coreOf(gov);
-  // So that a save of the agent's file is noticed.
+  // Register with the dev server, so that saving the agent's file counts as a hot reload.
   onReload(`guard ${agent.name}`, () => {});
-  // As Flue's router finds it. A bundler may have renamed the function.
+  // Find the name as Flue's router does, because a bundler may have renamed the function.
   const name = resolveAgentIdentity(agent)!;
 
   return async (c, next) => {
@@ -96,7 +108,7 @@ export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddl
         if (isMessage) await requireChatMessage(request);
         return await requireOwner(core, agent, conversation, caller, { renew: isMessage });
       });
-      // Looking for requests does not start a conversation.
+      // Listing approval requests does not bind a new conversation.
       if (bind === "renew" || (bind && route.suffix !== APPROVALS)) {
         await core.identity.bindings!.bind(conversation, caller, bind === "renew");
       }
@@ -132,7 +144,7 @@ export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddl
     };
     const { body, status, headers } = c.res;
     const isLive = headers.get("content-type")?.startsWith("text/event-stream");
-    // A long poll can wait for half a minute.
+    // A long poll can wait for half a minute, and the conversation may be unbound in that time.
     if (!isLive && new URL(request.url).searchParams.get("live") && !await isStillOwner()) {
       return replace(c, refusal(403, "forbidden", "The conversation belongs to another actor."));
     }
@@ -143,14 +155,16 @@ export function guardRouter(gov: object, options: GuardRouterOptions): HonoMiddl
   };
 }
 
-/** Unset first, or Hono would copy the old response's headers onto the new. */
+/**
+ * Replaces the response. It is unset first, or Hono would copy the old headers to the new response.
+ */
 function replace(c: HonoContext, response: Response): void {
   response.headers.delete("content-length");
   c.res = undefined;
   c.res = response;
 }
 
-/** The id exactly as Flue's route will read it, so that the two can never disagree. */
+/** Reads the conversation's id exactly as Flue's route will, so that the two can never disagree. */
 function matchRoute(
   c: HonoContext,
 ): Route | undefined {
@@ -162,7 +176,8 @@ function matchRoute(
   const index = flue.findIndex((match) => match);
   if (index < 0) return undefined;
   if (flue.some((match) => match && !mounts.includes(match[1]))) {
-    // Over a wider path, it would check one agent's conversation and let in to another's.
+    // On a wider path, the guard would check one agent's conversation and grant access to another
+    // agent's.
     throw new GovernanceConfigError(
       `guardRouter must be on its own router's path: "${flue[index]![1]}/*".`,
     );
@@ -173,7 +188,9 @@ function matchRoute(
   return id.trim() && id.length <= 512 ? { id, attachment, suffix: flue[index]![2] } : undefined;
 }
 
-/** The model trusts signals and `initialData` as the server's word, so a client may send neither. */
+/**
+ * The model trusts signals and `initialData` to come from the server, so a client may send neither.
+ */
 async function requireChatMessage(request: Request): Promise<void> {
   const body = await request.clone().json().catch(() => undefined);
   const isChat = isRecord(body) && body.kind === "user" &&
@@ -181,7 +198,7 @@ async function requireChatMessage(request: Request): Promise<void> {
   if (!isChat) throw new AccessDeniedError("A client may send only a user's message, as JSON.");
 }
 
-/** Passes each event on as soon as it is whole. */
+/** Filters a stream of server-sent events, and passes each event on as soon as it is complete. */
 function filterEvents(
   body: ReadableStream<Uint8Array<ArrayBuffer>>,
   wire: WirePolicy,

@@ -4,7 +4,7 @@ import type { DefinedTool } from "../../core/tools.ts";
 import { flueInputSchema } from "./input_schema.ts";
 import { GOVERNED, shared } from "./process_state.ts";
 
-/** A tool in the shape that Flue's `useTool` takes. That is a plain object, so Flue is not loaded. */
+/** Converts a tool to the plain object that Flue's `useTool` takes, without importing Flue. */
 export function toFlueTool({ tool, invoke }: DefinedTool): GovernedTool {
   const { name, description, timeoutMs, durable, harness, annotations } = tool;
   const { input, isParsed } = flueInputSchema(tool.parameters!, GOVERNED, name);

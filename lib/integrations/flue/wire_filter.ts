@@ -1,5 +1,5 @@
-// What a browser may see of Flue's streaming protocol. Every field is named here with what it
-// holds; a field, a part or a chunk that is not named is withheld, whatever the policy.
+// Filters Flue's streaming protocol for browsers. This is an allowlist: a field, part or chunk that
+// is not named here is withheld, whatever the wire policy says.
 import { PLACEHOLDER } from "../../redaction/detector.ts";
 import { type WireKind, type WirePolicy, wireView, withhold } from "../../redaction/wire.ts";
 import { isRecord, type Json, type JsonObject, put } from "../../values/json.ts";
@@ -35,7 +35,9 @@ const object = (shape: Shape): Filter => (value, wire) => {
 const list = (filter: Filter): Filter => (value, wire) =>
   Array.isArray(value) ? value.map((item) => filter(item, wire) ?? null) : unknown(value, wire);
 
-/** Picks a shape by `type`. `always` is what every kind may keep, the unknown ones too. */
+/**
+ * Picks a shape by the value's `type`. The fields in `always` are kept even for an unknown type.
+ */
 const byType = (always: string, shapes: Readonly<Record<string, Shape>>): Filter => {
   const filters = new Map(
     Object.entries(shapes).map(([type, shape]) => [type, object({ ...kept(always), ...shape })]),
@@ -78,7 +80,7 @@ function messageWith(words: Filter): Filter {
 }
 
 const spoken = messageWith(keep);
-/** A signal is the server talking to the model. An approval's notice holds a tool's result. */
+/** A signal is a message from the server to the model. It can hold an approved call's result. */
 const signalled = messageWith(text("activity"));
 const message: Filter = (value, wire) =>
   (isRecord(value) && (value.role === "user" || value.role === "assistant") ? spoken : signalled)(
@@ -115,7 +117,7 @@ export function filterBody(body: string, wire: WirePolicy): string {
   return JSON.stringify((Array.isArray(value) ? chunks : snapshot)(value, wire));
 }
 
-/** Filters one server-sent event. Anything else, a heartbeat included, becomes a bare heartbeat. */
+/** Filters one server-sent event. Any event but `data` and `control` becomes an empty heartbeat. */
 export function filterEvent(event: string, wire: WirePolicy): string {
   const [, name, data] = /^event: ?(data|control)\ndata:([^\n]*)$/.exec(event) ?? [];
   if (!name) return ": heartbeat";

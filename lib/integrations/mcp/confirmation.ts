@@ -1,4 +1,4 @@
-// A user's own confirmation as an elicitation, for `registerTools` and for the proxy.
+// Asks the user to confirm a call through MCP elicitation, for `registerTools` and for the proxy.
 import type { OwnAnswer } from "../../approvals/own_answer.ts";
 import type { ApprovalRequest } from "../../approvals/view.ts";
 import type { Core } from "../../core/core.ts";
@@ -9,13 +9,13 @@ import { visible, visibleJson } from "../../values/visible.ts";
 const CAPABILITIES = "io.modelcontextprotocol/clientCapabilities";
 const KEY = /^damper-([0-9a-f]{32})-(\d{1,9})$/;
 
-/** What a client has brought back. `approve` is unset if its user gave no answer. */
+/** The client's reply to an elicitation. `approve` is unset if the user gave no answer. */
 export interface Reply extends Omit<OwnAnswer, "approve"> {
   ref: string;
   approve?: boolean;
 }
 
-/** The request that shows the user a form with one box. */
+/** The request that shows the user a form with one checkbox. */
 export interface Elicitation {
   method: "elicitation/create";
   params: {
@@ -35,11 +35,14 @@ export interface Elicitation {
  */
 export function canAsk(meta: unknown, declared: unknown): boolean {
   const modes = Object(Object(meta)[CAPABILITIES] ?? declared).elicitation;
-  // A bare `elicitation` means that it can.
+  // An `elicitation` capability that names no mode means that forms are supported.
   return !!modes && (!!modes.form || !modes.url);
 }
 
-/** Asks the user to confirm. The key ties the reply to this request, and to these arguments. */
+/**
+ * Asks the user to confirm. The elicitation's id ties the reply to this approval request and to
+ * this revision of its arguments.
+ */
 export function ask(
   { ref, revision, tool, reason, args }: ApprovalRequest,
 ): { resultType: "input_required"; inputRequests: Record<string, Elicitation> } {
@@ -73,7 +76,7 @@ export function findReply(inputResponses: unknown): Reply | undefined {
   }
 }
 
-/** Records the user's answer to the call's own request. If it cannot be stored, gives the refusal. */
+/** Records the user's answer to the call's approval request. Returns a refusal if that fails. */
 export async function recordReply(
   core: Core,
   call: HostedCall,

@@ -9,7 +9,7 @@ export type ToolResult = {
 };
 
 const FIELDS = ["content", "structuredContent", "isError", "_meta"];
-/** Each kind of content, and the field that it cannot be without. */
+/** Each type of content, and the field that it requires. */
 const CONTENT = new Map([
   ["text", "text"],
   ["image", "data"],
@@ -18,7 +18,7 @@ const CONTENT = new Map([
   ["resource_link", "uri"],
 ]);
 
-/** Whether a handler's value is an MCP result already, and not data that has a field `content`. */
+/** Whether a handler returned an MCP result, as opposed to data that has a `content` field. */
 export function isToolResult(value: unknown): value is ToolResult {
   return isRecord(value) && Array.isArray(value.content) &&
     Object.keys(value).every((key) => FIELDS.includes(key)) &&
@@ -31,7 +31,7 @@ export function textOf(result: unknown): string {
     .map((part) => part.text).join("\n");
 }
 
-/** A result with `isError`, as the error that makes the pipeline record a failure. */
+/** Wraps a result that has `isError`, so that the pipeline records the call as failed. */
 export class ToolError extends Error {
   override readonly name = "ToolError";
   readonly result: ToolResult;

@@ -34,22 +34,60 @@ import { errorResult, isToolResult, ToolError, type ToolResult } from "./results
 /** Options of {@linkcode registerTools}. */
 export interface McpOptions {
   /**
-   * Says who is calling, on every call. Over HTTP, read `request.http.authInfo` or the headers of
-   * `request.http.req`. Without an answer the call is refused.
+   * Returns who is calling, and runs on every call. Over HTTP, read `request.http.authInfo` or the
+   * headers of `request.http.req`. If it returns no context, the call is refused.
    */
   authenticate(
     request: ServerContext,
   ): TrustedContext | undefined | null | Promise<TrustedContext | undefined | null>;
-  /** Names the caller's conversation. By default each actor has one, since MCP shows a server none. */
+  /**
+   * Returns the call's conversation. MCP does not tell a server about conversations, so by default
+   * all calls of an actor count as one conversation.
+   */
   conversation?(request: ServerContext, context: TrustedContext): Conversation;
 }
 
 const OPTIONS = is.fields({ conversation: is.callback }, { authenticate: is.callback });
 
 /**
- * Puts governed tools on an MCP server.
+ * Registers governed tools on an MCP server. Every call to them is checked and recorded.
  *
- * @throws {GovernanceConfigError} If a tool is not `gov`'s, or needs Flue.
+ * @param server An `McpServer` from `@modelcontextprotocol/server`, version 2.
+ * @param gov What `govern()` returned.
+ * @param tools Tools that `gov.tool` defined.
+ * @param options How to find each call's caller and conversation.
+ * @throws {GovernanceConfigError} If another governor defined a tool, or a tool needs Flue.
+ * @example
+ * ```ts
+ * import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
+ * import { assertStringIncludes } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
+ * import { registerTools } from "@damper/damper/mcp";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const whoami = gov.tool({
+ *   name: "whoami",
+ *   description: "Name the caller.",
+ *   parameters: v.object({}),
+ *   execute: (_args, ctx) => `You are ${ctx.actor.id}.`,
+ * });
+ * const user = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+ * const handler = createMcpHandler(() => {
+ *   const server = new McpServer({ name: "shop", version: "1.0.0" });
+ *   registerTools(server, gov, [whoami], { authenticate: () => user });
+ *   return server;
+ * });
+ *
+ * const params = { name: "whoami", arguments: {} };
+ * const request = new Request("http://localhost/mcp", {
+ *   method: "POST",
+ *   headers: { "content-type": "application/json", accept: "application/json, text/event-stream" },
+ *   body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params }),
+ * });
+ * const response = await handler.fetch(request);
+ * assertStringIncludes(await response.text(), "You are u-1.");
+ * ```
  */
 export function registerTools(
   server: McpServer,
@@ -81,7 +119,10 @@ export function registerTools(
   }
 }
 
-/** The hints that follow from a spec. Its own `annotations` win, but never call a side effect read-only. */
+/**
+ * Derives MCP's hints from a tool's spec. The spec's own `annotations` take priority, but a tool
+ * with a side effect is never marked as read-only.
+ */
 function annotate(
   { sideEffect, idempotency, source, targets, annotations }: Tool,
 ): ToolAnnotations {
@@ -95,7 +136,10 @@ function annotate(
   };
 }
 
-/** It never rejects. If nobody is found, the pipeline records the refusal. */
+/**
+ * Never rejects. If there is no caller, the principal fails later, so the pipeline records the
+ * refusal.
+ */
 async function identify(
   core: Core,
   options: McpOptions,

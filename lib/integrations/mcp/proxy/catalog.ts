@@ -10,7 +10,7 @@ const LIST_TIMEOUT_MS = 30_000;
 const MAX_TOOLS = 10_000;
 const POLL_MS = 500;
 
-/** A definition that is not the pinned one. `ref` is set while its request waits. */
+/** A definition that differs from the pinned one. `ref` is set while its approval request waits. */
 interface Change {
   kind: PinKind;
   name: string;
@@ -18,14 +18,18 @@ interface Change {
   ref?: string;
 }
 
-/** Compares what the server lists with its pins, and asks an approver about each difference. */
+/**
+ * Compares the server's definitions with the pinned ones, and asks an approver about each change.
+ */
 export class Catalog {
   readonly #policy: Policy;
   readonly #server: Peer;
   readonly #onAccepted: () => void;
   /** The tools as the server last listed them. */
   #listed = new Map<string, string>();
-  /** Unset until the whole list has been asked for, and again once the server says that it has changed. */
+  /**
+   * The read of the whole tool list. It is unset at first, and whenever the list may have changed.
+   */
   #listing?: Promise<void>;
   #pinned: Definitions = new Map();
   readonly #changes = new Map<string, Change>();
@@ -43,9 +47,12 @@ export class Catalog {
     this.#listing = undefined;
   }
 
-  /** Where a tool stands. The proxy lists the tools itself, as a client need not. */
+  /**
+   * Whether a tool matches its pin. The proxy lists the tools itself, because a client may call a
+   * tool without listing it.
+   */
   async standing(name: string, request: Message): Promise<"pinned" | "changed" | "unknown"> {
-    // A server need not announce a change, so only a usable tool is answered from memory.
+    // A server need not announce a change, so list the tools again before refusing one.
     if (this.#listed.size && !this.#isPinned(name)) this.invalidate();
     await this.#list(request);
     return this.#isPinned(name) ? "pinned" : this.#listed.has(name) ? "changed" : "unknown";
@@ -112,7 +119,9 @@ export class Catalog {
     return new Pins(core, (await principal.identify()).tenantId, server, kind);
   }
 
-  /** Gives the pins, after asking about each of `given` that differs from them and is not known to. */
+  /**
+   * Opens an approval request for each newly changed definition in `given`, and returns the pins.
+   */
   async #review(kind: PinKind, given: Definitions): Promise<Definitions> {
     const pins = await this.#pins(kind);
     const pinned = new Map(await pins.read(given));
@@ -129,7 +138,7 @@ export class Catalog {
       const result = await pins.accept(name, pinned.get(name), definition);
       if (result.status === "completed") pinned.set(name, definition);
       else console.error(`Damper: "${visible(name)}" is new or has changed, and is hidden.`);
-      // Only a request of the inbox can be watched. In any other case, the next listing asks again.
+      // Only requests in the built-in inbox can be polled. Otherwise the next listing asks again.
       if (result.status === "pending" && !this.#policy.core.approval.adapter) {
         change.ref = result.ref;
         this.#poll ??= every(POLL_MS, "reading the inbox", () => this.#takeDecisions());

@@ -1,5 +1,6 @@
-// JSON-RPC messages. Each is parsed and written again, so that the other side reads exactly what the
-// proxy read, also if the line had a key twice. Unknown methods and fields are kept.
+// JSON-RPC messages. Each message is parsed and serialized again, so that the other side reads
+// exactly what the proxy read, even if the line had a duplicate property. Unknown methods and
+// fields are kept.
 import { isRecord } from "../../../values/json.ts";
 
 /** The parameters or the result of a message. */
@@ -15,7 +16,7 @@ export interface Message {
   error?: { code: number; message: string };
 }
 
-/** Is given the response to a request, or nothing if the request was cancelled. */
+/** Receives the response to a request, or nothing if the request was cancelled. */
 export type Respond = (response?: Message) => void;
 
 /** JSON-RPC's error codes. */
@@ -24,7 +25,7 @@ export const CODES = { parse: -32700, invalid: -32600, internal: -32603 } as con
 const KEYS = new Set(["jsonrpc", "id", "method", "params", "result", "error"]);
 const VERSION = "io.modelcontextprotocol/protocolVersion";
 
-// Node 22 and Deno have both functions, and TypeScript's library does not.
+// Node 22 and Deno have both functions, but TypeScript has no types for them.
 const { rawJSON, isRawJSON } = JSON as unknown as {
   rawJSON(text: string): unknown;
   isRawJSON(value: unknown): boolean;
@@ -33,7 +34,7 @@ const { rawJSON, isRawJSON } = JSON as unknown as {
 /** Parses a line. A number that JavaScript would change, such as a 64-bit id, keeps its text. */
 export function parse(line: string): unknown {
   const parsed = JSON.parse(line);
-  if (!holds(parsed, isUnsafe)) return parsed;
+  if (!someValue(parsed, isUnsafe)) return parsed;
   return JSON.parse(line, (_, value, context?: { source: string }) => {
     const isChanged = isUnsafe(value) && context!.source !== String(value) &&
       (!Number.isFinite(value) || /^-?\d+$/.test(context!.source));
@@ -45,17 +46,21 @@ function isUnsafe(value: unknown): boolean {
   return typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
 }
 
-function holds(value: unknown, test: (value: unknown) => boolean): boolean {
+function someValue(value: unknown, test: (value: unknown) => boolean): boolean {
   return test(value) ||
-    (typeof value === "object" && !!value && Object.values(value).some((one) => holds(one, test)));
+    (typeof value === "object" && !!value &&
+      Object.values(value).some((one) => someValue(one, test)));
 }
 
 /** Whether a parsed value has a number that a rule could not read exactly. */
 export function hasInexactNumber(value: unknown): boolean {
-  return holds(value, isRawJSON);
+  return someValue(value, isRawJSON);
 }
 
-/** Whether a value is a message that can be read in only one way. Some parsers take `Method` for `method`. */
+/**
+ * Whether a value is an unambiguous message. Unknown top-level fields are refused, because some
+ * parsers would read `Method` as `method`.
+ */
 export function isMessage(value: unknown): value is Message {
   if (!isRecord(value) || !Object.keys(value).every((key) => KEYS.has(key))) return false;
   const kinds = ["method", "result", "error"].filter((key) => key in value);

@@ -22,10 +22,12 @@ export interface ProxyOptions extends PolicyOptions {
   input: Readable;
   /** Where the client reads. Nothing else may write to it. */
   output: Writable;
-  /** The command that opens the dashboard, for the answer to a call that waits. */
+  /**
+   * The command that opens the dashboard. It is shown when a call is still waiting for approval.
+   */
   inbox: string;
   /**
-   * How long a call stays open for people to decide. Most clients give up after 60 seconds.
+   * How long a call waits for approval, in milliseconds. Most clients give up after 60 seconds.
    * @default {50000}
    */
   waitMs?: number;
@@ -40,7 +42,7 @@ const OPTIONS = is.fields({
   waitMs: is.when<number>("from 0 to a day", (ms) => ms >= 0 && ms <= 86_400_000),
   signal: is.object,
 }, {
-  // With "__" in a name, two servers' tools could have one name in the log.
+  // If a name could contain "__", tools of two servers could get the same name in the audit log.
   name: is.when<string>(
     'up to 64 letters and digits, which a single "-" or "_" may separate',
     (name) => /^[a-z\d]+(?:[-_][a-z\d]+)*$/i.test(name) && name.length <= 64,
@@ -51,20 +53,49 @@ const OPTIONS = is.fields({
   inbox: is.text,
 });
 
-/** How long the calls that were sent last have to reach the server, and its last output to arrive. */
+/**
+ * At shutdown, how long to wait for the last calls to reach the server, and for its last output.
+ */
 const DRAIN_MS = 500;
 
 /**
  * Starts a server, and relays between it and a client until either ends. It resolves once the server
  * has gone and every outcome is stored.
  *
+ * @param options The server's command, the client's streams, and the policy.
  * @throws {GovernanceConfigError} If the policy is wrong, or the server cannot be started.
  * @throws {Error} If the server fails, or a message is too large.
+ * @example
+ * ```ts
+ * import { once } from "node:events";
+ * import { PassThrough } from "node:stream";
+ * import { assertEquals } from "@std/assert";
+ * import { runProxy } from "@damper/damper/proxy";
+ *
+ * const [input, output] = [new PassThrough(), new PassThrough()];
+ * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+ * const proxy = runProxy({
+ *   name: "files",
+ *   command: ["cat"], // Your server's command. A denied call never reaches the server.
+ *   policy: { kv: ":memory:", context },
+ *   deny: ["delete_*"],
+ *   inbox: "damper dashboard",
+ *   input,
+ *   output,
+ * });
+ *
+ * const call = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "delete_file" } };
+ * input.write(`${JSON.stringify(call)}\n`);
+ * const [line] = await once(output, "data");
+ * assertEquals(JSON.parse(String(line)).result.isError, true);
+ * input.end();
+ * await proxy;
+ * ```
  */
 export async function runProxy(options: ProxyOptions): Promise<void> {
   const policy = new Policy(is.parseOptions("proxy", OPTIONS, options));
   try {
-    // No server is started whose calls could not be recorded.
+    // Do not start the server if the audit log is unavailable.
     await policy.gov.audit.status();
     await relayUntilEnd(policy, options);
   } finally {

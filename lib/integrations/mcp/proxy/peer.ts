@@ -23,7 +23,9 @@ export class Peer {
     output.on("error", () => input.destroy());
   }
 
-  /** Gives `onLine` each line until the input ends. It pauses while `destination` is not reading. */
+  /**
+   * Calls `onLine` with each line until the input ends. Pauses while `destination` is not reading.
+   */
   read(destination: Peer, onLine: (line: string) => void): Promise<void> {
     const [input, output] = [this.#input, destination.#output];
     let parts: Buffer[] = [], size = 0;
@@ -73,7 +75,7 @@ export class Peer {
     );
   }
 
-  /** Sends a request of the proxy's own, and cancels it when `signal` fires. */
+  /** Sends a request that the proxy itself makes, and cancels it when `signal` fires. */
   async request(method: string, params: Fields, signal: AbortSignal): Promise<Fields> {
     signal.throwIfAborted();
     const id = `damper-${crypto.randomUUID()}`;
@@ -88,12 +90,12 @@ export class Peer {
     return Object(result);
   }
 
-  /** Whether the response to the request `id` is waited for. */
+  /** Whether the proxy is waiting for the response to the request `id`. */
   awaits(id: unknown): boolean {
     return this.#awaited.has(idKey(id));
   }
 
-  /** Ends the wait for the request `id`. A response that nobody waits for goes no further. */
+  /** Ends the wait for the request `id`. A response that nobody is waiting for is dropped. */
   settle(id: unknown, response: Message | Error): void {
     const onResponse = this.#awaited.get(idKey(id));
     this.#awaited.delete(idKey(id));

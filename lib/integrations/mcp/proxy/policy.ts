@@ -1,4 +1,4 @@
-// Turns the proxy's options into a governor, its one caller, and the policy of each tool.
+// Turns the proxy's options into a governor, a fixed caller, and a policy for each tool.
 import { userInfo } from "node:os";
 import type { ApprovalPolicy } from "../../../approvals/policy.ts";
 import { type Core, coreOf } from "../../../core/core.ts";
@@ -18,12 +18,18 @@ import type { GovernOptions } from "../../../options.ts";
 import * as is from "../../../values/options.ts";
 import { actorConversation } from "../conversation.ts";
 
-/** A policy file's default export: the options of `govern()`, and rules by the server's own names. */
+/**
+ * A policy file's default export: the options of `govern()`, and rules that use the server's own
+ * tool names.
+ */
 export interface ProxyPolicy extends GovernOptions, RuleOptions {}
 
-/** What the proxy decides with. */
+/** The options that set the proxy's policy. */
 export interface PolicyOptions {
-  /** Names the server. Its tools are `mcp__<name>__<tool>` in the log, and its pins are kept under it. */
+  /**
+   * A name for the server. Its tools appear as `mcp__<name>__<tool>` in the audit log, and its
+   * pinned definitions are stored under this name.
+   */
   name: string;
   /** The rules, and the options of `govern()`. */
   policy?: ProxyPolicy;
@@ -47,8 +53,9 @@ export class Policy {
   constructor({ name, policy = {}, ask = [], deny = [] }: PolicyOptions) {
     const { rules = {}, otherwise, context = systemUser(), ...options } = policy;
     is.parseOptions("The policy", is.fields(RULE_OPTIONS), { rules, otherwise });
-    // Every proxy notes untrusted text, or another one's containment would not know of it. Rules
-    // with labels get no default, as their author may expect them to be enforced.
+    // Every proxy observes untrusted text by default, because another proxy's containment needs to
+    // know of it. Rules with `targets` or `vouches` get no default, as their author may expect them
+    // to be enforced.
     const hasLabels = Object.values(rules).some((rule) =>
       Object(rule).targets || Object(rule).vouches
     );
@@ -66,7 +73,7 @@ export class Policy {
     this.#rules = compile(Object.entries(rules));
     [this.#ask, this.#deny] = [ask.map(patternTest), deny.map(patternTest)];
     this.#patterns = [...ask, ...deny, ...Object.keys(rules)];
-    // The dashboard lists the flags as rules.
+    // Add `--ask` and `--deny` as rules, so that the dashboard shows them.
     this.core.tools.useRules(compile([
       ...ask.map((pattern): [string, Rule] => [pattern, { approval: true }]),
       ...Object.entries(rules),
@@ -74,7 +81,7 @@ export class Policy {
     ]));
   }
 
-  /** What the log calls one of the server's tools. */
+  /** The name of one of the server's tools in the audit log. */
   loggedName(tool: string): string {
     return `mcp__${this.server}__${tool}`;
   }
@@ -88,7 +95,7 @@ export class Policy {
     return { ...tool, ...isAsked && { approval: withApprover(tool.approval) } };
   }
 
-  /** The patterns that fit none of `names`, and so are probably misspelt. */
+  /** The patterns that match none of `names`, and so are probably misspelt. */
   unusedPatterns(names: string[]): string[] {
     return this.#patterns.filter((pattern) =>
       !names.some((name) => patternTest(pattern).test(name))
@@ -100,7 +107,10 @@ function systemUser(): TrustedContext {
   return { actor: { id: userInfo().username, roles: [] }, tenantId: "local" };
 }
 
-/** Asks an approver wherever `own` would ask nobody, or only the user. */
+/**
+ * Extends the policy `own`, so that an approver is also asked where it asks nobody or only the
+ * user.
+ */
 function withApprover(own: ApprovalPolicy<unknown> | undefined): ApprovalPolicy<unknown> {
   return async (args, ctx) => {
     const answer = await own?.(args, ctx);

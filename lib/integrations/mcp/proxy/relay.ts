@@ -1,5 +1,5 @@
-// Passes messages between the client and the server. All but the few that are named here go through
-// as they came, with their own ids.
+// Passes messages between the client and the server. Apart from the few methods that the proxy
+// checks, messages pass unchanged, with their own ids.
 import { expose } from "../../../core/intake.ts";
 import { ownerOf } from "../../../identity/context.ts";
 import { wordsForModel } from "../../../refusals.ts";
@@ -45,7 +45,7 @@ export class Relay {
     this.#connection = { ...settings, client, catalog, serverCalls: new ServerCalls(server) };
   }
 
-  /** Takes a line from the client. The server gets a batch as single messages. */
+  /** Handles a line from the client. The messages of a batch go to the server one by one. */
   fromClient(line: string): void {
     const client = this.#client;
     let parsed;
@@ -67,7 +67,7 @@ export class Relay {
     }
   }
 
-  /** Takes a line from the server. One that is no message goes to standard error. */
+  /** Handles a line from the server. A line that is not JSON-RPC is reported on standard error. */
   fromServer(line: string): void {
     let messages: unknown[];
     try {
@@ -91,7 +91,10 @@ export class Relay {
     while (this.#work.size) await Promise.all(this.#work);
   }
 
-  /** Fails all that the server has not answered, and resolves when that is recorded. */
+  /**
+   * Fails every request that the server has not answered, and resolves when the failures are
+   * recorded.
+   */
   async end(reason: Error): Promise<void> {
     this.#server.end(reason);
     this.#connection.serverCalls.end(reason);
@@ -151,7 +154,10 @@ export class Relay {
     this.#track(request, respond, callTool(this.#connection, turn, signal));
   }
 
-  /** What the client may have of a result, if that takes a check. */
+  /**
+   * Filters or records a result before the client gets it. Returns `undefined` if neither is
+   * needed.
+   */
   #check(request: Message, result: Fields): Promise<Fields> | undefined {
     const { catalog } = this.#connection;
     switch (request.method) {
@@ -166,7 +172,7 @@ export class Relay {
     }
   }
 
-  /** For containment, a resource or a prompt is an outsider's text, as a tool's result is. */
+  /** Containment treats a resource or a prompt as untrusted text, like a tool's result. */
   async #noteUntrustedText(method: string): Promise<void> {
     const { core, principal, server } = this.#connection.policy;
     if (!core.containment) return;
@@ -175,7 +181,10 @@ export class Relay {
     if (!exposure) await expose(core, principal, { source: `${method} of ${server}` });
   }
 
-  /** If `work` fails, the client gets an error, and nothing that was not checked. */
+  /**
+   * Tracks `work` until it ends. If it fails, the client gets an error and never an unchecked
+   * result.
+   */
   #track(request: Message, respond: Respond, work: Promise<void>): void {
     const tracked: Promise<unknown> = work.catch((error) => {
       printFailure(request.method!)(error);

@@ -1,5 +1,5 @@
-// A call that the pipeline has let through, until the server has finished it. That can take several
-// requests: the server may ask the client for input, or start a task. All of them are one call, with
+// Follows an allowed call until the server has finished it. That can take several requests, because
+// the server may ask the client for input or start a task. Together they count as one call, with
 // one approval, one idempotency key and one outcome.
 import { proxyWords } from "../../../refusals.ts";
 import { canonical } from "../../../values/canonical.ts";
@@ -19,7 +19,7 @@ export interface Turn {
   response?: Message;
 }
 
-/** The turn that a call's end will answer. It is unset between turns. */
+/** Holds the request that the call's final result will answer. `turn` is unset between requests. */
 export interface Progress {
   turn?: Turn;
 }
@@ -29,7 +29,10 @@ interface Suspended {
   resume(turn: Turn | Error): void;
 }
 
-/** Its name makes the pipeline hold the idempotency key, whatever `releaseOn` says. */
+/**
+ * A call that was cut off. The name `AbortError` makes the pipeline hold the idempotency key,
+ * whatever `releaseOn` says.
+ */
 class CutOffError extends Error {
   override readonly name = "AbortError";
 }
@@ -62,14 +65,14 @@ export class ServerCalls {
     return final;
   }
 
-  /** Takes a repeated `tools/call` that brings the input which the server asked for. */
+  /** Resumes a call, if this `tools/call` brings the input that the server asked for. */
   resumeWithInput(turn: Turn): boolean {
     const { params } = turn.request;
     return this.#suspended.size > 0 && !!(params?.inputResponses ?? params?.requestState) &&
       this.#resume(inputKey(params!, params!.requestState), turn);
   }
 
-  /** Takes the server's response to a request about a task, if it has the outcome of a call. */
+  /** Resumes a call, if this response about a task holds the call's outcome. */
   resumeWithOutcome(turn: Turn): boolean {
     const { request: { method, params }, response: { result } = {} } = turn;
     const { status } = result ?? {};
@@ -125,7 +128,10 @@ export class ServerCalls {
   }
 }
 
-/** A call goes on only with the tool and the arguments that were checked. */
+/**
+ * Identifies a suspended call, so that it resumes only with the tool and arguments that were
+ * checked.
+ */
 function inputKey({ name, arguments: args }: Fields, requestState: unknown): string {
   return canonical(["input", name, args, requestState]);
 }

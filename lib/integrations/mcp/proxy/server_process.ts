@@ -8,10 +8,13 @@ import { GovernanceConfigError } from "../../../errors.ts";
 import { deadline } from "../../../runtime/time.ts";
 import { errorCode, errorMessage } from "../../../values/thrown.ts";
 
-/** How long each step of stopping takes at most. The official clients kill the proxy after 4 seconds. */
+/** The time limit of each step of stopping. The official clients kill the proxy after 4 seconds. */
 const GRACE_MS = 700;
 const HAS_GROUPS = process.platform !== "win32";
-/** Waits for the proxy's end of a pipe to close, which happens also if the proxy is killed. */
+/**
+ * A shell script that stops the server when its pipe from the proxy closes, which happens even if
+ * the proxy is killed.
+ */
 const WATCHDOG = 'read -r _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"';
 
 /** A running server. */
@@ -50,7 +53,7 @@ export async function startServer([program, ...args]: readonly string[]): Promis
     try {
       process.kill(HAS_GROUPS ? -child.pid! : child.pid!, name);
     } catch {
-      // Nothing of it is left.
+      // The server has already exited.
     }
   }
 

@@ -31,7 +31,7 @@ export interface Connection {
   catalog: Catalog;
   client: Peer;
   serverCalls: ServerCalls;
-  /** What a client of the 2025 protocol said that it can do. */
+  /** The capabilities that a client of the 2025 protocol declared in `initialize`. */
   capabilities?: unknown;
   /** The command that opens the dashboard. */
   inbox: string;
@@ -95,7 +95,7 @@ export async function callTool(
   progress.turn?.respond(responseTo(progress.turn, result));
 }
 
-/** A call's policy, and its refusal if the proxy can tell without asking the gates. */
+/** Finds a call's policy, and refuses the call if that is possible without running the gates. */
 async function screen(
   { policy, catalog, inbox }: Connection,
   request: Message,
@@ -103,7 +103,7 @@ async function screen(
   const name = String(request.params?.name);
   const rule = policy.for(name);
   const tool = rule === "deny" ? { name: policy.loggedName(name) } : rule;
-  // Until the server has listed it, the name is the model's own text.
+  // Until the server has listed the tool, its name is untrusted text from the model.
   const unlisted = (refusal: Refused): { tool: Tool; refusal: Refused } => {
     const logged = policy.loggedName(clip(logText(name, defaultRedactor), 100));
     return { tool: { ...tool, name: logged }, refusal };
@@ -122,7 +122,10 @@ async function screen(
   }
 }
 
-/** Why the server could take a call for another than the one that the gates see, or never answer it. */
+/**
+ * Finds anything that could make the server read the call differently from the gates, or never
+ * answer it.
+ */
 function findProblem({ id, params }: Message): string | undefined {
   if (id === undefined || id === null) return "the request has no id";
   if (!isRecord(params) || typeof params.name !== "string") return "the request names no tool";
@@ -134,7 +137,10 @@ function findProblem({ id, params }: Message): string | undefined {
   return twin && `the request has a field "${twin}"`;
 }
 
-/** The server's own response, once the outcome is stored. Otherwise a replay, or Damper's words. */
+/**
+ * The response for the client: the server's own once the outcome is stored, or else a replayed
+ * result or Damper's refusal.
+ */
 function responseTo({ request, response }: Turn, result: CallResult): Message {
   if (response && result.status !== "refused") return response;
   try {
@@ -147,12 +153,17 @@ function responseTo({ request, response }: Turn, result: CallResult): Message {
   }
 }
 
-/** Whether a tool's result can answer the request. A request for a task, or about one, cannot take it. */
+/**
+ * Whether a tool result can answer the request. It cannot if the request starts or polls a task.
+ */
 function expectsResult({ method, params }: Message): boolean {
   return method === "tools/call" && !params?.task;
 }
 
-/** Also a pending call is an error, as a client would check any other result against the tool's schema. */
+/**
+ * Builds the response to a refused call. A call that awaits approval is reported as an error too,
+ * because a client would check any other result against the tool's output schema.
+ */
 function refusalOf(request: Message, text: string): Message {
   return expectsResult(request)
     ? success(request, errorResult(text))

@@ -10,7 +10,7 @@ import type { Peer } from "./peer.ts";
 const POLL_MS = 100;
 const PROGRESS_MS = 5000;
 
-/** One call's wait. It is over when `signal` fires. */
+/** One call's wait for approval. The wait ends when `signal` fires. */
 export class Wait {
   readonly #core: Core;
   readonly #client: Peer;
@@ -27,7 +27,7 @@ export class Wait {
     const report = (): void =>
       client.notify("notifications/progress", {
         progressToken,
-        // Progress must rise, and the server will go on from here with numbers of its own.
+        // Progress must increase, so stay below the numbers that the server will report later.
         progress: count++ / 1e6,
         message: "Waiting for approval",
       });
