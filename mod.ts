@@ -1,7 +1,7 @@
 /**
  * Damper governs an AI agent's tool calls. The model picks the arguments, the application knows who
- * is calling, and {@linkcode govern} checks one against the other. Every decision joins a hash chain
- * in Deno KV.
+ * is calling, and {@linkcode govern} checks that this caller may use those arguments. Every
+ * decision is recorded in a tamper-evident audit log.
  *
  * @module
  */

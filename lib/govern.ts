@@ -37,11 +37,11 @@ import * as is from "./values/options.ts";
 const CALL_FIELDS = { signal: is.object, conversation: is.object };
 const CALL_OPTIONS = is.fields(CALL_FIELDS);
 const CHECK_OPTIONS = is.fields({ ...CALL_FIELDS, explain: is.flag });
-/** Flue gives the turns of the code before a reload 30 seconds to finish. */
+/** After a hot reload, Flue gives the turns that run the old code 30 seconds to finish. */
 const RELOAD_GRACE_MS = 60_000;
 
 /**
- * Makes a governor. It opens nothing until first use.
+ * Creates a governor, which checks and records tool calls. The database is opened on first use.
  *
  * @throws {GovernanceConfigError} If an option is unknown or wrong.
  * @example
@@ -74,7 +74,7 @@ export function govern(options: GovernOptions = {}): Governor {
   const { chains, chains: { home: ledger }, identity, containment, approval: { requests, role } } =
     services;
   const { deadlineMs } = ledger.database.connection;
-  // Upkeep starts with the first call, so that a process which only reads the log writes nothing.
+  // Maintenance starts with the first call, so a process that only reads the log writes nothing.
   let stopMaintenance: (() => Promise<void>) | undefined;
   const calls = new Calls(services, () => {
     stopMaintenance ??= startMaintenance(requests, () => publishTools(ledger, tools));
@@ -95,8 +95,8 @@ export function govern(options: GovernOptions = {}): Governor {
   let isReplaced = false;
   let closing: Promise<void> | undefined;
 
-  /** A direct call, as the tool and the request for it. */
-  function direct(
+  /** Finds the tool of a `gov.call` or a `gov.check`, and works out who is calling it. */
+  function toDirectCall(
     handle: { run: object },
     input: unknown,
     { signal, conversation }: CallOptions,
@@ -115,12 +115,12 @@ export function govern(options: GovernOptions = {}): Governor {
     tool: (spec: object) => tools.define(spec, context, toFlueTool) as GovernedTool<never, never>,
     async call(handle, input, options) {
       const given = options ? is.parseOptions("gov.call", CALL_OPTIONS, options) : {};
-      const [defined, request] = direct(handle, input, given, context);
+      const [defined, request] = toDirectCall(handle, input, given, context);
       return unwrap(await defined.run(request)) as never;
     },
     async check(handle, input, options) {
       const given = options ? is.parseOptions("gov.check", CHECK_OPTIONS, options) : {};
-      const [{ tool }, request] = direct(handle, input, given, context);
+      const [{ tool }, request] = toDirectCall(handle, input, given, context);
       return await calls.check({ tool, ...request }, given.explain);
     },
   });
@@ -133,7 +133,10 @@ export function govern(options: GovernOptions = {}): Governor {
     };
   }
 
-  /** Hands over to the governor that a reload has made. Turns that are under way still use this one. */
+  /**
+   * Hands over to the governor that a hot reload has created. Turns that are already running keep
+   * using this governor.
+   */
   function retire(): void {
     isReplaced = true;
     stopWatching();
@@ -148,14 +151,14 @@ export function govern(options: GovernOptions = {}): Governor {
   async function close(): Promise<void> {
     const drained = Promise.all([calls.close(), stopMaintenance?.()]);
     calls.tracer?.stop();
-    // Calls get a little longer than a stuck gate does.
+    // Wait longer than a gate's deadline, so that a call with a stuck gate can record its refusal.
     await Promise.all([stopWatching(), deadline(drained, 1.25 * deadlineMs).catch(() => {})]);
     await stopCheckpoints?.();
-    // A log that was passed in is its owner's to close.
+    // If the application passed in the log, the application closes it.
     const ownLog = ledger.log === options.audit ? undefined : ledger.log;
     await ownLog?.close();
     await ledger.database.close();
-    // Again, for the listeners of the last entries.
+    // Close the log again, to wait for the listeners of the last entries.
     await ownLog?.close();
   }
 
@@ -214,7 +217,9 @@ export function govern(options: GovernOptions = {}): Governor {
     audit: ledger.log,
     chain(name) {
       if (typeof name !== "string" || !name || !ledger.isAtomic) {
-        throw new GovernanceConfigError('gov.chain takes a name, and does not go with "audit".');
+        throw new GovernanceConfigError(
+          'gov.chain takes a chain name, and cannot be used with the "audit" option.',
+        );
       }
       return chains.chosen(name).log;
     },

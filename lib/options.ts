@@ -30,7 +30,7 @@ import * as is from "./values/options.ts";
 
 /** The long form of the `containment` option. */
 export interface ContainmentOptions {
-  /** Whether to hold calls, only to record what would be held, or to do neither. */
+  /** `"enforce"` asks the user to confirm risky calls. `"observe"` only records those calls. */
   mode: "enforce" | "observe" | "off";
   /**
    * Targets that never need confirmation: an exact value, `*@example.com` for the addresses at a
@@ -39,20 +39,20 @@ export interface ContainmentOptions {
   allow?: readonly string[];
 }
 
-/** Options of the built-in inbox. */
+/** Options of the built-in approval inbox. */
 export interface InboxOptions {
   /**
-   * The role that decides requests and settles claims.
+   * The role that may decide approval requests and settle held idempotency keys.
    * @default {"approver"}
    */
   role?: string;
   /**
-   * A request's life.
+   * How long an approval request stays valid, in milliseconds.
    * @default {86400000}
    */
   ttlMs?: number;
   /**
-   * How many requests of one actor may wait.
+   * How many approval requests one actor may have waiting.
    * @default {100}
    */
   maxPerActor?: number;
@@ -61,45 +61,57 @@ export interface InboxOptions {
 /** Options of `govern()`. All have defaults. */
 export interface GovernOptions {
   /**
-   * Where claims, approvals, limits and bindings live, and the log unless `audit` says otherwise.
-   * By default `DAMPER_KV`, else the database attached on Deno Deploy, else `.damper/damper.db`.
+   * The database for idempotency keys, approvals, rate limits and bindings. It also holds the audit
+   * log, unless `audit` is set. The default is `DAMPER_KV`, then the database attached on Deno
+   * Deploy, then `.damper/damper.db`.
    */
   kv?: KvSource;
   /**
-   * The chain's name in the database, or a function that names each caller's. By default, and for a
-   * call with no identity, it is `DAMPER_CHAIN`, else `"default"`.
+   * The name of the audit log's chain in the database, or a function that returns a chain's name
+   * for each caller. The default is `DAMPER_CHAIN`, or else `"default"`. With a function, calls
+   * that have no identity are recorded in that default chain.
    */
   chain?: string | ((context: TrustedContext) => string);
-  /** A JSONL file's path, or any object with `append` and `entries`, in place of the KV log. */
+  /**
+   * Keeps the audit log outside the database: in the JSONL file at this path, or in any object with
+   * `append` and `entries`.
+   */
   audit?: string | AuditSink;
-  /** Keys the chain and encrypts the state. By default `DAMPER_HMAC_KEY` or `DAMPER_HMAC_KEY_FILE`. */
+  /**
+   * The secret that authenticates the audit log and encrypts the stored state. By default it is
+   * read from `DAMPER_HMAC_KEY` or `DAMPER_HMAC_KEY_FILE`.
+   */
   hmacKey?: HmacKey;
-  /** One context for every call, or a way to find each conversation's, in place of `gov.bind`. */
+  /**
+   * Who is calling: a fixed context for every call, or a function that finds a conversation's
+   * context. Use it instead of `gov.bind`.
+   */
   context?: TrustedContext | ContextResolver;
-  /** The redactor of every tool that has no `redact`. */
+  /** Masks sensitive values in the audit log, for every tool that has no `redact` of its own. */
   redaction?: Redactor;
-  /** The look-ups that `trusted()` can name. */
+  /** Your application's look-up functions, by the name that `trusted()` refers to. */
   trustedSources?: TrustedSources;
-  /** Decides `requireRoles`. By default, any one of the roles will do. */
+  /** Decides whether a caller meets `requireRoles`. By default, any one of the roles is enough. */
   rbac?: RbacAdapter;
-  /** An approval system in place of the built-in inbox. */
+  /** Your own approval system, to use instead of the built-in inbox. */
   approval?: ApprovalAdapter;
-  /** The built-in inbox. */
+  /** Options of the built-in approval inbox. */
   inbox?: InboxOptions;
   /**
-   * After untrusted text, asks the user before a call reaches what they did not name. `"observe"`
-   * only records such calls. It must be set, if only to `"off"`, once a tool has `targets` or `vouches`.
+   * Contains prompt injection. Once a conversation has read untrusted text, the user must confirm
+   * any call to a target that neither the user nor the app has named. `"observe"` only records such
+   * calls. If a tool has `targets` or `vouches`, this option is required, even if it is `"off"`.
    */
   containment?: ContainmentOptions["mode"] | ContainmentOptions;
   /** Signs checkpoints on a schedule. */
   checkpoints?: CheckpointSchedule;
   /**
-   * How long a call waits for the store, or for one of your callbacks.
+   * How long a call waits for the database or for one of your callbacks, in milliseconds.
    * @default {10000}
    */
   deadlineMs?: number;
   /**
-   * The time in milliseconds.
+   * Returns the current time in milliseconds. Replace it in tests.
    * @default {Date.now}
    */
   clock?: () => number;
@@ -127,8 +139,8 @@ const OPTIONS = is.fields({
 });
 
 /**
- * Checks the options, and builds what every call shares. Nothing is opened.
- * @param onWritten Is told the name of a tenant's chain whenever this process writes to it.
+ * Checks the options, and builds the services that all calls share. It does not open the database.
+ * @param onWritten Called with the name of a tenant's chain whenever this process writes to it.
  */
 export function createServices(
   options: GovernOptions,
@@ -140,7 +152,9 @@ export function createServices(
     ? [undefined, options.chain]
     : [options.chain];
   if (choose && options.audit) {
-    throw new GovernanceConfigError('govern: "chain" can be a function only without "audit".');
+    throw new GovernanceConfigError(
+      'govern: "chain" can be a function only without the "audit" option.',
+    );
   }
   const ledger = createLedger(options, name);
   const chains = new Chains(ledger, options.redaction ?? defaultRedactor, choose, onWritten);
