@@ -11,6 +11,23 @@ export type Start = (name: string) => Deno.ChildProcess;
 export const onDeno = (script: string, env?: Record<string, string>): Start => (name) =>
   spawn(script, [name], { stdin: "piped", env });
 
+/** Starts a contender's process, which ends with `stack`, and gives the work that runs it once. */
+export function workApart(start: Start, name: string, stack: AsyncDisposableStack): Work {
+  const child = start(name);
+  const errors = new Response(child.stderr).text();
+  const orders = child.stdin.getWriter();
+  const answers = child.stdout.pipeThrough(new TextDecoderStream()).getReader();
+  stack.defer(async () => {
+    await Promise.allSettled([orders.close(), child.status]);
+  });
+  return async () => {
+    await orders.write(Uint8Array.of(1)).catch(() => {});
+    const { value } = await answers.read();
+    if (!value) throw new Error(`The contender ${name} failed: ${await errors}`);
+    return Number(value);
+  };
+}
+
 /**
  * As `rates`, with each contender in a process of its own. In one process, SQLite's databases share a
  * page cache, and one that is starved of it runs up to half as fast.
@@ -22,21 +39,7 @@ export async function ratesApart<K extends string>(
   warmUps?: number,
 ): Promise<Record<K, number>> {
   await using stack = new AsyncDisposableStack();
-  const works = names.map((name) => {
-    const child = start(name);
-    const errors = new Response(child.stderr).text();
-    const orders = child.stdin.getWriter();
-    const answers = child.stdout.pipeThrough(new TextDecoderStream()).getReader();
-    stack.defer(async () => {
-      await Promise.allSettled([orders.close(), child.status]);
-    });
-    return [name, async () => {
-      await orders.write(Uint8Array.of(1)).catch(() => {});
-      const { value } = await answers.read();
-      if (!value) throw new Error(`The contender ${name} failed: ${await errors}`);
-      return Number(value);
-    }];
-  });
+  const works = names.map((name) => [name, workApart(start, name, stack)]);
   return await rates(Object.fromEntries(works), rounds, warmUps);
 }
 

@@ -10,7 +10,7 @@ import { million } from "./million.ts";
 import { allChains, controls, frameworks } from "./operating.ts";
 import { redaction } from "./redaction.ts";
 import { remote } from "./remote.ts";
-import { chains, node, postgres } from "./scale.ts";
+import { chains, node, postgres, replicas } from "./scale.ts";
 import { service } from "./service.ts";
 import { chatTurns, commands, pages, startup } from "./surfaces.ts";
 import { printTargets } from "./targets.ts";
@@ -24,6 +24,7 @@ const SECTIONS = {
   remote,
   chains,
   postgres,
+  replicas,
   node,
   redaction,
   containment,

@@ -3,14 +3,26 @@ import { Buffer } from "node:buffer";
 import process from "node:process";
 import type { GovernOptions } from "../../mod.ts";
 import { Pool } from "../npm/pg.ts";
-import { range, tempDir } from "../support/basics.ts";
+import { range, seeded, tempDir } from "../support/basics.ts";
 import { installForNode } from "../support/node.ts";
 import { postgresPrograms, startPostgres } from "../support/postgres.ts";
-import { contend, type Contender, onDeno, ratesApart, type Start } from "./apart.ts";
-import { app, BY_TENANT, context, FILL, load, newPath, row, table, tenants } from "./measure.ts";
+import { contend, type Contender, onDeno, ratesApart, type Start, workApart } from "./apart.ts";
+import {
+  app,
+  BY_TENANT,
+  context,
+  FILL,
+  load,
+  newPath,
+  rates,
+  row,
+  table,
+  tenants,
+} from "./measure.ts";
 
 const SCRIPT = "tests/bench/scale.ts";
 const ENTRIES = 10_000;
+const REPLICAS = 3;
 
 /** A contender's database: the one that its process is given, or else a new file. */
 const database = (): GovernOptions => process.env.BENCH_URL ? { kv: process.env.BENCH_URL } : {};
@@ -26,6 +38,17 @@ const busy =
     return load(64, total, calls[call]);
   };
 
+/** One of several processes behind a load balancer, each of which serves any of 2,000 tenants. */
+const replica =
+  (call: "read" | "write", total: number, options: GovernOptions = {}): Contender => async () => {
+    // With one seed, the replicas would ask for the same tenant at the same moment.
+    const random = seeded(Number(process.env.BENCH_REPLICA ?? 0) + 1);
+    const anyTenant = () => ({ ...context, tenantId: `tenant-${Math.floor(random() * 2000)}` });
+    const calls = app({ ...database(), ...options }, {}, anyTenant);
+    await load(64, 2 * FILL, calls.read)();
+    return load(64, total, call === "read" ? calls.read : calls.writeRandom);
+  };
+
 async function sampleLine(): Promise<Buffer> {
   await using one = app();
   await one.read();
@@ -39,6 +62,10 @@ const CONTENDERS: Record<string, Contender> = {
   manyRead: busy("read", 1600, 1000),
   manyWrite: busy("write", 640, 1000),
   mostRead: busy("read", 1600, 10_000),
+  readOneChain: replica("read", 2000),
+  readOwnChains: replica("read", 2000, BY_TENANT),
+  writeOneChain: replica("write", 640),
+  writeOwnChains: replica("write", 640, BY_TENANT),
   /** Bare KV with the commits that 1,000 chains need: for each of 32, three checks and two writes. */
   async manyFloor() {
     const [kv, line, next] = [await Deno.openKv(newPath()), await sampleLine(), tenants(1000)];
@@ -117,6 +144,31 @@ export async function postgres(): Promise<void> {
   const of = await ratesApart((name) => onDeno(SCRIPT, envs[name])(name), names, 7, 2);
   for (const [name, path] of Object.entries(PATHS)) {
     row(path, of[name], of.floor, of[name] / of.floor);
+  }
+}
+
+export async function replicas(): Promise<void> {
+  for (const call of ["read", "write"]) {
+    await using stack = new AsyncDisposableStack();
+    const names = [`${call}OwnChains`, `${call}OneChain`];
+    const envs = await databases(names, stack);
+    if (!envs) return;
+    const [own, one] = names.map((name) => {
+      const works = range(REPLICAS).map((n) =>
+        workApart(onDeno(SCRIPT, { ...envs[name], BENCH_REPLICA: `${n}` }), name, stack)
+      );
+      return async () => (await Promise.all(works.map((work) => work()))).reduce((a, b) => a + b);
+    });
+    const of = await rates({ own, one }, 5, 2);
+    if (call === "read") {
+      table("Three replicas on Postgres", "Path", "Calls a second", "On one chain", "Ratio");
+    }
+    row(
+      `${call === "read" ? "Reads" : "Side effects"}, 2,000 tenants`,
+      of.own,
+      of.one,
+      of.own / of.one,
+    );
   }
 }
 
