@@ -5,6 +5,7 @@ import { errorCode } from "../../values/thrown.ts";
 import type { Commit, Item, Key, Store } from "../store.ts";
 import { Client, type Pool } from "./client.ts";
 import { byteaArray, decodeKey, encodeKey } from "./encoding.ts";
+import { batchLists } from "./list_batcher.ts";
 import { checkSchemaName, type Choice, findPlacement } from "./placement.ts";
 import { identifier, literal, WRONG_ISOLATION } from "./schema.ts";
 import { explainDenial, explainOpening, setUp } from "./set_up.ts";
@@ -90,12 +91,12 @@ export async function openPostgres(
     return `${call} FROM set_config('search_path', ${literal(`${schema}, pg_temp`)}, true)`;
   }
 
-  async function read(sql: string, values: unknown[]): Promise<string[][]> {
+  async function read(select: (table: string) => string, values: unknown[]): Promise<string[][]> {
     if (!placement.table) await refresh();
     const { schema, table } = placement;
     if (!table) return [];
     return await client.query(
-      `SELECT ${COLUMNS} FROM ${identifier(schema)}.damper_kv ${sql}`,
+      select(`${identifier(schema)}.damper_kv`),
       values,
     )
       .catch((error) => explainDenial(error, schema));
@@ -103,6 +104,25 @@ export async function openPostgres(
 
   const toItem = (key: Key, row: string[] | undefined): Item =>
     row ? { key, value: Buffer.from(row[1], "base64"), version: row[2] } : { key, version: null };
+
+  const toListed = (row: string[]): Item => toItem(decodeKey(Buffer.from(row[0], "hex")), row);
+
+  /** The last two keys of a range, which is how the end of a chain is read. */
+  const lastTwo = batchLists(async (ranges) => {
+    const rows = await read(
+      (table) =>
+        `SELECT ${COLUMNS}, (n - 1)::text
+        FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY AS r (low, high, n), LATERAL (
+          SELECT * FROM ${table} WHERE key >= low AND key < high ORDER BY key DESC LIMIT 2
+        ) AS found ORDER BY n, key DESC`,
+      (["start", "end"] as const).map((side) =>
+        byteaArray(ranges.map((range) => encodeKey(range[side])))
+      ),
+    );
+    const pages = ranges.map((): Item[] => []);
+    for (const row of rows) pages[Number(row[3])].push(toListed(row));
+    return pages;
+  });
 
   async function commit(change: Commit): Promise<string | undefined> {
     const sql = commitSql ??= await prepareCommit();
@@ -130,18 +150,23 @@ export async function openPostgres(
     maxChecks: MAX_CHECKS,
     async get(keys) {
       const encoded = keys.map(encodeKey);
-      const rows = await read("WHERE key = ANY ($1)", [byteaArray(encoded)]);
+      const rows = await read((table) => `SELECT ${COLUMNS} FROM ${table} WHERE key = ANY ($1)`, [
+        byteaArray(encoded),
+      ]);
       const found = new Map(rows.map((row) => [row[0], row]));
       return keys.map((key, i) => toItem(key, found.get(encoded[i].toString("hex"))));
     },
     async list({ start, end }, limit, reverse) {
+      if (reverse && limit === 2) return await lastTwo({ start, end });
       // If the planner sees the limit and underestimates the range, it sorts the whole range for
       // each page. Hiding the limit in a subquery makes it walk the index.
       const rows = await read(
-        `WHERE key >= $1 AND key < $2 ORDER BY key ${reverse ? "DESC" : ""} LIMIT (SELECT $3::int)`,
+        (table) =>
+          `SELECT ${COLUMNS} FROM ${table} WHERE key >= $1 AND key < $2
+          ORDER BY key ${reverse ? "DESC" : ""} LIMIT (SELECT $3::int)`,
         [encodeKey(start), encodeKey(end), limit],
       );
-      return rows.map((row) => toItem(decodeKey(Buffer.from(row[0], "hex")), row));
+      return rows.map(toListed);
     },
     commit,
     abort: () => client.abort(),
