@@ -40,6 +40,8 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
   #hasWritten = false;
   #lane?: GroupCommit;
   #tip: Tip = EMPTY;
+  /** When `#tip` was last read or written. */
+  #knownAt = 0;
   #versions: EndVersions = { last: null, head: null };
 
   constructor(
@@ -87,6 +89,7 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
     }
     const write = (item: StagedDraft): Promise<Veto | undefined> => {
       const work = { chain: this.appKey.app, sequence: this, item, plan };
+      if (membership && this.database.contention.doubts(this.#knownAt)) this.isStale = true;
       const written = this.writer.write(work, options);
       return !onLine && !membership ? written : written.then((veto) => {
         if (!item.line) return veto;
@@ -186,6 +189,7 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
         this.chain,
       );
     }
+    if (this.#membership && known.count) this.database.contention.record(tip.count > known.count);
     return () => this.#moveTo(tip, endVersions(end));
   }
 
@@ -203,6 +207,7 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
   #moveTo(tip: Tip, versions: EndVersions): void {
     this.#tip = tip;
     this.#versions = versions;
+    this.#knownAt = performance.now();
     this.isStale = false;
   }
 

@@ -1,6 +1,7 @@
 import { isRemote, type KvSource, locate } from "../runtime/kv.ts";
 import { DEFAULT_DEADLINE_MS } from "../runtime/time.ts";
 import { Connection } from "./connection.ts";
+import { Contention } from "./contention.ts";
 import { GroupCommit } from "./group_commit.ts";
 import { openStore } from "./open.ts";
 import { Records } from "./records.ts";
@@ -21,6 +22,8 @@ export class Database {
   readonly location: () => string | undefined;
   /** Whether it is known to be on this machine, where a read costs nothing. */
   readonly isLocal: boolean;
+  /** How often other processes write to the tenants' chains that this one does. */
+  readonly contention: Contention = new Contention();
   readonly #lanes: GroupCommit[] = [];
 
   /** Opens nothing until first use. `secrets` encrypt the records. */

@@ -130,7 +130,16 @@ export class GroupCommit {
     for (const { work: { sequence } } of this.#queue.jobs.slice(0, 1000)) {
       if (sequence?.isStale && sequences.size < 100) sequences.add(sequence);
     }
-    if (failed || sequences.size) return this.#catchUp(failed, sequences);
+    if (!failed && !sequences.size) return;
+    const knowsMarker = !failed && !this.#inDoubt.length && this.#markerVersion;
+    return knowsMarker ? this.#readEnds(sequences) : this.#catchUp(failed, sequences);
+  }
+
+  async #readEnds(sequences: Set<Sequence>): Promise<void> {
+    const ends = await this.#records.connection.attempt((store) =>
+      Promise.all([...sequences].map((sequence) => this.#readEnd(store, sequence)))
+    );
+    for (const adopt of ends) adopt();
   }
 
   /** Learns, in one round trip, whether an attempt was stored and what has changed. */

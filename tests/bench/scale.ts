@@ -45,7 +45,7 @@ const replica =
     const random = seeded(Number(process.env.BENCH_REPLICA ?? 0) + 1);
     const anyTenant = () => ({ ...context, tenantId: `tenant-${Math.floor(random() * 2000)}` });
     const calls = app({ ...database(), ...options }, {}, anyTenant);
-    await load(64, 2 * FILL, calls.read)();
+    await load(64, 4000, calls.read)();
     return load(64, total, call === "read" ? calls.read : calls.writeRandom);
   };
 
@@ -62,8 +62,8 @@ const CONTENDERS: Record<string, Contender> = {
   manyRead: busy("read", 1600, 1000),
   manyWrite: busy("write", 640, 1000),
   mostRead: busy("read", 1600, 10_000),
-  readOneChain: replica("read", 2000),
-  readOwnChains: replica("read", 2000, BY_TENANT),
+  readOneChain: replica("read", 1000),
+  readOwnChains: replica("read", 1000, BY_TENANT),
   writeOneChain: replica("write", 640),
   writeOwnChains: replica("write", 640, BY_TENANT),
   /** Bare KV with the commits that 1,000 chains need: for each of 32, three checks and two writes. */
