@@ -87,9 +87,10 @@ Deno.test("the dashboard and the command line reach data only through what the p
 
 Deno.test("every test that the trust page names exists", () => {
   const named = [...read("docs/trust.md").matchAll(/`([\w/]+)`: "([^"]+)"/g)];
-  // The suite of faults is written once, for every store.
+  // A suite that runs on several stores is written once, in a file that each store's test imports.
   const source = (file: string) =>
-    read(file === "store/faults" ? "tests/support/store_faults.ts" : `tests/${file}_test.ts`);
+    [`tests/${file}_test.ts`, ...imports(`tests/${file}_test.ts`)]
+      .filter((path) => path.startsWith("tests/")).map(read).join();
   const missing = named.filter(([, file, name]) => !source(file).includes(name));
   assertEquals([named.length > 15, missing.map(([text]) => text)], [true, []]);
 });
