@@ -34,6 +34,8 @@ export interface Refused {
   gate: string;
   error: GovernanceError;
   facts?: Facts;
+  /** The call's idempotency key is held until a person settles it. */
+  isKeyHeld?: boolean;
 }
 
 /** The verdict of `gate` against a call. */
@@ -201,6 +203,15 @@ export const proxyWords = {
         `Do not accept it yourself. Tell the user, who can open the inbox with: ${inbox}`,
       { detail: "Its definition is not the pinned one." },
     ),
+  unmatched: (patterns: string, tools: string): GovernanceError =>
+    new AccessDeniedError(
+      `Damper refuses all of this server's tools, because none of them matches ${patterns}. ` +
+        "Tell the user to correct or remove that in the proxy's --ask, --deny or rules, and to " +
+        `restart the client. The server's tools are: ${tools}`,
+    ),
+  heldKey: (inbox: string): string =>
+    " An earlier call failed or was cut off, and holds this idempotency key. Do not settle the key " +
+    `yourself. The user can settle it in the inbox, which they open with: ${inbox}`,
   cutOff: (why: string): string =>
     `The call was cut off, and may or may not have taken effect. ${why}`,
   replayedTask: (text: string): string =>

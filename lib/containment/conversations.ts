@@ -1,6 +1,6 @@
 // What each conversation has taken in, stored under a hash of its name.
 //
-// An exposure is set by the first untrusted text, and is never removed. It counts for the whole tenant,
+// An exposure is set by the first untrusted text, and only a reset removes it. It counts for the whole tenant,
 // because the model has read that text whoever calls next. Vouched targets belong to one actor. They
 // are bounded and expire, and later calls then need confirmation. Unconfirmed targets belong to one
 // actor too, and never expire.
@@ -255,6 +255,13 @@ export function claimWords(tx: Transaction, conversation: Conversation, owner: O
     tx.peek(vouchedAt(conversation, owner))?.expiresAt ?? 0,
   );
   addVouched(tx, conversation, owner, words, expiresAt - LIFE_MS);
+}
+
+/** Forgets a conversation's untrusted text and what `owner` has vouched for, in a commit. */
+export function resetConversation(tx: Transaction, conversation: Conversation, owner: Owner): void {
+  tx.delete(exposureAt(conversation, owner));
+  tx.delete(exposureAt(conversation));
+  tx.delete(vouchedAt(conversation, owner));
 }
 
 /** Reads and changes the state of conversations. */

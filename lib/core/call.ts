@@ -54,6 +54,8 @@ export interface CallRequest {
   isAnswered?: boolean;
   /** The host wants the requester to confirm it, whatever its policy says. */
   confirmation?: { reason?: string };
+  /** The host cannot ask its user, so an approver confirms in the user's place. */
+  approverConfirms?: boolean;
   /** Carries an approval adapter's decision from the question whether the call must wait to the call itself. */
   adapterMemo?: { fingerprint?: string; decision?: ApprovalDecision };
   /** The host has already refused the call, and it is only to be recorded. */

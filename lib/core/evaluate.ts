@@ -96,11 +96,16 @@ async function findDemand(
   call: Call,
   { approval: { role }, containment }: Services,
 ): Promise<Demand | undefined> {
-  const { approval } = call.tool;
-  const { confirmation } = call.request;
+  const { approval, skipsContainmentCheck } = call.tool;
+  const { confirmation, approverConfirms } = call.request;
   const own = approval && toDemand(await call.ask("approval", approval), role);
-  const demand = confirmation ? withConfirmation(own, role, confirmation) : own;
-  return containment ? await contain(call, containment, demand, role) : demand;
+  let demand = confirmation ? withConfirmation(own, role, confirmation) : own;
+  if (containment && !skipsContainmentCheck) {
+    demand = await contain(call, containment, demand, role);
+  }
+  if (!approverConfirms || !demand?.need.requester) return demand;
+  const approvers = Math.max(1, demand.need.approvers);
+  return { ...demand, need: { ...demand.need, approvers, requester: false } };
 }
 
 /** A call's claim on its idempotency key, which it has yet to take. */

@@ -94,6 +94,8 @@ export interface Tool extends Omit<Gates<unknown>, "approval" | "observe">, Chec
   unsafeAllowUnauthorized?: boolean;
   /** It can only run inside an agent's turn. */
   needsTurn?: boolean;
+  /** Containment notes its result as untrusted text, but does not check its calls. */
+  skipsContainmentCheck?: boolean;
   /** There is no such tool, so its name is the model's own text. */
   isInvented?: boolean;
 }

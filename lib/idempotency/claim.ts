@@ -214,7 +214,8 @@ export class Claim {
     const no = (
       error: "stillRunning" | "mismatch" | "outcomeUnknown" | "alreadyDone",
       detail: string,
-    ): Refused => refuse("idempotency", refusals[error](detail));
+      isKeyHeld = error === "outcomeUnknown",
+    ): Refused => ({ ...refuse("idempotency", refusals[error](detail)), isKeyHeld });
     if (this.recovered && open?.callId !== this.recovered.callId) {
       // This call's approval and budget were spent on the claim that is now gone.
       return no("stillRunning", "The claim changed while its call was being recovered.");
@@ -234,6 +235,7 @@ export class Claim {
       return no(
         "mismatch",
         `Call ${found.callId} used this idempotency key with other arguments or another actor.`,
+        "state" in found && isHeld(found, now),
       );
     }
     if (!("state" in found)) return { status: "replay", claim: found };
