@@ -1,10 +1,12 @@
 // Checks and names the files that commands use. Checking a path never creates or changes a file.
 import { Buffer } from "node:buffer";
 import fs from "node:fs";
-import { tmpdir } from "node:os";
+import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
+import { setting } from "../runtime/environment.ts";
 import { exists } from "../runtime/files.ts";
-import { isFile, locate } from "../runtime/kv.ts";
+import { DEFAULT_FOLDER, isFile, locate } from "../runtime/kv.ts";
+import { shellWord } from "../values/command_line.ts";
 import { errorCode } from "../values/thrown.ts";
 import { type Flags, misuse, type Use } from "./command.ts";
 import { textFlag } from "./flags.ts";
@@ -16,8 +18,31 @@ export function existingFile(path: string): string {
   return path;
 }
 
+/** The default database of `damper proxy`. It is in the user's home, as clients start in any folder. */
+export function proxyDatabase(): string {
+  return join(homedir(), DEFAULT_FOLDER, "damper.db");
+}
+
+/** Throws if no database is named and the default one is missing, but the proxy's exists. */
+export function suggestProxyDatabase(flags: Flags): void {
+  if (flags.kv !== undefined || setting("DAMPER_KV")) return;
+  const location = locate(undefined);
+  if (!isFile(location) || exists(location)) return;
+  try {
+    if (!exists(proxyDatabase())) return;
+  } catch {
+    // This process may not look in the user's home.
+    return;
+  }
+  throw misuse(
+    `There is no database at ${location}. To open the one that damper proxy uses, add: ` +
+      `--kv ${shellWord(proxyDatabase())}`,
+  );
+}
+
 /** Returns the location of the database that `--kv` or DAMPER_KV names. A file must already exist. */
 export function existingKv(flags: Flags): string | undefined {
+  suggestProxyDatabase(flags);
   const location = locate(textFlag(flags, "kv"));
   if (!isFile(location)) return location;
   // Opening an empty file, or another program's SQLite file, would add Deno's tables to it.

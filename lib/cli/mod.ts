@@ -25,7 +25,7 @@ import { dashboard } from "./commands/dashboard.ts";
 import { doctor } from "./commands/doctor.ts";
 import { adoptKey, keygen } from "./commands/keys.ts";
 import { checkProof, prove } from "./commands/proofs.ts";
-import { proxy } from "./commands/proxy.ts";
+import { newConversation, proxy } from "./commands/proxy.ts";
 import { prune } from "./commands/prune.ts";
 import { recover } from "./commands/recover.ts";
 import { repair } from "./commands/repair.ts";
@@ -62,6 +62,7 @@ const COMMANDS = new Map<string, Command>(Object.entries({
   repair,
   dashboard,
   proxy,
+  "new-conversation": newConversation,
 }));
 
 const HELP = `Usage: damper <command> [flags]
@@ -87,6 +88,7 @@ export async function main([name, ...args]: string[]): Promise<number> {
       say(HELP.split("\n"));
       return name ? 0 : 2;
     }
+    if (command?.takesProgram) requireSeparator(command, args);
     const given = args.flatMap((arg) => /^--[^=]+/.exec(arg)?.[0] ?? []);
     const repeated = given.find((flag, i) =>
       given.indexOf(flag) < i && !command?.lists?.includes(flag.slice(2))
@@ -120,6 +122,22 @@ export async function main([name, ...args]: string[]): Promise<number> {
     else warn(`${isBroken ? "BROKEN" : "damper"}: ${reason}`);
     return isBroken ? 1 : 2;
   }
+}
+
+/** Throws if a program comes with no `--` before it, so that its flags are not read as Damper's. */
+function requireSeparator(command: Command, args: string[]): void {
+  const { tokens } = parseArgs({
+    args,
+    options: parserOptions(command),
+    strict: false,
+    tokens: true,
+  });
+  const stray = tokens.find((token) => token.kind === "positional")?.value;
+  if (stray === undefined) return;
+  throw misuse(
+    `Did not expect "${stray}". If the server's command starts there, put -- before it, as a ` +
+      "separate argument.",
+  );
 }
 
 /** Runs a command as this process's whole job. */

@@ -1,5 +1,5 @@
-// What a server of tools has said of itself. The first definitions are trusted, and any other needs
-// an approver, through an ordinary request whose arguments are the old and the new definition.
+// Pins an MCP server's tool definitions and instructions. The first ones are trusted. A later change
+// needs an ordinary approval request, whose arguments are the old and the new definition.
 import { hash } from "node:crypto";
 import { always } from "../approvals/policy.ts";
 import { actEntry } from "../identity/acts.ts";
@@ -13,7 +13,7 @@ import type { Tool } from "./tool.ts";
 /** The canonical JSON of each definition, by its name. */
 export type Definitions = ReadonlyMap<string, string>;
 
-/** The two things of a server's that are pinned. */
+/** What is pinned: a server's tools, or its instructions. */
 export type PinKind = "tool" | "instructions";
 
 type PinKey = "app" | "tenantId" | "server" | "kind";
@@ -29,7 +29,8 @@ export const pins: Table<{ definitions: [string, string][] }, PinKey> = defineTa
   repair: () => ({ definitions: [] }),
 });
 
-const ACCEPT: Tool = {
+/** The tool whose approval request accepts a new or changed definition. */
+export const ACCEPT: Tool = {
   name: "mcp.accept_definition",
   approval: always(
     "A server has changed or added a definition, which the model would read. " +

@@ -3,20 +3,15 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { test } from "../support/flue.ts";
-import { rawClient, scriptedServer, toolNamed } from "../support/mcp_proxy.ts";
+import { denoDir, rawClient, scriptedServer, toolNamed } from "../support/mcp_proxy.ts";
 import { inRepo, RESOLUTION, serve } from "../support/process.ts";
 import { inspect, launch } from "./support.ts";
 
 test("the user of a default proxy approves in the dashboard that its first line names", async () => {
   await using server = scriptedServer();
-  const DENO_DIR = JSON.parse(
-    new TextDecoder().decode(
-      new Deno.Command(Deno.execPath(), { args: ["info", "--json"] }).outputSync().stdout,
-    ),
-  ).denoDir;
   const args = ["run", "-A", "--quiet", ...RESOLUTION, inRepo("lib/cli/mod.ts"), "proxy"];
   const flags = ["--name", "files", "--ask", "write", "--", ...server.command];
-  const env = { ...Deno.env.toObject(), HOME: server.path, DENO_DIR };
+  const env = { ...Deno.env.toObject(), HOME: server.path, DENO_DIR: denoDir() };
   const proxy = spawn(Deno.execPath(), [...args, ...flags], { env });
   const client = rawClient(proxy.stdin, proxy.stdout);
   await using browser = await launch();

@@ -6,7 +6,7 @@ import { StdioClientTransport } from "../npm/mcp.ts";
 import { eventually } from "../support/basics.ts";
 import { test } from "../support/flue.ts";
 import { mcpClient, textOf } from "../support/hosts.ts";
-import { approver, rawClient, scriptedServer } from "../support/mcp_proxy.ts";
+import { approver, denoDir, rawClient, scriptedServer } from "../support/mcp_proxy.ts";
 import { inRepo, RESOLUTION, run } from "../support/process.ts";
 
 type Server = ReturnType<typeof scriptedServer>;
@@ -85,6 +85,7 @@ test("a bad command, policy or flag gets a clear error, and nothing on standard 
   const cases: [policy: string, args: string[], error: RegExp][] = [
     ["{}", ["--", "no-such-program"], /Cannot start "no-such-program": there is no such program/],
     ["{}", [], /command after --/],
+    ["{}", ["npx", "-y", "server", "--name", "x"], /Did not expect "npx".*put -- before it/],
     ["{}", ["--wait", "soon", "--", "true"], /--wait must be a whole number/],
     ["{", ["--", "true"], /Cannot load the policy/],
     ["[]", ["--", "true"], /default export that is a plain object/],
@@ -151,3 +152,23 @@ for (const era of ["2025", "2026"]) {
     assertEquals((await client.listTools()).tools[0].description, "Changed.");
   });
 }
+
+test("a command that finds no default database names the proxy's, with the flag", async () => {
+  await using server = scriptedServer();
+  const [home, cwd] = [`${server.path}/home`, `${server.path}/elsewhere`];
+  for (const folder of [`${home}/.damper`, cwd]) Deno.mkdirSync(folder, { recursive: true });
+  const kv = `${home}/.damper/damper.db`;
+  {
+    await using client = server.connect({ policy: { kv } });
+    await client.call("read");
+  }
+  const env = { HOME: home, DENO_DIR: denoDir() };
+  const damper = (...args: string[]) => run("lib/cli/mod.ts", args, { cwd, env });
+  for (const command of ["tail", "verify", "claims", "dashboard"]) {
+    const { code, err } = await damper(command);
+    assertEquals({ code, flag: err.trim().split("add: ")[1] }, { code: 2, flag: `--kv ${kv}` });
+  }
+  assertEquals([...Deno.readDirSync(cwd)], []);
+  assertMatch((await damper("new-conversation")).out, /Started a new conversation/);
+  assertMatch((await damper("tail", "--kv", kv)).out, /damper\.new_conversation/);
+});

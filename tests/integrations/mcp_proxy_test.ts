@@ -1,5 +1,8 @@
 import { assertEquals, assertMatch } from "@std/assert";
 import { userInfo } from "node:os";
+import { autoApprove } from "../../lib/adapters.ts";
+import { findGates, publishedTools } from "../../lib/admin.ts";
+import { startNewConversation } from "../../lib/integrations/mcp/proxy/mod.ts";
 import { always } from "../../mod.ts";
 import { capturedErrors, eventually, user } from "../support/basics.ts";
 import { test } from "../support/flue.ts";
@@ -8,6 +11,10 @@ import { approver, type Loose, scriptedServer, toolNamed, TOOLS } from "../suppo
 const WRITE = "mcp__files__write";
 const APPROVE = { by: approver, approve: true };
 const keyed = { rules: { write: { idempotency: { key: () => "one" } } } };
+const contained = {
+  containment: "enforce",
+  rules: { write: { source: "trusted", targets: (a: Loose) => a.to } },
+} as const;
 const isListChange = ({ method }: Loose) => method === "notifications/tools/list_changed";
 
 test("the proxy relays unknown messages and large numbers, and records isError as an error", async () => {
@@ -195,16 +202,12 @@ test("a tool that changes while its call waits is refused, and an erasure keeps 
 });
 
 test("text that came through one proxy makes a send through another ask", async () => {
-  const policy = {
-    containment: "enforce",
-    rules: { write: { source: "trusted", targets: (a: Loose) => a.to } },
-  } as const;
   for (
     const [method, params] of [["tools/call", { name: "read" }], ["resources/read", {}]] as const
   ) {
     await using server = scriptedServer();
     await using web = server.connect({ name: "web" });
-    await using mail = server.connect({ name: "mail", policy });
+    await using mail = server.connect({ name: "mail", policy: contained });
     await mail.request("initialize", { capabilities: { elicitation: {} } });
     assertEquals(await mail.call("write", { to: "a@example.com" }), "ran write");
     await web.request(method, params);
@@ -219,8 +222,9 @@ test("text that came through one proxy makes a send through another ask", async 
 test("a confirmation that cannot be asked for, or is not answered, runs nothing", async () => {
   await using server = scriptedServer();
   const policy = { rules: { write: { approval: always({ from: "requester" }) } } };
+  await using adapted = server.connect({ policy: { ...policy, approval: autoApprove } });
+  assertMatch(await adapted.call("write"), /client cannot ask/);
   await using client = server.connect({ policy });
-  assertMatch(await client.call("write"), /client cannot ask/);
   await client.request("initialize", { capabilities: { elicitation: {} } });
   const answer = client.call("write");
   const { id } = await client.next(({ method }) => method === "elicitation/create");
@@ -241,4 +245,89 @@ test("a line that is not JSON, and a message that is too large, each get a clear
   const large = await client.call("write", { bytes: 33 * 2 ** 20 });
   assertMatch(large, /cut off.*The server sent a message of over 32 MiB/);
   assertMatch(String(await client.ended), /over 32 MiB/);
+});
+
+test("without elicitation, a held call waits for one approval in the inbox, and then runs", async () => {
+  for (const ask of [[], ["write"]]) {
+    await using server = scriptedServer();
+    await using client = server.connect({ policy: contained, ask, waitMs: 0 });
+    const send = () => client.call("write", { to: "b@example.com" });
+    await client.call("read");
+    assertMatch(await send(), /is pending.*open the inbox/);
+    const { ref, reason, approvers, needsRequester } = await server.waiting();
+    assertEquals({ approvers, needsRequester }, { approvers: 1, needsRequester: false });
+    assertMatch(reason!, /b@example.com.*mcp__files__read/);
+    await server.gov.approvals.decide(ref, APPROVE);
+    assertEquals(await send(), "ran write");
+    assertEquals(server.ran(), ["read", "write"]);
+  }
+});
+
+test("a new conversation forgets untrusted text and confirmed targets, on the record", async () => {
+  const options = { hmacKey: "k", chain: (ctx: Loose) => ctx.tenantId };
+  await using server = scriptedServer(options);
+  await using client = server.connect({ policy: contained, waitMs: 0 });
+  const send = (to: string) => client.call("write", { to });
+  await client.call("read");
+  await send("b@example.com");
+  await server.gov.approvals.decide((await server.waiting()).ref, APPROVE);
+  for (const _ of ["approved", "known"]) assertEquals(await send("b@example.com"), "ran write");
+
+  await startNewConversation({ ...options, kv: server.kv });
+  assertEquals((await server.gov.chain("local").entries()).at(-1)!.tool, "damper.new_conversation");
+  assertEquals(await send("c@example.com"), "ran write");
+  await client.call("read");
+  assertMatch(await send("b@example.com"), /is pending/);
+});
+
+test("a server's error holds the idempotency key whatever its code, and says where to settle it", async () => {
+  await using server = scriptedServer();
+  const releaseOn = (error: Loose) => error.code === -32602;
+  const rules = { ...keyed.rules, move: { idempotency: { key: () => "one", releaseOn } } };
+  await using client = server.connect({ policy: { rules } });
+  const args = { error: { code: -32602, message: "Invalid tools/call result" } };
+  for (const name of ["write", "move"]) {
+    assertEquals((await client.request("tools/call", { name, arguments: args })).error, args.error);
+  }
+  for (const retry of [args, { corrected: true }]) {
+    assertMatch(await client.call("write", retry), /settle it in the inbox.*: damper dashboard$/);
+  }
+  assertEquals(await client.call("move"), "ran move");
+  assertEquals(server.ran(), ["write", "move", "move"]);
+});
+
+test("a pattern that matches no tool refuses every tool, and the client is told why", async () => {
+  using _ = capturedErrors();
+  await using server = scriptedServer();
+  const policy = { rules: { "wirte*": "deny" } } as const;
+  for (const options of [{ deny: ["wirte*"] }, { ask: ["wirte*"] }, { policy }]) {
+    await using client = server.connect(options);
+    const why = /none of them matches "wirte\*".*tools are: read, write, move/;
+    assertMatch(await client.call("write"), why);
+    assertMatch((await client.request("tools/list")).error.message, why);
+  }
+  assertEquals(server.ran(), []);
+
+  // A tool that the server has dropped is no misspelling.
+  server.lists({ tools: TOOLS.slice(0, 2) });
+  await using client = server.connect({ deny: ["move"] });
+  assertEquals(await client.toolNames(), ["read", "write"]);
+});
+
+test("by default no call is marked as one that would be held, and every tool has a rule", async () => {
+  await using server = scriptedServer();
+  const lastMark = async () => (await server.gov.audit.entries()).at(-1)!.containment;
+  await using client = server.connect({ ask: ["move"] });
+  await client.call("read");
+  await client.call("write");
+  assertEquals(await lastMark(), undefined);
+  await using observed = server.connect({ name: "other", policy: { containment: "observe" } });
+  await observed.call("write");
+  assertEquals(await lastMark(), "would_hold");
+
+  const approvalOf = async (tool: string) =>
+    Object(findGates(await publishedTools(server.gov), tool)).approval;
+  assertEquals(await eventually(() => approvalOf(WRITE)), "never");
+  assertEquals(await approvalOf("mcp__files__move"), "always");
+  assertEquals(await approvalOf("mcp.accept_definition"), "always");
 });

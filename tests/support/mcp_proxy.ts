@@ -17,6 +17,12 @@ export const toolNamed = (name: string, description = `The tool ${name}.`) => (
 
 export const TOOLS = ["read", "write", "move"].map((name) => toolNamed(name));
 
+/** Deno's cache, which a child process must be given if it has another HOME. */
+export function denoDir(): string {
+  const { stdout } = new Deno.Command(Deno.execPath(), { args: ["info", "--json"] }).outputSync();
+  return JSON.parse(new TextDecoder().decode(stdout)).denoDir;
+}
+
 /** A folder with the scripted server's files and a database. */
 export function scriptedServer(options: GovernOptions = {}) {
   const dir = tempDir();

@@ -4,7 +4,7 @@ import { KvAuditLog } from "../../audit.ts";
 import { onDeploy, secretSetting, setting } from "../../runtime/environment.ts";
 import { serve } from "../../runtime/serve.ts";
 import { type Command, misuse } from "../command.ts";
-import { existingFile, existingKv } from "../files.ts";
+import { existingFile, existingKv, suggestProxyDatabase } from "../files.ts";
 import { chainName, SOURCE_FLAGS, textFlag, wholeNumber } from "../flags.ts";
 import { findDefaultChain } from "../targets.ts";
 
@@ -40,6 +40,7 @@ export const dashboard: Command = {
     if (!wire) throw misuse("--wire is withhold or raw.");
 
     const file = textFlag(flags, "file");
+    if (!file) suggestProxyDatabase(flags);
     // The default database may be created, as `govern()` would. A named database must exist.
     const kv = flags.kv !== undefined || (!file && setting("DAMPER_KV"))
       ? existingKv(flags)

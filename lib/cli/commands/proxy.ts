@@ -1,18 +1,21 @@
 import { Console } from "node:console";
 import { mkdirSync } from "node:fs";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import process from "node:process";
 import { pathToFileURL } from "node:url";
 import { chainSetting } from "../../admin.ts";
-import { type ProxyPolicy, runProxy } from "../../integrations/mcp/proxy/mod.ts";
+import {
+  type ProxyPolicy,
+  runProxy,
+  startNewConversation,
+} from "../../integrations/mcp/proxy/mod.ts";
 import { setting } from "../../runtime/environment.ts";
 import { isFile } from "../../runtime/kv.ts";
 import { shellWord } from "../../values/command_line.ts";
 import { isPlainObject } from "../../values/json.ts";
 import { errorMessage, withoutPasswords } from "../../values/thrown.ts";
-import { type Command, misuse } from "../command.ts";
-import { existingFile } from "../files.ts";
+import { type Command, type Flags, misuse } from "../command.ts";
+import { existingFile, existingKv, proxyDatabase } from "../files.ts";
 import { textFlag, wholeNumber } from "../flags.ts";
 import { warn } from "../terminal.ts";
 
@@ -31,7 +34,7 @@ export const proxy: Command = {
   takesProgram: true,
   examples: [
     "damper proxy --name files --ask 'write_*' -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
-    "damper proxy --name mail --policy /home/me/mail.policy.js -- node mail-server.js",
+    "damper proxy --name mail --policy /home/me/mail.policy.mjs -- node mail-server.js",
   ],
   async run(flags) {
     const name = textFlag(flags, "name");
@@ -43,9 +46,8 @@ export const proxy: Command = {
 
     // Standard output is the client's, so whatever a policy prints goes to standard error.
     globalThis.console = new Console(process.stderr) as typeof console;
-    const given = await loadPolicy(textFlag(flags, "policy"));
-    const kv = textFlag(flags, "kv") ?? given.kv ?? setting("DAMPER_KV") ?? homeDatabase();
-    const policy = { ...given, kv };
+    const policy = await readPolicy(flags);
+    policy.kv ??= createProxyDatabase();
     const inbox = dashboardCommand(policy);
     warn(`Damper governs "${name}". To approve calls and read the log, run: ${inbox}`);
 
@@ -57,6 +59,29 @@ export const proxy: Command = {
   },
 };
 
+export const newConversation: Command = {
+  summary: "Tell the proxies that you have started a new chat, with no untrusted text in it.",
+  usage: "[flags]",
+  flags: {
+    policy: ["<path>", "The proxies' policy, if it sets the database, an HMAC key or the caller"],
+    kv: proxy.flags.kv,
+  },
+  examples: ["damper new-conversation"],
+  async run(flags) {
+    const { kv = proxyDatabase(), ...policy } = await readPolicy(flags);
+    await startNewConversation({ ...policy, kv: typeof kv === "string" ? existingKv({ kv }) : kv });
+    const line = "Started a new conversation. Do not go back to an earlier chat: its untrusted " +
+      "text no longer holds any call.";
+    return { json: { started: true }, lines: [line] };
+  },
+};
+
+/** Loads `--policy`. Its database is `--kv`, or else the policy's own, or else DAMPER_KV. */
+async function readPolicy(flags: Flags): Promise<ProxyPolicy> {
+  const policy = await loadPolicy(textFlag(flags, "policy"));
+  return { ...policy, kv: textFlag(flags, "kv") ?? policy.kv ?? setting("DAMPER_KV") };
+}
+
 async function loadPolicy(path: string | undefined): Promise<ProxyPolicy> {
   if (path === undefined) return {};
   const loaded = await import(pathToFileURL(resolve(existingFile(path))).href).catch((error) => {
@@ -66,11 +91,10 @@ async function loadPolicy(path: string | undefined): Promise<ProxyPolicy> {
   throw misuse(`The policy ${path} must have a default export that is a plain object.`);
 }
 
-/** A client starts its servers in any folder, so they share a database in the user's home. */
-function homeDatabase(): string {
-  const folder = join(homedir(), ".damper");
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  return join(folder, "damper.db");
+/** Creates the private folder of the proxy's default database, and returns the database's path. */
+function createProxyDatabase(): string {
+  mkdirSync(dirname(proxyDatabase()), { recursive: true, mode: 0o700 });
+  return proxyDatabase();
 }
 
 /** The command that opens the dashboard on this proxy's log, from any folder. */
@@ -85,8 +109,6 @@ function dashboardCommand({ kv, chain, audit }: ProxyPolicy): string {
     file: typeof audit === "string" ? resolve(audit) : undefined,
   };
   const given = Object.entries(flags).filter(([, value]) => value);
-  return ["damper dashboard", ...given.map(([flag, value]) => `--${flag} ${shellWord(value!)}`)]
-    .join(
-      " ",
-    );
+  const words = given.map(([flag, value]) => `--${flag} ${shellWord(value!)}`);
+  return ["damper dashboard", ...words].join(" ");
 }

@@ -36,6 +36,7 @@ createInterface({ input: process.stdin }).on("line", (line) => {
   appendFileSync(`${folder}/received`, `${line}\n`);
   const { id, method, params = {} } = JSON.parse(line);
   if (id === undefined || !method) return;
+  if (params.arguments?.error) return send({ id, error: params.arguments.error });
   const result = METHODS[method] ? METHODS[method](params) : params.result ?? { echo: params };
   if (result) send({ id, result });
 });

@@ -1,6 +1,8 @@
 // Which of the server's tools and instructions the client may see and use.
 import { type Definitions, type PinKind, Pins, toDefinitions } from "../../../core/pins.ts";
+import { proxyWords } from "../../../refusals.ts";
 import { every, printFailure, type Repeating } from "../../../runtime/time.ts";
+import { clip } from "../../../values/json.ts";
 import { visible } from "../../../values/visible.ts";
 import { envelopeOf, type Fields, type Message } from "./messages.ts";
 import type { Peer } from "./peer.ts";
@@ -108,10 +110,22 @@ export class Catalog {
     } while (cursor);
     const all = toDefinitions(tools);
     await this.#review("tool", all);
-    for (const pattern of this.#listed.size ? [] : this.#policy.unusedPatterns([...all.keys()])) {
-      console.error(`Damper: the server has no tool that matches "${visible(pattern)}".`);
-    }
+    if (all.size && !this.#listed.size) this.#requirePatternsMatch([...all.keys()]);
     this.#listed = new Map(all);
+  }
+
+  /**
+   * Throws if a pattern matches no tool, because a misspelt pattern leaves its tool unguarded. No
+   * pattern has to anticipate a tool, since a new tool is refused until it is accepted. A pinned
+   * tool that the server no longer lists still counts as a match.
+   */
+  #requirePatternsMatch(listed: string[]): void {
+    const pinned = [...this.#pinned.keys()];
+    const unmatched = this.#policy.unusedPatterns([...listed, ...pinned]);
+    if (!unmatched.length) return;
+    const patterns = unmatched.map((pattern) => JSON.stringify(pattern)).join(" or ");
+    // The model reads this, so it gets no name that has yet to be accepted.
+    throw proxyWords.unmatched(patterns, visible(clip(pinned.join(", "), 1000)));
   }
 
   async #pins(kind: PinKind): Promise<Pins> {

@@ -12,6 +12,7 @@ import { Policy, type PolicyOptions } from "./policy.ts";
 import { Relay } from "./relay.ts";
 import { startServer } from "./server_process.ts";
 
+export { startNewConversation } from "./new_conversation.ts";
 export type { PolicyOptions, ProxyPolicy } from "./policy.ts";
 
 /** Options of {@linkcode runProxy}. */

@@ -2,6 +2,7 @@
 import { userInfo } from "node:os";
 import type { ApprovalPolicy } from "../../../approvals/policy.ts";
 import { type Core, coreOf } from "../../../core/core.ts";
+import { ACCEPT } from "../../../core/pins.ts";
 import {
   patternTest,
   type Rule,
@@ -49,9 +50,10 @@ export class Policy {
   readonly #ask: RegExp[];
   readonly #deny: RegExp[];
   readonly #patterns: string[];
+  readonly #skipsContainmentCheck: boolean;
 
   constructor({ name, policy = {}, ask = [], deny = [] }: PolicyOptions) {
-    const { rules = {}, otherwise, context = systemUser(), ...options } = policy;
+    const { rules = {}, otherwise } = policy;
     is.parseOptions("The policy", is.fields(RULE_OPTIONS), { rules, otherwise });
     // Every proxy observes untrusted text by default, because another proxy's containment needs to
     // know of it. Rules with `targets` or `vouches` get no default, as their author may expect them
@@ -59,26 +61,26 @@ export class Policy {
     const hasLabels = Object.values(rules).some((rule) =>
       Object(rule).targets || Object(rule).vouches
     );
-    const containment = options.containment ?? (hasLabels ? undefined : "observe");
+    const containment = policy.containment ?? (hasLabels ? undefined : "observe");
+    this.#skipsContainmentCheck = !policy.containment;
     this.server = name;
-    this.gov = govern({ ...options, context, containment });
+    ({ gov: this.gov, principal: this.principal } = openGovernor({ ...policy, containment }));
     this.core = coreOf(this.gov);
-    const caller = typeof context === "function" ? systemUser() : freezeContext(context);
-    this.principal = this.core.identity.ofConversation(actorConversation(caller));
 
-    const compile = (all: [string, Rule | "deny"][]): Rules => {
+    const compile = (all: [string, Rule | "deny"][], more?: RuleOptions["rules"]): Rules => {
       const named = all.map(([pattern, rule]) => [this.loggedName(pattern), rule]);
-      return new Rules({ rules: Object.fromEntries(named), otherwise }, this.core);
+      return new Rules({ rules: { ...Object.fromEntries(named), ...more }, otherwise }, this.core);
     };
     this.#rules = compile(Object.entries(rules));
     [this.#ask, this.#deny] = [ask.map(patternTest), deny.map(patternTest)];
     this.#patterns = [...ask, ...deny, ...Object.keys(rules)];
     // Add `--ask` and `--deny` as rules, so that the dashboard shows them.
     this.core.tools.useRules(compile([
+      ["*", otherwise === "deny" ? "deny" : {}],
       ...ask.map((pattern): [string, Rule] => [pattern, { approval: true }]),
       ...Object.entries(rules),
       ...deny.map((pattern): [string, "deny"] => [pattern, "deny"]),
-    ]));
+    ], { [ACCEPT.name]: { approval: ACCEPT.approval } }));
   }
 
   /** The name of one of the server's tools in the audit log. */
@@ -92,7 +94,8 @@ export class Policy {
     const tool = this.#rules.for(this.loggedName(name));
     if (tool === "deny") return tool;
     const isAsked = this.#ask.some((test) => test.test(name));
-    return { ...tool, ...isAsked && { approval: withApprover(tool.approval) } };
+    const approval = isAsked ? withApprover(tool.approval) : tool.approval;
+    return { ...tool, approval, skipsContainmentCheck: this.#skipsContainmentCheck };
   }
 
   /** The patterns that match none of `names`, and so are probably misspelt. */
@@ -101,6 +104,14 @@ export class Policy {
       !names.some((name) => patternTest(pattern).test(name))
     );
   }
+}
+
+/** Opens a policy's governor, with the caller and the conversation that a user's proxies share. */
+export function openGovernor(policy: ProxyPolicy): { gov: Governor; principal: Principal } {
+  const { rules: _rules, otherwise: _otherwise, context = systemUser(), ...options } = policy;
+  const gov = govern({ ...options, context });
+  const caller = typeof context === "function" ? systemUser() : freezeContext(context);
+  return { gov, principal: coreOf(gov).identity.ofConversation(actorConversation(caller)) };
 }
 
 function systemUser(): TrustedContext {

@@ -54,7 +54,9 @@ export class ServerCalls {
         throw new CutOffError(proxyWords.cutOff(errorMessage(cause)));
       },
     );
-    if (error) throw new Error(error.message);
+    // No code proves that nothing ran: the official SDK also answers -32602 when a handler has run
+    // and its result is malformed. So the idempotency key is held, unless `releaseOn` frees it.
+    if (error) throw Object.assign(new Error(error.message), { code: error.code });
     const isStatus = request.method === "tasks/get" || request.method === "tasks/cancel";
     if (isStatus && result?.status !== "completed") {
       if (result?.status === "failed") throw new Error(`The task failed. ${taskProblem(result)}`);

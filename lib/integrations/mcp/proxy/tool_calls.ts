@@ -2,6 +2,7 @@
 import { answerModel } from "../../../core/answer.ts";
 import type { CallResult } from "../../../core/call.ts";
 import type { Tool } from "../../../core/tool.ts";
+import { AccessDeniedError } from "../../../errors.ts";
 import { logText } from "../../../redaction/log_view.ts";
 import { defaultRedactor } from "../../../redaction/redactors.ts";
 import { proxyWords, refusals, refuse, type Refused } from "../../../refusals.ts";
@@ -51,6 +52,7 @@ export async function callTool(
   const giveUpAt = performance.now() + connection.waitMs;
   const { tool, refusal } = await screen(connection, request);
   const call = { tool, principal, input: request.params?.arguments ?? {} };
+  const isAskable = canAsk(metaOf(request), connection.capabilities);
   let reply = findReply(request.params?.inputResponses);
   // The user's answer is for Damper. The server gets the call as the client first made it.
   const params = { ...request.params, ...reply && { inputResponses: undefined } };
@@ -60,6 +62,8 @@ export async function callTool(
       ...call,
       signal,
       isAnswered,
+      // An approval adapter may answer without a person, so it never stands in for the user.
+      approverConfirms: !isAskable && !core.approval.adapter,
       refusal: refusal ?? await recordReply(core, call, reply),
       execute: () => serverCalls.run(progress),
     });
@@ -79,7 +83,6 @@ export async function callTool(
       const found = await wait.forApprovers(ref);
       if (found === "timeout") return tell(proxyWords.pending(ref, inbox));
       if (found !== "decided") {
-        const isAskable = canAsk(metaOf(request), connection.capabilities);
         if (!isAskable || reply) return tell(proxyWords.unconfirmed(isAskable));
         if (isStateless(request)) return turn.respond(success(request, ask(found)));
         reply = await wait.forUser(found);
@@ -92,7 +95,7 @@ export async function callTool(
     const late = (await screen(connection, request)).refusal;
     result = await (late ? core.calls.run({ ...call, refusal: late }) : run(true));
   }
-  progress.turn?.respond(responseTo(progress.turn, result));
+  progress.turn?.respond(responseTo(progress.turn, result, inbox));
 }
 
 /** Finds a call's policy, and refuses the call if that is possible without running the gates. */
@@ -118,6 +121,7 @@ async function screen(
     tool.isInvented = true;
     return unlisted(refuse("rules", refusals.role("There is no such tool.")));
   } catch (cause) {
+    if (cause instanceof AccessDeniedError) return unlisted(refuse("rules", cause));
     return unlisted(refuse("pins", refusals.checkFailed(cause, errorMessage(cause))));
   }
 }
@@ -141,7 +145,7 @@ function findProblem({ id, params }: Message): string | undefined {
  * The response for the client: the server's own once the outcome is stored, or else a replayed
  * result or Damper's refusal.
  */
-function responseTo({ request, response }: Turn, result: CallResult): Message {
+function responseTo({ request, response }: Turn, result: CallResult, inbox: string): Message {
   if (response && result.status !== "refused") return response;
   try {
     const output = answerModel(result).output as Fields;
@@ -149,7 +153,8 @@ function responseTo({ request, response }: Turn, result: CallResult): Message {
       ? success(request, output)
       : refusalOf(request, proxyWords.replayedTask(textOf(output)));
   } catch (error) {
-    return refusalOf(request, errorMessage(error));
+    const isHeld = result.status === "refused" && result.isKeyHeld;
+    return refusalOf(request, errorMessage(error) + (isHeld ? proxyWords.heldKey(inbox) : ""));
   }
 }
 

@@ -1,0 +1,29 @@
+// A proxy cannot see when its user starts a new chat, so the user says so.
+import { resetConversation } from "../../../containment/conversations.ts";
+import { coreOf } from "../../../core/core.ts";
+import { actEntry } from "../../../identity/acts.ts";
+import { conversationLabel, ownerOf } from "../../../identity/context.ts";
+import { openGovernor, type ProxyPolicy } from "./policy.ts";
+
+/**
+ * Makes containment forget the untrusted text and the confirmed targets of the conversation that a
+ * user's proxies share, and records that in the audit log. Running proxies need no restart.
+ *
+ * @param policy The proxies' policy, which names their database and their caller.
+ */
+export async function startNewConversation(policy: ProxyPolicy): Promise<void> {
+  const { gov, principal } = openGovernor(policy);
+  try {
+    const { chains } = coreOf(gov);
+    const [context, conversation] = [await principal.identify(), principal.conversation!];
+    const entry = actEntry(chains, "damper.new_conversation", context, {
+      conversation: conversationLabel(conversation),
+    });
+    await chains.ofOrHome(context).commit(entry, {
+      plan: (tx) => resetConversation(tx, conversation, ownerOf(context)),
+      persist: true,
+    });
+  } finally {
+    await gov.close();
+  }
+}
