@@ -12,7 +12,7 @@ const ENDING = ".checkpoint";
 /** The flags that say who must have signed a checkpoint. */
 export const VERIFIER_FLAGS = {
   "verifier-key": ["<key|path>", "The checkpoints' public key (default: DAMPER_VERIFIER_KEY)"],
-  origin: ["<name>", "The log that the checkpoint must be of"],
+  origin: ["<name>", "The log name that the checkpoint must have"],
 } as const;
 
 /** Reads the public key from `--verifier-key`, from the file that the flag names, or from the environment. */

@@ -20,7 +20,7 @@ export type Use = <T extends { close(): unknown }>(resource: T) => T;
 
 /** One of the command line's commands. */
 export interface Command {
-  /** What it does, in a line. */
+  /** What the command does, in one line. */
   summary: string;
   /** What follows the command's name in the usage line. */
   usage: string;
@@ -28,7 +28,7 @@ export interface Command {
   flags: Readonly<Record<string, readonly [value: string, help: string]>>;
   /** Whether the command takes one positional argument. */
   takesArgument?: boolean;
-  /** Whether all that follows `--` is another program's command, which it gets as the flag `--`. */
+  /** Whether another program's command line follows `--`. `run` gets it as `flags["--"]`. */
   takesProgram?: boolean;
   /** The flags that may be repeated. Each gives a list. */
   lists?: readonly string[];
@@ -62,7 +62,7 @@ export function parserOptions({ flags, lists = [] }: Command): ParseArgsOptionsC
   );
 }
 
-/** Two columns, aligned. */
+/** Formats rows as two aligned columns. */
 export function columns(rows: [string, string][]): string {
   const width = Math.max(...rows.map(([left]) => left.length));
   return rows.map(([left, right]) => `  ${left.padEnd(width)}  ${right}`).join("\n");

@@ -13,13 +13,13 @@ export const KV_FLAGS = {
 /** The flags that name an audit log, which is a chain or a file. */
 export const SOURCE_FLAGS = {
   ...KV_FLAGS,
-  file: ["<path>", "A JSONL log in place of a chain"],
+  file: ["<path>", "A JSONL log file to use instead of a database"],
 } as const;
 
 /** The flags of an action that is recorded in the audit log. */
 export const ACT_FLAGS = {
-  by: ["<name>", "Who does it, for the record"],
-  reason: ["<text>", "Why"],
+  by: ["<name>", "Your name, for the audit log"],
+  reason: ["<text>", "The reason, for the audit log"],
 } as const;
 
 /** Returns a flag's value, if the flag was given. */
@@ -62,6 +62,6 @@ export function adminAct(flags: Flags): { by: TrustedContext; reason?: string } 
 export function requireActorTenant(flags: Flags): void {
   if (!flags.actor || flags.tenant) return;
   throw misuse(
-    "An actor's id means one person only in a tenant. Give --tenant, or --tenant '*' for all.",
+    "An actor's id is unique only within a tenant. Give --tenant, or --tenant '*' for all.",
   );
 }

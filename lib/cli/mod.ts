@@ -74,8 +74,8 @@ Examples:
   damper tail --follow
   damper prove --help
 
-Secrets come from DAMPER_HMAC_KEY, DAMPER_SIGNING_KEY and DAMPER_DASHBOARD_TOKEN, or from the file
-that the same name with _FILE names. It exits with 0 for valid, 1 for broken and 2 for misuse.`;
+Secrets come from DAMPER_HMAC_KEY, DAMPER_SIGNING_KEY and DAMPER_DASHBOARD_TOKEN, or from a file
+named by DAMPER_HMAC_KEY_FILE and so on. The exit code is 0 for valid, 1 for broken and 2 for misuse.`;
 
 /** Runs a command, and returns its exit code. `dashboard` returns 0 once it is serving. */
 export async function main([name, ...args]: string[]): Promise<number> {
@@ -93,7 +93,7 @@ export async function main([name, ...args]: string[]): Promise<number> {
     const repeated = given.find((flag, i) =>
       given.indexOf(flag) < i && !command?.lists?.includes(flag.slice(2))
     );
-    if (repeated) throw misuse(`${repeated} is given twice, and only one would count.`);
+    if (repeated) throw misuse(`${repeated} is given twice. Give it only once.`);
     if (!command) throw misuse(`There is no command "${name}". See damper --help.`);
     const parsed = parseArgs({ args, options: parserOptions(command), allowPositionals: true });
     flags = { ...parsed.values, "--": program } as Flags;
@@ -140,7 +140,7 @@ function requireSeparator(command: Command, args: string[]): void {
   );
 }
 
-/** Runs a command as this process's whole job. */
+/** Runs a command, and then exits the process unless the dashboard is serving. */
 export async function runProcess(args: string[] = process.argv.slice(2)): Promise<void> {
   const code = await main(args);
   // A remote database's client may retry for ever, which would keep a finished command alive.

@@ -7,8 +7,8 @@ import { confirm, progress } from "./terminal.ts";
 /** The flags of a command that removes data. */
 export const REMOVAL_FLAGS = {
   ...ACT_FLAGS,
-  "dry-run": ["", "Only show what would go"],
-  yes: ["", "Do not ask first"],
+  "dry-run": ["", "Show what would be removed, and change nothing"],
+  yes: ["", "Do not ask for confirmation"],
 } as const;
 
 /**

@@ -62,7 +62,7 @@ export async function openTargets(
   });
 
   if (flags.all && (flags.chain || file)) {
-    throw misuse("--all goes without --chain and without a file.");
+    throw misuse("--all cannot be combined with --chain or a file.");
   }
   if (file !== undefined && onlyReads) {
     if (flags.kv || flags.chain || (path && flags.file)) {
@@ -88,8 +88,8 @@ export async function openTargets(
   const home = await findDefaultChain(kv, chain);
   if (home && scope === "appState") {
     throw misuse(
-      `That is a tenant's chain, and this command covers all that go with "${home}". ` +
-        "Leave out --chain. Where a command has --tenant, that narrows it.",
+      `That is a tenant's chain, and this command covers every tenant of the app "${home}". ` +
+        "Leave out --chain. To select one tenant, use --tenant if the command has it.",
     );
   }
   const gov = governor(home ?? chain);

@@ -40,7 +40,9 @@ export function report(flags: Flags, { json, lines, code = 0 }: Result): ExitCod
 export async function confirm(lines: string[]): Promise<void> {
   for (const line of lines) warn(line);
   if (!isatty(0)) {
-    throw misuse("Nothing was done, as nobody is there to ask. Add --yes to go ahead.");
+    throw misuse(
+      "Nothing was done, because there is no terminal to confirm in. Add --yes to go ahead.",
+    );
   }
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   const answer = await terminal.question("This cannot be undone. Go ahead? [y/N] ").finally(() =>

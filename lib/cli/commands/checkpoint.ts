@@ -31,7 +31,7 @@ export const checkpoint: Command = {
       );
     }
     const out = textFlag(flags, "out");
-    if (!flags.all !== !out) throw misuse("--all and --out go together.");
+    if (!flags.all !== !out) throw misuse("--all and --out must be given together.");
     const targets = await openTargets(flags, use, "log", path);
     const checkpoints = openCheckpoints(flags, "previous", "--previous");
     if (out) createCheckpointFolder(out);

@@ -9,11 +9,11 @@ export const claims: Command = {
   flags: {
     ...SOURCE_FLAGS,
     file: ["<path>", "The JSONL log to record a settlement in, in place of a chain"],
-    tenant: ["<id>", "Only this tenant's"],
-    done: ["", "The effect happened"],
-    "not-done": ["", "It did not, so the key is free again"],
-    by: ["<name>", "Who settles it, for the record"],
-    reason: ["<text>", "How they know"],
+    tenant: ["<id>", "List only this tenant's idempotency keys"],
+    done: ["", "Settle it as done: the side effect happened"],
+    "not-done": ["", "Settle it as not done, so that the call can be retried"],
+    by: ["<name>", "Your name, for the audit log"],
+    reason: ["<text>", "How you know, for the audit log"],
   },
   takesArgument: true,
   examples: [
@@ -29,7 +29,8 @@ export const claims: Command = {
     const [target] = await openTargets(flags, use, "appState");
     const { gov, log } = target;
     const held = await gov.claims.list(tenantId ? { tenantId } : {});
-    // The name may be misspelt. But if the app logs to a file, its database has no chain at all.
+    // An empty chain suggests a misspelt --chain, unless the database has no chains at all, as when
+    // the app logs to a file.
     if (!held.length && log.chain && !(await allChains(log).next()).done) {
       await requireEntries(target);
     }

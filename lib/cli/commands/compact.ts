@@ -10,7 +10,7 @@ const VACUUM = "VACUUM FULL on the table damper_kv, in Damper's schema";
 export async function compactIfFile(location: string | undefined): Promise<string> {
   if (isPostgres(location)) return `Postgres keeps the old rows until you run ${VACUUM}.`;
   if (!isFile(location)) {
-    return "The store is hosted, so its own files and backups are out of reach.";
+    return "The database is hosted, so Damper cannot remove deleted data from its files or backups.";
   }
   await compactFile(location);
   return "The database file is compacted.";

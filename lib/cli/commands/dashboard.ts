@@ -17,7 +17,10 @@ export const dashboard: Command = {
     ...SOURCE_FLAGS,
     port: ["<number>", "The port (default: 4747)"],
     host: ["<address>", "The address (default: 127.0.0.1). Any other needs DAMPER_DASHBOARD_TOKEN"],
-    wire: ["<withhold|raw>", "What browsers see of payloads (default: withhold)"],
+    wire: [
+      "<withhold|raw>",
+      "Whether pages withhold or show arguments and results (default: withhold)",
+    ],
   },
   examples: ["damper dashboard", "damper dashboard --file audit.jsonl --port 8000"],
   async run(flags, use) {
@@ -26,7 +29,9 @@ export const dashboard: Command = {
     const port = wholeNumber(textFlag(flags, "port") ?? (isDeploy ? "8000" : "4747"), "--port");
     const given = secretSetting("DAMPER_DASHBOARD_TOKEN");
     if (!given && (isDeploy || !LOOPBACK.includes(hostname))) {
-      throw misuse("Set DAMPER_DASHBOARD_TOKEN. A token is made up only for a server on loopback.");
+      throw misuse(
+        "Set DAMPER_DASHBOARD_TOKEN. Damper generates a token only when it serves on localhost.",
+      );
     }
     const token = given ?? randomBytes(24).toString("base64url");
     const { createDashboard } = await import("../../../dashboard/mod.ts").catch((error) => {
@@ -52,7 +57,7 @@ export const dashboard: Command = {
     const chain = home ?? named;
     const app = createDashboard({ kv, chain, file: file && existingFile(file), token, wire });
     const host = hostname.includes(":") ? `[${hostname}]` : hostname;
-    // A token that was given stays out of the terminal, and out of the platform's logs.
+    // A configured token is never printed, so that it stays out of the platform's logs.
     const query = given ? "" : `?token=${token}`;
     const path = home ? `chains/${encodeURIComponent(named!)}` : "";
     const url = `http://${host}:${await serve(hostname, port, app.fetch)}/${path}${query}`;

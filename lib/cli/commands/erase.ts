@@ -9,8 +9,7 @@ import { openTargets, requireEntries } from "../targets.ts";
 import { entries } from "../terminal.ts";
 import { compactIfFile } from "./compact.ts";
 
-const OUT_OF_REACH =
-  "Backups, exports, archives and Flue's own database still hold what they held.";
+const OUT_OF_REACH = "Nothing was erased from backups, exports, archives or Flue's own database.";
 
 const SECOND_STEP =
   "To erase what still names this person, run this again with --mentions in place of --actor. It shows a preview first.";
@@ -74,7 +73,7 @@ function describe(verb: string, report: EraseReport): string[] {
       ...inChains("seqs"),
     ]),
     approvedForOthers &&
-    `Entries among these of other people's calls, which this person approved: ${approvedForOthers}.`,
+    `Of these, entries of other people's calls that this person approved: ${approvedForOthers}.`,
     cancelled && `Open requests that this cancels: ${cancelled}.`,
     warning && `Warning: ${warning}`,
     ...keptIn("Kept, because format 1 can only be pruned", "format1"),
@@ -90,7 +89,7 @@ function describe(verb: string, report: EraseReport): string[] {
 }
 
 export const erase: Command = {
-  summary: "Erase data from entries and state, keep the chain whole, and compact the file.",
+  summary: "Erase data from entries and state, keep the log verifiable, and compact the file.",
   usage: "--by <name> [flags]",
   flags: {
     ...KV_FLAGS,
@@ -112,7 +111,7 @@ export const erase: Command = {
   async run(flags, use) {
     const selector = readSelector(flags);
     if (flags.all && (flags.chain || flags.seqs)) {
-      throw misuse("--all goes without --chain and without --seqs.");
+      throw misuse("--all cannot be combined with --chain or --seqs.");
     }
     const result = await runRemoval(flags, async (options) => {
       return await runOnTargets(await openTargets(flags, use, "app"), async (target) => {

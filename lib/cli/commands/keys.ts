@@ -38,7 +38,8 @@ export const keygen: Command = {
 };
 
 export const adoptKey: Command = {
-  summary: "Put an unkeyed chain and its state under DAMPER_HMAC_KEY. This vouches for both.",
+  summary:
+    "Protect an unkeyed chain and its state with DAMPER_HMAC_KEY, trusting them as they are.",
   usage: "[file.jsonl] [flags]",
   flags: SOURCE_FLAGS,
   takesArgument: true,

@@ -20,12 +20,12 @@ function describe({ count, first, isResumed }: PruneReport, archive: string | un
 }
 
 export const prune: Command = {
-  summary: "Move the oldest entries to an archive, on the record.",
+  summary: "Move the oldest entries to an archive, and record that in the log.",
   usage: "--before <time> --archive <path> --by <name> [flags]",
   flags: {
     ...KV_FLAGS,
-    before: ["<time>", "Drop the entries up to the first that is not older"],
-    archive: ["<path>", "A new JSONL file that gets them"],
+    before: ["<time>", "Remove entries from the start of the log until one is this recent"],
+    archive: ["<path>", "A new JSONL file for the removed entries"],
     all: ["", "Every chain of the database. --archive is then a folder"],
     ...REMOVAL_FLAGS,
   },

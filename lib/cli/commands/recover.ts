@@ -5,17 +5,17 @@ import { emptyLog, openTargets } from "../targets.ts";
 import { confirm } from "../terminal.ts";
 
 export const recover: Command = {
-  summary: "After a break, go on in a new chain, which takes over the requests and claims.",
+  summary: "Replace a broken chain with a new one, keeping approval requests and idempotency keys.",
   usage: "--to <chain> [flags]",
   flags: {
     ...KV_FLAGS,
     to: ["<chain>", "The new chain's name"],
     archive: [
       "<path>",
-      "Once the app has moved: a new file that gets the old chain, which is deleted",
+      "Move the old chain to this new file. Use it once the app writes to the new chain",
     ],
     yes: ["", "Do not ask before archiving"],
-    by: ["<name>", 'Who does it, for the record (default: "operator")'],
+    by: ["<name>", 'Your name, for the audit log (default: "operator")'],
   },
   examples: [
     "damper recover --to default-2",
@@ -37,7 +37,7 @@ export const recover: Command = {
     const next = archive
       ? `The old chain is now only in ${archive}. \`damper compact\` removes its bytes from a database file.`
       : chain
-      ? `Have the app's "chain" function give "${to}" in place of "${chain}".`
+      ? `Have the app's "chain" function return "${to}" instead of "${chain}".`
       : `Restart the app with DAMPER_CHAIN=${to}.`;
     const lines = [`The chain "${to}" has taken over ${moved} records. ${next}`];
     return { json: { chain: to, moved }, lines };

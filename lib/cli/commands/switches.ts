@@ -58,7 +58,7 @@ function switchCommand(action: "disable" | "enable", summary: string): Command {
       }
       const unchanged = state === "off"
         ? `That was off already: ${what}.`
-        : `Nothing changed. No switch is exactly for ${what}.`;
+        : `Nothing changed. No switch exactly matches ${what}.`;
       const outcome = changed ? `Switched ${state}: ${what}.` : unchanged;
       const stillOff = state === "on" && off.length ? ["Still off:", ...off.map(toLine)] : [];
       return { json: { changed, disabled: off }, lines: [outcome, ...stillOff] };
@@ -76,12 +76,12 @@ export const enable: Command = switchCommand("enable", "Undo a disable that had 
 export const disabled: Command = {
   summary: "List what is switched off.",
   usage: "[flags]",
-  flags: { kv: FLAGS.kv, tenant: ["<id>", "Only what bears on this tenant"] },
+  flags: { kv: FLAGS.kv, tenant: ["<id>", "Only the switches that affect this tenant"] },
   examples: ["damper disabled"],
   async run(flags, use) {
     const tenantId = textFlag(flags, "tenant");
     const [{ gov }] = await openTargets(flags, use, "appState");
-    // A tenant's own view would leave out the operator's names and reasons.
+    // Filter here, because listing for one tenant would hide who set an operator's switch, and why.
     const off = (await gov.disabled())
       .filter((one) => !tenantId || tenantId === "*" || [tenantId, "*"].includes(one.tenantId));
     const heading = off.length ? "Switched off:" : "Nothing is switched off.";

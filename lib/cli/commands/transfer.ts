@@ -74,7 +74,7 @@ export const importCommand: Command = {
     const { chain } = target;
     const lines = [
       `Imported ${entries(result)}. The chain "${chain}" ends at seq ${count - 1}.`,
-      "The keys that it shows as used are marked. Results, requests and budgets move only in a backup.",
+      "The idempotency keys in it are marked as used. To move stored results, approval requests and budgets too, use a backup.",
     ];
     return { json: { imported: result, count, chain }, lines };
   },

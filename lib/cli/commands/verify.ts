@@ -51,7 +51,7 @@ async function verifyLog(log: AuditLog, given: Held | undefined): Promise<Result
     if (verdict.needsKey) {
       throw misuse(
         `Cannot tell: ${verdict.reason}. Set DAMPER_HMAC_KEY, or have \`damper checkpoint\` run on the log. ` +
-          "A file holds no checkpoint, so give it the new one with --newer, and join an archive to an export.",
+          "To verify a file, pass that new checkpoint with --newer. If the log was pruned, put its archive in front of the export.",
       );
     }
     if (!verdict.valid) fault = { at: verdict.brokenAt, kind: "history", reason: verdict.reason };
@@ -86,7 +86,7 @@ async function verifyLog(log: AuditLog, given: Held | undefined): Promise<Result
   return { json, lines };
 }
 
-/** Says which parts of a log were there to be checked. */
+/** Says what could not be checked, because it was pruned or exported without bodies. */
 function describeParts(first: number, isBare: boolean): string {
   return `${first ? ` from seq ${first} on, after a prune` : ""}${
     isBare ? " WITHOUT THEIR BODIES" : ""
