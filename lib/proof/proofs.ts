@@ -95,7 +95,7 @@ export async function proveEntry(
   const head = parseCheckpoint(note);
   if (!Number.isSafeInteger(seq) || seq < 0 || seq >= head.size) {
     throw new GovernanceConfigError(
-      `The checkpoint covers ${head.size} entries, and not seq ${seq}.`,
+      `The checkpoint covers ${head.size} entries, and not seq ${seq}. Make a newer checkpoint first.`,
     );
   }
   const find = (): ReturnType<typeof includedEntry> => includedEntry(log, head, seq);

@@ -181,8 +181,10 @@ export const recordRestore: Command = {
           lostEntries ? `, having lost ${entries(lostEntries)} or more` : ""
         }`
       );
+      const reminder =
+        "People who were erased after the backup are back, unless `damper erase-again` has finished.";
       const heading = lines.length ? "The restore is recorded." : "No restore is left to record.";
-      return { json: { recorded }, lines: [heading, ...lines] };
+      return { json: { recorded }, lines: [heading, ...lines, ...lines.length ? [reminder] : []] };
     });
   },
 };

@@ -39,7 +39,7 @@ export const recover: Command = {
       : chain
       ? `Have the app's "chain" function return "${to}" instead of "${chain}".`
       : `Restart the app with DAMPER_CHAIN=${to}.`;
-    const lines = [`The chain "${to}" has taken over ${moved} records. ${next}`];
+    const lines = [archive ? next : `The chain "${to}" has taken over ${moved} records. ${next}`];
     return { json: { chain: to, moved }, lines };
   },
 };
