@@ -1,5 +1,6 @@
 /**
- * For an operator's tools. The dashboard and the command line use nothing else of Damper's data.
+ * Functions for an operator's tools: backup, restore, recovery and diagnosis. The dashboard and the
+ * command line are built on them.
  *
  * @module
  */

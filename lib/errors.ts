@@ -47,13 +47,13 @@ export class GovernanceError extends Error {
   }
 }
 
-/** A tool, an option, a key or a context is set up wrongly. */
+/** A tool, an option, a context, or an HMAC or signing key is set up wrongly. */
 export class GovernanceConfigError extends GovernanceError {
   /** Always `config_error`. */
   override readonly code = "config_error";
 }
 
-/** Nothing says who is calling. */
+/** The caller could not be identified: there is no context and no binding. */
 export class MissingContextError extends GovernanceError {
   /** Always `missing_context`. */
   override readonly code = "missing_context";
@@ -65,7 +65,7 @@ export class InvalidArgumentsError extends GovernanceError {
   override readonly code = "invalid_arguments";
 }
 
-/** The actor lacks a role, or acts on a conversation or request that is not theirs to touch. */
+/** The actor lacks a role, or may not act on this conversation or approval request. */
 export class AccessDeniedError extends GovernanceError {
   /** Always `access_denied`. */
   override readonly code = "access_denied";
@@ -115,13 +115,15 @@ export class IdempotencyMismatchError extends GovernanceError {
   override readonly code = "idempotency_mismatch";
 }
 
-/** An earlier attempt may have taken effect. Its key is held until an operator settles it. */
+/**
+ * An earlier attempt may have taken effect. Its idempotency key is held until a person settles it.
+ */
 export class OutcomeUnknownError extends GovernanceError {
   /** Always `outcome_unknown`. */
   override readonly code = "outcome_unknown";
 }
 
-/** The call would pass one of the tool's `limits`. */
+/** The call would exceed one of the tool's `limits`. */
 export class LimitExceededError extends GovernanceError {
   /** Always `limit_exceeded`. */
   override readonly code = "limit_exceeded";
@@ -158,7 +160,7 @@ export class AuditUnavailableError extends GovernanceError {
   }
 }
 
-/** A checkpoint or a proof does not hold, or the log contradicts it. */
+/** A checkpoint or a proof is invalid, or the log contradicts it. */
 export class ProofError extends GovernanceError {}
 
 /** The database's file was deleted or replaced while it was open. */
@@ -198,17 +200,68 @@ export type GovernanceDenial = GovernanceError & {
   >;
 };
 
-/** Whether Damper threw `error`. */
+/**
+ * Whether `error` is one of Damper's errors.
+ *
+ * @param error Anything that was caught.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { AccessDeniedError, isGovernanceError } from "@damper/damper";
+ *
+ * assertEquals(isGovernanceError(new AccessDeniedError("No.")), true);
+ * assertEquals(isGovernanceError(new Error("The handler failed.")), false);
+ * ```
+ */
 export function isGovernanceError(error: unknown): error is GovernanceError {
   return error instanceof GovernanceError;
 }
 
-/** Whether `error` is a refusal: a decision, as opposed to a pause, an outage or a bug. */
+/**
+ * Whether `error` is a refusal by a gate, and not a pending approval, an outage or a bug.
+ *
+ * @param error Anything that was caught.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { AccessDeniedError, AuditUnavailableError, isGovernanceDenial } from "@damper/damper";
+ *
+ * assertEquals(isGovernanceDenial(new AccessDeniedError("No.")), true);
+ * assertEquals(isGovernanceDenial(new AuditUnavailableError("The database is down.")), false);
+ * ```
+ */
 export function isGovernanceDenial(error: unknown): error is GovernanceDenial {
   return isGovernanceError(error) && !NOT_DENIALS.includes(error.code);
 }
 
-/** Whether `error` says that the call waits for approval. */
+/**
+ * Whether `error` says that the call waits for approval. If so, `error.ref` names the request.
+ *
+ * @param error Anything that was caught.
+ *
+ * @example
+ * ```ts
+ * import { assert, assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern, isApprovalPending } from "@damper/damper";
+ *
+ * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+ * await using gov = govern({ kv: ":memory:", context });
+ * const refund = gov.tool({
+ *   name: "refund",
+ *   description: "Refund an order.",
+ *   parameters: v.object({ orderId: v.string() }),
+ *   approval: true,
+ *   execute: () => "Refunded.",
+ * });
+ *
+ * const error = await gov.call(refund, { orderId: "o-1" }).catch((error) => error);
+ * assert(isApprovalPending(error));
+ * assertEquals((await gov.approvals.get(error.ref))?.state, "waiting");
+ * ```
+ */
 export function isApprovalPending(error: unknown): error is ApprovalPendingError {
   return error instanceof ApprovalPendingError;
 }

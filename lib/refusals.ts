@@ -117,7 +117,7 @@ export const refusals = {
       "Too many of this user's calls already wait for approval, so this one was not sent. Do not " +
         "retry it now. Tell the user that it can be tried again once one of them is decided, or " +
         `in ${waitText(retryAfterMs)}.`,
-      { detail: `${max} requests of the actor wait.`, retryAfterMs },
+      { detail: `${max} of the actor's approval requests are already waiting.`, retryAfterMs },
     ),
   mismatch: (detail: string): GovernanceError =>
     new IdempotencyMismatchError(
@@ -143,7 +143,7 @@ export const refusals = {
       { detail },
     ),
   notRecorded: (cause: unknown, effect: keyof typeof NOT_RECORDED): GovernanceError =>
-    // A wrong key or path is the developer's to fix, and is not to be taken for an outage.
+    // A wrong HMAC key or path is for the developer to fix, and must not look like an outage.
     cause instanceof GovernanceConfigError && effect === "none"
       ? cause
       : new AuditUnavailableError(NOT_RECORDED[effect], {
@@ -168,7 +168,10 @@ const NOT_RECORDED = {
     "record its outcome. Do not call it again.",
 };
 
-/** What a model may read of an error. A fault in the set-up is for the developer alone. */
+/**
+ * The text of an error that a model may read. Credentials are masked, and a configuration error's
+ * details are left out.
+ */
 export function wordsForModel(error: unknown): string {
   if (error instanceof GovernanceConfigError) {
     return "The tool is not set up correctly. Do not retry it. Tell the user that it is unavailable.";
@@ -176,7 +179,10 @@ export function wordsForModel(error: unknown): string {
   return String(orWithheld(() => credentialMasker.text(errorMessage(error))));
 }
 
-/** What a model is told about a call that has no result when the user writes again, by their answer. */
+/**
+ * What a model is told about a call that still has no result when the user writes again, for each
+ * answer that the user gave.
+ */
 export const unfinishedWords = {
   none: "The user wrote a message and did not confirm this call, so it has not run.",
   no: "The user declined this call, so it has not run.",
@@ -218,7 +224,9 @@ export const proxyWords = {
     `This operation was already done, so no task was started. Its result: ${text}`,
 };
 
-/** What a conversation is told when a request has ended, or a held key is settled. */
+/**
+ * What a conversation is told when an approval request ends, or a held idempotency key is settled.
+ */
 export const noticeWords = {
   call: (tool: string, ref: string): string => `The call to ${tool} (request ${ref})`,
   completed: (call: string): string => `${call} was approved and has run. Do not call it again.`,
@@ -261,8 +269,8 @@ const NOTICE_OPENING = /request[0-9a-f]{32,40}(?:was|expired)|apersonhascheckedt
 
 /**
  * Whether a text contains one of Damper's notices, however it was wrapped, quoted or JSON-escaped.
- * A notice can quote a tool's result, so such a text must not vouch. Anyone can write a text that
- * passes this test, so it is never a reason to trust one.
+ * A notice can quote a tool's result, so such a text must not vouch for targets. Anyone can write a
+ * text that passes this test, so a match is never a reason to trust the text.
  */
 export function containsNotice(text: string): boolean {
   const letters = text

@@ -14,9 +14,10 @@ function refuse(pattern: string, problem: string): never {
   );
 }
 
-/** Whether some program could find a second link inside this one, as in `?next=https://…`. */
+/** Whether some program could find a second link inside this link, as in `?next=https://…`. */
 function holdsAnotherLink({ scheme, host, rest }: WebLink): boolean {
-  // Without a scheme, a program that does not know the last label ends the host at an earlier one.
+  // Without a scheme, a program that does not know the last label may end the host at an earlier
+  // label.
   if (!scheme && hasTopLevelDomain(host.split(".").slice(0, -2).join("."))) return true;
   const tail = scheme ? rest.replace(PLAIN_PATH, "") : rest;
   return !linksIn(tail).next().done;

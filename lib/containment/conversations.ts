@@ -1,9 +1,9 @@
-// What each conversation has taken in, stored under a hash of its name.
+// The containment state of each conversation, stored under a hash of the conversation's name.
 //
-// An exposure is set by the first untrusted text, and only a reset removes it. It counts for the whole tenant,
-// because the model has read that text whoever calls next. Vouched targets belong to one actor. They
-// are bounded and expire, and later calls then need confirmation. Unconfirmed targets belong to one
-// actor too, and never expire.
+// The first untrusted text marks a conversation as exposed, and only a reset removes that mark. It
+// applies to the whole tenant, because the model has read the text whoever calls next. Vouched
+// targets belong to one actor. They are limited in size and expire, and later calls then need
+// confirmation. Unconfirmed targets also belong to one actor, and never expire.
 import { Buffer } from "node:buffer";
 import { hash } from "node:crypto";
 import type { Ledger } from "../audit/ledger.ts";
@@ -20,7 +20,10 @@ import type { Transaction } from "../store/transaction.ts";
 import type { Vouched } from "./targets.ts";
 import { type Unconfirmed, withDigests } from "./unconfirmed.ts";
 
-/** How many bytes of JSON each list keeps. The oldest items go first. `messages` shares the first. */
+/**
+ * How many bytes of JSON each list keeps. The oldest items are dropped first. `messages` shares the
+ * room of `texts`.
+ */
 const ROOM = { texts: 32_000, values: 20_000, notices: 4000 };
 const LIFE_MS = 30 * 24 * 3_600_000;
 
@@ -28,7 +31,10 @@ const LIFE_MS = 30 * 24 * 3_600_000;
 export interface Exposure {
   /** A tool's name, or what else it was, such as "an attachment". */
   source: string;
-  /** A tool has written to it as the user, so its messages no longer vouch by themselves. */
+  /**
+   * A tool has sent messages to the conversation as the user, so user messages no longer vouch for
+   * targets.
+   */
   hasToolMessages?: boolean;
 }
 
@@ -38,7 +44,7 @@ export interface VouchedRecord extends Vouched {
   messages?: string[];
   /** The digests of the notices that Damper really sent. A Flue signal with any other text is untrusted. */
   notices: string[];
-  /** An integration has seen all that its model was shown. */
+  /** Whether an integration has seen everything that the model was shown. */
   isWatched?: boolean;
   conversation: Conversation;
   /** Absent while nobody has called in the conversation. */
@@ -50,19 +56,19 @@ export interface VouchedRecord extends Vouched {
 export interface ConversationState {
   exposure?: Exposure;
   vouched?: VouchedRecord;
-  /** Words that were vouched for before the conversation had a caller. */
+  /** Text that was vouched for before the conversation had a caller. */
   unclaimed?: VouchedRecord;
   unconfirmed?: Unconfirmed;
 }
 
-/** What to add to the vouched. */
+/** What to add to a {@linkcode VouchedRecord}. */
 export type Additions = Partial<Record<keyof typeof ROOM | "messages", readonly string[]>> & {
   isWatched?: boolean;
 };
 
 export const digest = (text: string): string => hash("sha256", text).slice(0, 32);
 const name = ({ agent, id }: Conversation): string => digest(JSON.stringify([agent, id]));
-/** What counts in place of an exposure that cannot be read. */
+/** A damaged exposure record is treated as this worst case. */
 const UNKNOWN_EXPOSURE: Exposure = { source: "something unknown", hasToolMessages: true };
 
 const EXPOSURE = {
@@ -80,7 +86,7 @@ export const exposures: Table<Exposure, "tenantId" | "conversation"> = defineTab
   tenant: (key: TableKey<"tenantId">) => key.tenantId,
 });
 
-/** The same, where no tenant was known. Such an exposure counts for every tenant. */
+/** Exposures from before the conversation's tenant was known. They apply to every tenant. */
 export const ownerlessExposures: Table<Exposure, "conversation"> = defineTable({
   ...EXPOSURE,
   name: "exposure",
@@ -111,7 +117,7 @@ export const vouchedTargets: Table<VouchedRecord, keyof Owner | "conversation"> 
   people: (key) => [key.actorId],
 });
 
-/** Words that wait for their conversation's first caller. */
+/** Vouched text from before a conversation had a caller. The first caller becomes its owner. */
 export const unclaimedWords: Table<VouchedRecord, "conversation"> = defineTable({
   ...VOUCHED,
   name: "vouched",
@@ -120,10 +126,13 @@ export const unclaimedWords: Table<VouchedRecord, "conversation"> = defineTable(
   people: "nobody",
 });
 
-/** What counts in place of unconfirmed targets that cannot be read. */
+/** A damaged record of unconfirmed targets is treated as this worst case. */
 const UNKNOWN_UNCONFIRMED: Unconfirmed = { digests: [], isIncomplete: true };
 
-/** What each actor has not confirmed. It outlasts their words, which a chat can bring again. */
+/**
+ * The targets that each actor has not confirmed. They never expire, because a chat can resend old
+ * messages.
+ */
 export const unconfirmedTargets: Table<Unconfirmed, keyof Owner | "conversation"> = defineTable({
   name: "unconfirmed",
   key: ["tenantId", "actorId", "conversation"],
@@ -152,7 +161,10 @@ function vouchedAt(conversation: Conversation, owner?: Owner): Address<VouchedRe
   return owner ? vouchedTargets.at({ ...owner, ...key }) : unclaimedWords.at(key);
 }
 
-/** The start of a long text, cut at a space so that no part of a target comes to stand alone. */
+/**
+ * Shortens a long text. It cuts at a space, so that part of a target cannot pass for a whole
+ * target.
+ */
 function fitText(text: string): string {
   const most = ROOM.texts / 6 - 2;
   return Buffer.byteLength(JSON.stringify(text)) < ROOM.texts
@@ -160,7 +172,10 @@ function fitText(text: string): string {
     : text.slice(0, most).replace(/(?<!\S)\S*$/, "");
 }
 
-/** What is kept of a user's messages. One that contains a notice is not the user's own words. */
+/**
+ * The user's messages, shortened for storage. A message that contains a notice is dropped, because
+ * the user did not write it.
+ */
 export function ownWords(texts: readonly string[]): string[] {
   return texts.filter((text) => !containsNotice(text)).map(fitText);
 }
@@ -177,7 +192,9 @@ function newest(items: readonly string[], room: number): string[] {
 export const keptMessages = (messages: readonly string[]): string[] =>
   newest(ownWords(messages), ROOM.texts);
 
-/** The words that a record keeps. The list that is being written has the first claim on the room. */
+/**
+ * Fits `texts` and `messages` into their shared room. The list that is being written has priority.
+ */
 function keptWords(
   before: VouchedRecord | undefined,
   added: Additions,
@@ -192,7 +209,7 @@ function keptWords(
   return { texts: newest(texts, roomBeside(messages)), messages };
 }
 
-/** Notes untrusted text, in a commit. The first source stays. */
+/** Marks a conversation as exposed, inside a commit. An earlier exposure keeps its `source`. */
 export function addExposure(
   tx: Transaction,
   conversation: Conversation,
@@ -207,7 +224,10 @@ export function addExposure(
   }
 }
 
-/** Adds to what is vouched for, in a commit. Without an owner, that waits for the first caller. */
+/**
+ * Adds vouched text and targets, inside a commit. Without an owner, they go to the conversation's
+ * first caller.
+ */
 export function addVouched(
   tx: Transaction,
   conversation: Conversation,
@@ -272,7 +292,9 @@ export class Conversations {
     this.#ledger = ledger;
   }
 
-  /** A conversation as it is for one actor. Reads that are asked for together share a request. */
+  /**
+   * Reads a conversation's state for one actor. Concurrent reads share one request to the database.
+   */
   async read(conversation: Conversation, owner: Owner | undefined): Promise<ConversationState> {
     const [exposure, ownerless, vouched, unclaimed, unconfirmed] = await this.#ledger.records
       .snapshots([
@@ -299,7 +321,7 @@ export class Conversations {
     return { ...await this.read(conversation, owner), unclaimed: undefined };
   }
 
-  /** Notes that `owner` is asked about the targets with these digests, in a commit of its own. */
+  /** Stores the digests of the targets that `owner` is asked to confirm, in a separate commit. */
   async addUnconfirmed(conversation: Conversation, owner: Owner, digests: string[]): Promise<void> {
     const at = unconfirmedAt(conversation, owner);
     await this.#ledger.commit(undefined, {
@@ -307,7 +329,7 @@ export class Conversations {
     });
   }
 
-  /** Adds to what is vouched for, in a commit of its own. */
+  /** Adds vouched text and targets, in a separate commit. */
   async vouch(
     conversation: Conversation,
     owner: Owner | undefined,

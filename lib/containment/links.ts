@@ -39,20 +39,30 @@ const LINK_START = new RegExp(
 const NAME = /(?:[\w.-]|[^\0-\x7f\s，、；：！？（）「」『』【】《》〈〉‘’“”«»—…])+/g;
 /** A dot, and what could be a top-level domain after it. */
 const ENDING = /(?<=[^.。])[.。](xn--[a-z\d-]+|[a-z\d]+|[^\P{L}a-z][\p{L}\p{M}]*)/giu;
-/** A path, perhaps after a port. It makes a host of any dotted name, but `main.go:12` has none. */
+/**
+ * A path, perhaps after a port. Any dotted name that a path follows counts as a host. `main.go:12`
+ * has no path.
+ */
 const PATH = /(?<=[^.。][.。]\p{L}[\p{L}\p{N}-]{1,62})(?::\d{1,5})?\/[^]/uy;
-/** Both endings are top-level domains too. With no subdomain and no path, this is a file's name. */
+/**
+ * File names whose extensions are also top-level domains. Without a subdomain or a path, they count
+ * as files.
+ */
 const FILE_NAME =
   /^[\w-]+\.(?:md|py|(?:final|prod)\.(?:docx?|xlsx?|pptx?|pdf|csv|txt|json|ya?ml))\.*$/i;
 /** The endings of source files that are top-level domains too. */
 const SOURCE_ENDING = "md|py|rs|sh|tf|pl|pm|cc|ml|mk|ps|so";
-/** A source file with no subdomain, which is a file's name if it follows a folder's. */
+/**
+ * A source file's name with no subdomain. After a folder's name, it counts as a file and not a
+ * host.
+ */
 const SOURCE_FILE = new RegExp(`^[\\w-]+\\.(?:${SOURCE_ENDING})\\.*$`, "i");
 const FILE_ENDING = new RegExp(`^(?:${SOURCE_ENDING}|zip|mov|cab|java|map|pub|run)$`, "i");
 const JAPANESE_LETTER = /[\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Han}]/u;
 /**
- * Japanese puts no space after a link. Some programs read on, so only a few set phrases are taken as
- * no part of it: free text could carry data. None of them makes a top-level domain.
+ * Japanese puts no space after a link, and some programs treat the following text as part of the
+ * link. Free text there could carry data, so only these fixed phrases are trimmed. None of them
+ * forms a top-level domain.
  */
 const JAPANESE_TAIL =
   /(?<=[a-z\d/])(?:[」』】）。、をはがにへでのとも]|です|から|まで|より|ご(?:覧|確認|参照)|ください|よろしく|お願いします){1,8}$/i;
@@ -63,7 +73,10 @@ const MAILBOX = /^[\w-]+(?:\.[\w-]+)*$/;
 const MAIL_DOMAIN = /@([a-z\d-]+(?:\.[a-z\d-]+)+)(?![\w@-]|\.+[\w-]|\.?[/?#:][^])/iy;
 const WORD_BREAK = /[ \t\r\n"<>]+|\]\(/;
 
-/** The places where Markdown, HTML and CSS take any text as a link. The match is in some group. */
+/**
+ * The places where Markdown, HTML and CSS treat any text as a link. One of the groups captures the
+ * link.
+ */
 const DESTINATIONS = [
   /\][(:]\s*(?:<([^<>]*)|([^\s)\]]*))/g,
   /<([a-z][a-z\d+.-]{1,31}:[^\s<>]*)>/gi,
@@ -80,11 +93,12 @@ const ESCAPE = /&#(x[\da-f]+|\d+);?|&([a-z]+);|\\([.:/-])|(?:%[\da-f]{2})+/gi;
 
 function fold(letter: string): string {
   const folded = /\p{DI}/u.test(letter) ? "" : letter.normalize("NFKC");
-  // A sign that stands for a whole phrase cannot be in a host's name, and would multiply the work.
+  // A character that expands to a whole phrase cannot be in a host's name, and expanding it would
+  // multiply the work.
   return folded.length > 6 ? letter : folded;
 }
 
-/** The text once its escapes are undone, its full-width letters folded and its invisible ones gone. */
+/** Undoes escapes, converts full-width letters to ASCII, and removes invisible characters. */
 function decode(text: string): string {
   return text.replace(ESCAPE, (escape, code?: string, entity?: string, sign?: string) => {
     if (code) return String.fromCodePoint(Math.min(Number(`0${code}`), 0x10ffff));
@@ -140,7 +154,10 @@ export function trimPunctuation(text: string, opening: string = OPENING): string
   return text.slice(start, end);
 }
 
-/** A word's link. It runs to the word's end, since programs disagree on any earlier end. */
+/**
+ * Finds the link in a word. The link extends to the end of the word, because programs disagree on
+ * any earlier end.
+ */
 function linkIn(word: string): string {
   if (!/[.:/\\。]/.test(word)) return "";
   const trimmed = trimPunctuation(word, "");
@@ -168,7 +185,8 @@ export function* linksIn(text: string): Generator<string> {
     const [link, decoded] = [linkIn(word), decode(word)];
     if (link) yield link;
     if (decoded === word) continue;
-    // A link that only decoding shows is given whole, so it never passes for a link that was named.
+    // If only decoding reveals a link, yield the whole word, so that it cannot match a link that
+    // the user named.
     const hidden = linkIn(decoded);
     if (hidden && hidden !== linkIn(decode(link))) yield trimPunctuation(word);
   }
@@ -181,7 +199,7 @@ export function* linksIn(text: string): Generator<string> {
   if (whole && /\s/.test(whole[1].trim()) && (whole[0].length > 2000 || URL.canParse(whole[0]))) {
     yield whole[0].trim();
   }
-  // Given the whole text, it takes `//intranet` for a link, too.
+  // Given the whole text, a URL parser also treats `//intranet` as a link.
   const relative = /^\s*\/\/[a-z][^/\\?#]{0,2000}/i.exec(text)?.[0].trim();
   if (relative && !/[.:]/.test(relative.split(/\s/)[0]) && URL.canParse(`https:${relative}`)) {
     yield relative;

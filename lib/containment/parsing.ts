@@ -6,7 +6,10 @@ import { domainToUnicode } from "node:url";
 export const lowerCase = (text: string): string =>
   text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
 
-/** A host's name in ASCII, unless the platform's parser reads another name than the one written. */
+/**
+ * Converts a host's name to ASCII. It returns `undefined` if the URL parser reads a different name
+ * than the one written.
+ */
 export function parseHost(name: string): string | undefined {
   // The two standards for international names disagree on ß and ς.
   if (
@@ -38,7 +41,10 @@ export function parseWebLink(text: string): WebLink | undefined {
   return { scheme: lowerCase(scheme), host, port, rest: rest[0] === "/" ? rest : `/${rest}` };
 }
 
-/** It has no `%`, `!` or quotes, with which a mail server can be told to pass a message on. */
+/**
+ * An email address without `%`, `!` or double quotes, which can tell a mail server to relay the
+ * message.
+ */
 const ADDRESS = /^(?!.*\.\.)[\w.+'-]{1,64}@[a-z\d.-]{1,253}$/i;
 /** One recipient of a header: an address, perhaps with a comment, or a display name and an address. */
 const RECIPIENT =

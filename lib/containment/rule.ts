@@ -1,5 +1,6 @@
-// The rule: after untrusted text, a call runs unasked only if all that it reaches is vouched for.
-// It never looks at the untrusted text, since a model can spell a value in another way.
+// Containment's rule: after untrusted text, a call runs without confirmation only if all its
+// targets are vouched for. The rule never searches the untrusted text, because a model can spell a
+// value in another way.
 import { clip, type Json } from "../values/json.ts";
 import type { AllowList } from "./allow_list.ts";
 import type { ConversationState } from "./conversations.ts";
@@ -8,21 +9,23 @@ import { parseAddresses } from "./parsing.ts";
 import { createMatcher } from "./targets.ts";
 import { MAX_UNCONFIRMED, readingsOf, targetDigest } from "./unconfirmed.ts";
 
-/** A confirmation names at most this many targets, and so vouches for no more. */
+/**
+ * A confirmation prompt lists at most this many targets, and confirming it vouches only for those.
+ */
 const MAX_NAMED = 5;
 const MAX_NAMED_LENGTH = 300;
 
 /** What a call reaches. */
 export interface Reach {
   sideEffect: boolean;
-  /** What its `targets` gave. Unset if it has none. */
+  /** The values from the tool's `targets`. It is unset if the tool has no `targets`. */
   declared?: unknown[] | "none";
   args: Json | undefined;
 }
 
 /** Why a call must be confirmed. */
 export interface Hold {
-  /** For the requester. */
+  /** The explanation that the user reads. */
   reason: string;
   /** The targets that the reason names in full. */
   targets: string[];
@@ -30,7 +33,7 @@ export interface Hold {
   newDigests: string[];
 }
 
-/** The values in a label's answer, with lists and sets flattened, and numbers and URLs as text. */
+/** Flattens the answer of `targets` or `vouches` into a list, with numbers and URLs as text. */
 export function toList(answer: unknown): unknown[] {
   // A Set's iterator also visits what is added on the way, and visits a cycle only once.
   const [items, values] = [new Set([answer]), [] as unknown[]];
@@ -79,8 +82,8 @@ export function judge(
     }
     if (newDigests.size > MAX_UNCONFIRMED && unvouched.length > MAX_NAMED) break;
   }
-  const isBlind = sideEffect && (!state || (declared !== "none" && !named.length));
-  if (!unvouched.length && !isBlind) return undefined;
+  const hasUnknownReach = sideEffect && (!state || (declared !== "none" && !named.length));
+  if (!unvouched.length && !hasUnknownReach) return undefined;
 
   const shown = unvouched.slice(0, MAX_NAMED);
   const list = shown.map((target) =>

@@ -2,7 +2,9 @@
 import { CJK_PUNCTUATION, CLOSING, isFileName, OPENING, trimPunctuation } from "./links.ts";
 import { lowerCase, parseAddresses, parseWebLink, type WebLink } from "./parsing.ts";
 
-/** Signs that no address holds, and the scripts that put no space beside one. */
+/**
+ * Characters that end an email address: separators, and scripts that put no space after an address.
+ */
 const ENDS_EMAIL = /[,;:<>"|\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/u;
 const EMAIL = /^[^\s@/]+@[^\s@/]+$/;
 
@@ -15,7 +17,10 @@ const UNSPACED_BREAK = new RegExp(
   "gu",
 );
 
-/** Targets that touch the text beside them, and whose ends are clear all the same. Each is `target`. */
+/**
+ * Targets that touch the surrounding text but still have clear ends. The group `target` captures
+ * each.
+ */
 const TOUCHING = [
   // A link before a Japanese particle. Of these, only を cannot be part of a host's name.
   /(?<![!-~])(?<target>https?:\/\/(?:[\w.-]+\/[!-~]*\w(?=\p{sc=Hiragana})|[\w.-]+(?=を)))/gu,
@@ -33,7 +38,7 @@ function withSpacedTargets(text: string): string {
   return [...new Set([text, spaced, ...touching])].join("\n\0\n");
 }
 
-/** Whether only punctuation lies between `at` and the next space, going by `step`. */
+/** Whether only punctuation lies between `at` and the next space, in the direction `step`. */
 function isEdge(text: string, at: number, step: 1 | -1, isEmail: boolean): boolean {
   const signs = step === 1 ? CLOSING : OPENING;
   if (step === 1 && /^['’]s$/.test(text.slice(at, at + 2))) at += 2;
@@ -64,7 +69,7 @@ export interface Vouched {
   values: string[];
 }
 
-/** Gives the test of whether one target was named. */
+/** Builds a function that tests whether a target is vouched for. */
 export function createMatcher({ texts, values }: Vouched): (target: string) => boolean {
   const [text, exact] = [texts.map(withSpacedTargets).join("\n\0\n"), new Set(values)];
   let folded: { text: string; exact: Set<string> } | undefined;
@@ -98,7 +103,7 @@ export function createMatcher({ texts, values }: Vouched): (target: string) => b
     if (isWritten(target)) return true;
     const link = parseWebLink(target);
     if (link?.scheme) return hasLink(link);
-    // Without a scheme it could be a file's name, so only a slash after it is forgiven.
+    // Without a scheme the target could be a file's name, so only a trailing slash may differ.
     const name = target.slice(0, -1);
     return link?.rest === "/" && target.endsWith("/") && !isFileName(name) && isWritten(name);
   };

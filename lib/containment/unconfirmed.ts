@@ -1,5 +1,6 @@
-// The targets that a user was asked about in a chat, and has not confirmed. Words no longer vouch for these,
-// because "Never mail x@example.net" names an address just as "Mail x@example.net" does.
+// The targets that a user was asked to confirm in a chat, and did not. Messages no longer vouch for
+// these targets, because "Never mail x@example.net" names the address just as "Mail x@example.net"
+// does.
 import { hash } from "node:crypto";
 import { linksIn, trimPunctuation } from "./links.ts";
 import { lowerCase, parseWebLink } from "./parsing.ts";
@@ -11,7 +12,7 @@ export const MAX_UNCONFIRMED = 1000;
 export interface Unconfirmed {
   /** From {@linkcode targetDigest}. */
   digests: string[];
-  /** Some could not be kept, so the user's words vouch for nothing any more. */
+  /** Some digests did not fit, so the user's messages no longer vouch for any target. */
   isIncomplete?: boolean;
 }
 
@@ -22,7 +23,7 @@ export function readingsOf(target: string): string[] {
   return [...new Set([target, ...target.match(ADDRESS) ?? [], ...linksIn(target)])];
 }
 
-/** Is the same for a target in any case, with any punctuation around it, and with any web scheme. */
+/** Hashes a target, ignoring letter case, surrounding punctuation and the web scheme. */
 export function targetDigest(target: string): string {
   const bare = trimPunctuation(target.trim());
   const link = parseWebLink(bare);

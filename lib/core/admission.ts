@@ -8,7 +8,9 @@ import type { Call } from "./call.ts";
 import { checkHost } from "./gates.ts";
 import { checkSwitchesIn } from "./switch_gate.ts";
 
-/** The verdict that lets a call run, with what it takes. */
+/**
+ * The verdict that lets a call run, with the idempotency key, approval and budgets that it needs.
+ */
 export interface Admission {
   status: "allowed";
   claim?: Claim;
@@ -16,7 +18,7 @@ export interface Admission {
   charges: Charge[];
 }
 
-/** What the idempotency key and the budgets would say of a call. Neither is taken. */
+/** Checks the idempotency key and the budgets without reserving or spending anything. */
 export async function previewAdmission(
   call: Call,
   admission: Admission,
@@ -29,7 +31,10 @@ export async function previewAdmission(
   ) ?? admission;
 }
 
-/** Takes the idempotency key, the approval and the budgets, and records the intent, all in one commit. */
+/**
+ * Reserves the idempotency key, spends the approval and the budgets, and records the intent, all in
+ * one commit.
+ */
 export async function admit(
   call: Call,
   switches: Switches,
@@ -66,7 +71,7 @@ export async function admit(
     call.retraction = { plan: (tx) => noteWrongClock(tx, charges, ledger.now()), persist: true };
   }
   if (veto) return veto;
-  // The commit can take seconds, and whoever gave up in that time believes that nothing ran.
+  // The commit can take seconds. A caller who aborted in that time expects that nothing runs.
   call.retraction = { plan: undo, persist: true };
   return checkHost(call) ?? admission;
 }

@@ -1,4 +1,4 @@
-// How a call's result reaches whoever made it: the application, or a model in any framework.
+// Turns a call's result into what the application or a model receives.
 import { AuditUnavailableError, GovernanceConfigError } from "../errors.ts";
 import { refusals, wordsForModel } from "../refusals.ts";
 import type { Json } from "../values/json.ts";
@@ -7,15 +7,15 @@ import type { CallResult } from "./call.ts";
 
 let lastPrinted: string | undefined;
 
-/** The output. Anything else is thrown: a refusal, `approval_pending`, or what the handler threw. */
+/** Returns the call's output, or throws its refusal, `approval_pending` or the handler's error. */
 export function unwrap(result: CallResult): Json | undefined {
   if (result.status === "completed") return result.output;
   throw result.status === "pending" ? refusals.pending(result.ref) : result.error;
 }
 
 /**
- * What a model is given: the output, or a pending result that ends its turn. A failure is thrown as
- * an error that holds no credential, and has no cause, since frameworks store what they catch.
+ * Returns what a model receives: the output, or a pending result that ends its turn. A failure is
+ * thrown with credentials masked and without a `cause`, because frameworks store what they catch.
  */
 export function answerModel(result: CallResult): { output?: Json; terminate?: true } {
   if (result.status === "completed") return { output: result.output };
@@ -24,7 +24,8 @@ export function answerModel(result: CallResult): { output?: Json; terminate?: tr
     return { output: { status, ref, message }, terminate: true };
   }
   const { error } = result;
-  // A framework shows a tool's error only to the model, and these are the developer's to mend.
+  // A framework shows a tool's error only to the model, so print the errors that a developer must
+  // fix.
   if (error instanceof GovernanceConfigError || error instanceof AuditUnavailableError) {
     const problem = error.detail ?? error.message;
     if (problem !== lastPrinted) console.error(`Damper: ${visible(lastPrinted = problem)}`);

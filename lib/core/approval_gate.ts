@@ -1,4 +1,5 @@
-// Whether a call has the approval that it needs. `approval_seeking.ts` asks for what is missing.
+// Checks whether a call has the approval that it needs. `approval_seeking.ts` requests a missing
+// approval.
 import type { ApprovalAdapter, Demand } from "../approvals/policy.ts";
 import * as transitions from "../approvals/request.ts";
 import type { RequestRecord } from "../approvals/request.ts";
@@ -20,28 +21,31 @@ export interface ApprovalSettings {
   maxPerActor: number;
 }
 
-/** The verdict of an intent that must first do something, and then be tried again. */
+/** Tells the admission to run `first()`, and then to try its commit again. */
 export interface Again {
   status: "again";
   first(): Promise<unknown>;
 }
 
-/** The verdict that lets a call go on, with what its intent does to the inbox. */
+/** The verdict that approval does not block a call. `spend` runs in the intent's commit. */
 export interface Grant {
   status: "granted";
   spend(tx: Transaction, now: number): Refused | Again | undefined;
-  /** The call did not run after all. */
+  /** Undoes `spend` if the call does not run after all. */
   restore?(tx: Transaction): void;
 }
 
 /** What must be done about an approval that a call lacks. */
 export interface MissingApproval {
   status: "missing";
-  /** Open a request, wait for the one that is open, make `request` need more answers, or ask the adapter. */
+  /**
+   * The next step: open a request, wait for the open request, raise the requirements of `request`,
+   * or ask the adapter.
+   */
   step: "open" | "wait" | "raise" | "adapter";
   demand?: Demand;
   request?: RequestRecord;
-  /** The ended request whose slot a new one takes. */
+  /** The ref of the ended request that a new request replaces in the call's slot. */
   replaces?: string;
   /** The requester's own confirmation, where the adapter's approval is all that is missing. */
   grant?: Grant;
@@ -50,7 +54,7 @@ export interface MissingApproval {
 export const notApproved = (detail: string): Refused =>
   refuse("approval", refusals.notApproved(detail));
 
-/** The refusal of a call whose request has ended, has begun to run, or never was. */
+/** Refuses a call whose approval request has ended, has started to run, or does not exist. */
 function tooLate(request: RequestRecord | undefined): Refused {
   if (!request) return notApproved("There is no such request.");
   if (request.state === "rejected") {
@@ -63,18 +67,21 @@ function tooLate(request: RequestRecord | undefined): Refused {
   return refuse("approval", refusals[words](transitions.tooLate(request).message));
 }
 
-/** The slot in which the same call always finds its latest request. */
+/** Names the slot that points to the latest approval request for this exact call. */
 export const callSlot = ({ ctx, tool, exact, request }: Call): string =>
   slotFor(ctx.tenantId, tool.name, exact.fingerprint, request.principal.conversation);
 
 export const slotAt = (call: Call): ReturnType<typeof slots.at> =>
   slots.at({ app: call.ledger.chain, slot: callSlot(call) });
 
-/** The request that a call resumes, or else the latest that the same call has made. */
+/**
+ * Finds the approval request that a call resumes, or else the latest request for the same call.
+ * `isInForce` is true if that request is open, or is a rejection that still applies.
+ */
 export async function findRequest(
   call: Call,
   requests: Requests,
-): Promise<{ ref?: string; found?: RequestRecord; stands: boolean }> {
+): Promise<{ ref?: string; found?: RequestRecord; isInForce: boolean }> {
   const { ledger, request: { resumes } } = call;
   const ref = resumes?.ref ?? (await ledger.records.read(slotAt(call)))?.ref;
   const stored = await requests.read(ref);
@@ -82,7 +89,7 @@ export async function findRequest(
   // Someone who declined their own call may change their mind.
   const isBarred = found?.state === "rejected" && found.ended!.by !== found.actorId &&
     ledger.now() < found.deadline;
-  return { ref, found, stands: !!found && (transitions.isOpen(found) || isBarred) };
+  return { ref, found, isInForce: !!found && (transitions.isOpen(found) || isBarred) };
 }
 
 /** Whether a call has the approval that it needs. */
@@ -110,18 +117,19 @@ async function checkInbox(
   demand: Demand | undefined,
   requests: Requests,
 ): Promise<Grant | MissingApproval | Refused> {
-  const { ref, found: request, stands } = await findRequest(call, requests);
-  if (!request || !stands) {
+  const { ref, found: request, isInForce } = await findRequest(call, requests);
+  if (!request || !isInForce) {
     if (call.request.resumes || call.request.isAnswered) return tooLate(request);
     return { status: "missing", step: "open", demand, replaces: ref };
   }
-  // One call is on one chain, also if its tenant has moved since it was asked for.
+  // All entries of a call go to one chain, even if the tenant has moved since the request was
+  // opened.
   call.ledger = requests.chains.named(request.chain);
   call.approvalRef = request.ref;
   call.origin = request.callId;
   call.approver = request.votes.map((vote) => vote.by).join(", ") || undefined;
   if (request.state === "rejected") return tooLate(request);
-  // After an edit, the first arguments only wait to be told what ran.
+  // After an approver's edit, a call with the original arguments never runs. It stays pending.
   if (request.state === "waiting" || request.fingerprint !== call.exact.fingerprint) {
     return { status: "missing", step: "wait", demand };
   }
@@ -129,8 +137,11 @@ async function checkInbox(
   return { status: "missing", step: "raise", demand, request };
 }
 
-/** A call that no longer needs approval first cancels its earlier request, or that would run it again. */
-export function waiver(
+/**
+ * If a call no longer needs approval, cancels its open request before the call runs. Otherwise,
+ * approving that request later would run the call a second time.
+ */
+export function cancelUnneededRequest(
   call: Call,
   { requests, adapter }: ApprovalSettings,
   isContained: boolean,
@@ -139,7 +150,7 @@ export function waiver(
   const usesInbox = approval ? !adapter : isContained;
   if (!sideEffect || !usesInbox || !call.isComparable) return undefined;
   const at = slotAt(call);
-  /** Those that are found to be over, so that a slot which is out of step cannot hold the call for ever. */
+  /** The requests found to have ended, so that an outdated slot cannot block the call forever. */
   const ended = new Set<string>();
   async function cancel(ref: string): Promise<void> {
     const request = await requests.require(ref);
@@ -164,7 +175,7 @@ export function waiver(
   };
 }
 
-/** The id that the call's claim will have, should its idempotency key come to be held. */
+/** The id under which `gov.claims` will list the call if its idempotency key becomes held. */
 function claimIdOf({ id, key, ctx: { tenantId }, tool }: Call): string | undefined {
   return key && claimId(id, openClaims.at({ tenantId, tool: tool.name, key }));
 }

@@ -24,7 +24,7 @@ import {
 import type { Call, Pending } from "./call.ts";
 import type { Unapproved } from "./evaluate.ts";
 
-/** Lets the call go on, refuses it, or records that it waits. */
+/** Requests the missing approval. The call is then allowed, refused, or recorded as pending. */
 export async function seekApproval(
   call: Call,
   { missing, admission }: Unapproved,
@@ -77,7 +77,7 @@ async function askAdapter(
   }
 }
 
-/** Records that the call waits, unless `plan` declines. */
+/** Records the call as pending, unless `plan` vetoes the commit. */
 async function defer<Veto>(
   call: Call,
   reason: string | undefined,
@@ -89,7 +89,10 @@ async function defer<Veto>(
     { status: "pending", ref: call.approvalRef ?? "" };
 }
 
-/** Opens a request in the call's slot, if that still names `replaced`. */
+/**
+ * Opens an approval request, or returns `"changed"` if the call's slot no longer points to
+ * `replaced`.
+ */
 async function open(
   call: Call,
   demand: Demand,

@@ -19,13 +19,28 @@ export interface Gate<Args> {
 }
 
 /**
- * Checks the arguments against who is calling. Only `true` allows.
+ * Makes an `authorize` gate that checks the arguments against who is calling.
+ *
+ * @param check Gets the arguments and the caller's context. Only `true` allows the call.
  *
  * @example
  * ```ts
- * import { caller } from "@damper/damper";
+ * import { assertEquals, assertRejects } from "@std/assert";
+ * import * as v from "valibot";
+ * import { AuthorizationDeniedError, caller, govern } from "@damper/damper";
  *
- * const ownAccount = caller((a: { accountId: string }, ctx) => a.accountId === ctx.actor.id);
+ * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+ * await using gov = govern({ kv: ":memory:", context });
+ * const balance = gov.tool({
+ *   name: "balance",
+ *   description: "Read an account's balance.",
+ *   parameters: v.object({ accountId: v.string() }),
+ *   authorize: caller((a, ctx) => a.accountId === ctx.actor.id),
+ *   execute: () => 40,
+ * });
+ *
+ * assertEquals(await gov.call(balance, { accountId: "u-1" }), 40);
+ * await assertRejects(() => gov.call(balance, { accountId: "u-2" }), AuthorizationDeniedError);
  * ```
  */
 export function caller<Args>(
@@ -37,14 +52,37 @@ export function caller<Args>(
 }
 
 /**
- * Checks the arguments against what the trusted source `source` finds. Only `true` allows, and a
- * source that finds `undefined`, `null` or `""` denies without asking.
+ * Makes an `authorize` gate that checks the arguments against a value that your server looks up.
+ *
+ * @param source The name of a look-up in the `trustedSources` option of `govern()`. If the look-up
+ *   returns `undefined`, `null` or `""`, the call is denied and `check` does not run.
+ * @param check Gets the arguments and the value that was found. Only `true` allows the call.
  *
  * @example
  * ```ts
- * import { trusted } from "@damper/damper";
+ * import { assertEquals, assertRejects } from "@std/assert";
+ * import * as v from "valibot";
+ * import { AuthorizationDeniedError, govern, trusted } from "@damper/damper";
  *
- * const toAddressOnFile = trusted("accountEmail", (a: { to: string }, email) => a.to === email);
+ * await using gov = govern({
+ *   kv: ":memory:",
+ *   context: { actor: { id: "u-1", roles: [] }, tenantId: "acme" },
+ *   trustedSources: { emailOnFile: () => "pat@example.com" },
+ * });
+ * const sendLink = gov.tool({
+ *   name: "send_link",
+ *   description: "Send a sign-in link.",
+ *   parameters: v.object({ to: v.string() }),
+ *   sideEffect: true,
+ *   authorize: trusted("emailOnFile", (a, email) => a.to === email),
+ *   execute: () => "Sent.",
+ * });
+ *
+ * assertEquals(await gov.call(sendLink, { to: "pat@example.com" }), "Sent.");
+ * await assertRejects(
+ *   () => gov.call(sendLink, { to: "x@example.net" }),
+ *   AuthorizationDeniedError,
+ * );
  * ```
  */
 export function trusted<Args, Value = unknown>(

@@ -22,13 +22,13 @@ import { snapshot } from "../values/snapshot.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { Tool } from "./tool.ts";
 
-/** What a handler knows of its call, beside who is calling. */
+/** The caller's context, with the details of one call. A handler receives it. */
 export interface CallContext extends TrustedContext {
   /** The scopes that this call was checked for. */
   readonly authorizedScopes: readonly string[];
   /** The random id that this call has in the log. */
   readonly callId: string;
-  /** The call's key, to pass on to an API that takes one. */
+  /** The call's idempotency key, to pass on to an API that accepts one. */
   readonly idempotencyKey?: string;
   /** Fires on a timeout or an abort. */
   readonly signal?: AbortSignal;
@@ -42,23 +42,31 @@ export interface CallRequest {
   /** The input has been through the schema, and its transforms must not be applied again. */
   isParsed?: boolean;
   signal?: AbortSignal;
-  /** The handler, where it is not the tool's own. */
+  /** A handler to run in place of the tool's own. */
   execute?(args: unknown, ctx: CallContext): unknown;
   /** Gets each value that the handler yields, as a model may see it: after `toModelOutput`, as JSON. */
   onProgress?(value: Json | undefined): void;
-  /** What the host adds to the handler's context. */
+  /** Extra fields for the handler's context, such as Flue's `log` and `step`. */
   facilities?: object;
   /** The request whose approval this call must spend. */
   resumes?: RequestRecord & { edited?: Json };
-  /** It comes back with its user's answer to a request, so it runs only by spending that. */
+  /**
+   * The call carries the user's answer to an approval request, so it runs only by spending that
+   * approval.
+   */
   isAnswered?: boolean;
-  /** The host wants the requester to confirm it, whatever its policy says. */
+  /**
+   * The framework or the app wants the user to confirm the call, whatever the tool's policy says.
+   */
   confirmation?: { reason?: string };
-  /** The host cannot ask its user, so an approver confirms in the user's place. */
+  /** The integration cannot ask its user, so an approver confirms in the user's place. */
   approverConfirms?: boolean;
-  /** Carries an approval adapter's decision from the question whether the call must wait to the call itself. */
+  /** Remembers the approval adapter's decision from `prompt`, so that `run` need not ask again. */
   adapterMemo?: { fingerprint?: string; decision?: ApprovalDecision };
-  /** The host has already refused the call, and it is only to be recorded. */
+  /**
+   * Set if the integration has already refused the call. The pipeline then only records the
+   * refusal.
+   */
   refusal?: Refused;
   /** Gives the same token when a durable call is run again after a crash. */
   attempt?(): Promise<string>;
@@ -79,46 +87,48 @@ export type CallResult =
 
 const NO_SCOPES: readonly string[] = Object.freeze([]);
 
-/** What is known of one call as it goes through the pipeline, and the entries that say so. */
+/**
+ * The state of one call as it goes through the pipeline. It also builds the call's audit entries.
+ */
 export class Call {
   readonly id: string = crypto.randomUUID();
   readonly request: CallRequest;
   readonly tool: Tool;
-  /** The step that is under way, for the entry if it throws. */
+  /** The step that is running. If that step throws, the audit entry names it. */
   gate = "identity";
-  /** Set by the first step. */
+  /** Who is calling. It is unset until `identify` has run. */
   ctx!: TrustedContext;
   scopes: readonly string[] = NO_SCOPES;
   key?: string;
   approvalRef?: string;
   approver?: string;
   origin?: string;
-  /** The request whose approval it spends. */
+  /** The ref of the request whose approval this call spends. */
   spends?: string;
-  /** Its conversation as the call found it, where containment is on. */
+  /** The conversation's state when the call started, if containment is on. */
   conversationState?: Promise<ConversationState>;
-  /** The switches as the call found them. */
+  /** The off switches when the call started. */
   switches!: Promise<SwitchList>;
-  /** Whose answers its policy and containment ask for. */
+  /** The approvals and confirmation that the tool's policy and containment require. */
   demand?: Demand;
-  /** What its observed gates said, once `observing` has resolved. */
+  /** The verdicts of the observed gates. They are set once `observing` has resolved. */
   observed?: Observed;
   observing?: Promise<void>;
-  /** What its entries say of containment. */
+  /** The containment fields of the call's audit entries. */
   containment?: { mark: AuditInput["containment"]; detail?: string };
-  /** Containment treats its result or its error as an outsider's text. */
+  /** Whether containment treats the call's result or error as untrusted text. */
   isUntrusted = false;
-  /** The digests of the targets that its requester is asked about for the first time. */
+  /** The digests of the targets that the user is asked to confirm for the first time. */
   askedDigests?: string[];
-  /** The targets that its requester has confirmed. */
+  /** The targets that the user has confirmed. */
   confirmedTargets?: string[];
-  /** Its handler threw, and its key is held. */
+  /** Whether the handler threw and left the idempotency key held. */
   isHeld = false;
-  /** Set once the call has taken something: what a refusal must then give back. */
+  /** A change to commit with a refusal, such as giving back what the admission reserved. */
   retraction?: Change;
-  /** Why the arguments cannot be used. The call is refused once it is known whose it is. */
+  /** Why the arguments are invalid. The refusal waits until the caller is identified. */
   problem?: string;
-  /** The default chain, until it is known whose call this is. */
+  /** Where the call's entries go. This is the default chain until the caller is identified. */
   ledger: Ledger;
   readonly #redactor: Redactor;
   /** Never handed out: every callback gets its own copy. */
@@ -147,7 +157,7 @@ export class Call {
     if (this.#plain.truncated) this.problem = `they are over ${MAX_ARGUMENT_BYTES} bytes`;
   }
 
-  /** Where its entries go, if not to the default chain. */
+  /** The name of the call's chain, unless that is the default chain. */
   get chain(): string | undefined {
     return this.ledger.tenantChain;
   }
@@ -157,7 +167,7 @@ export class Call {
     return snapshot(this.#args);
   }
 
-  /** The arguments in their exact form, and a hash of them and the actor. */
+  /** The arguments in a lossless JSON form, and a hash of them and the actor's id. */
   get exact(): Exact & { fingerprint: string } {
     try {
       if (this.#exact) return this.#exact;
@@ -169,7 +179,9 @@ export class Call {
     }
   }
 
-  /** Whether the arguments have an exact form. Without one, they can never have been stored. */
+  /**
+   * Whether the arguments have a lossless form. If not, no stored request or claim can match them.
+   */
   get isComparable(): boolean {
     try {
       return !!this.exact;
@@ -178,7 +190,10 @@ export class Call {
     }
   }
 
-  /** Runs one of the application's callbacks. Whatever it throws stops the call, and stays private. */
+  /**
+   * Runs one of the application's callbacks. If it throws, the call is refused, and the model does
+   * not see the error.
+   */
   async ask<T>(
     gate: string,
     callback: (args: unknown, ctx: TrustedContext) => T,
@@ -192,7 +207,7 @@ export class Call {
     }
   }
 
-  /** Asks a callback for a key, which must be a non-empty string. */
+  /** Asks a callback for an idempotency key or a limit's key, which must be a non-empty string. */
   async askForKey(gate: string, callback: Parameters<Call["ask"]>[1]): Promise<string> {
     const key = await this.ask(gate, callback);
     if (typeof key === "string" && key.trim()) return key;
@@ -205,10 +220,13 @@ export class Call {
     return this.askForKey("idempotency", this.tool.idempotency!.key);
   }
 
-  /** A callback's answer, unless it takes longer than the deadline and the tool's timeout, or `signal` fires. */
+  /**
+   * Waits for a callback's answer. It rejects when `signal` fires, or after the store's deadline or
+   * the tool's timeout, whichever is longer.
+   */
   bounded<T>(answer: T, signal?: AbortSignal): T | Promise<Awaited<T>> {
     if (typeof (answer as PromiseLike<T> | undefined)?.then !== "function") return answer;
-    // A little more, so that a store's own error comes first.
+    // Wait a little past the store's deadline, so that the store's own error is the one reported.
     const ms = Math.max(1.1 * this.ledger.database.connection.deadlineMs, this.tool.timeoutMs ?? 0);
     const promise = Promise.resolve(answer);
     return deadline(signal ? abortable(promise, signal, refusals.aborted) : promise, ms);
@@ -226,12 +244,12 @@ export class Call {
     return Object.freeze(Object.assign({}, this.ctx, own, facilities));
   }
 
-  /** What the log may hold of a value. A large one gives a promise. */
+  /** Redacts a value for the audit log. For a large value it returns a promise. */
   logged(value: Plain): Json | undefined | Promise<Json | undefined> {
     return slicedLogView(value, this.#redactor);
   }
 
-  /** What the log may hold of the arguments. */
+  /** The arguments, redacted for the audit log. */
   get loggedArgs(): Json | undefined {
     return (this.#logged ??= { args: logView(this.#plain, this.#redactor) }).args;
   }
@@ -250,16 +268,17 @@ export class Call {
     this.#logged ??= { args: await this.logged(this.#plain) };
   }
 
-  /** What the log may hold of an error or a reason. */
+  /** Redacts an error or a reason for the audit log. */
   loggedText(text: string | undefined): string | undefined {
     return text && logText(text, this.#redactor);
   }
 
-  /** An entry for the call as it now stands. */
+  /** Builds an audit entry from the call's current state. */
   entry(decision: Decision, outcome: Outcome, more: Partial<AuditInput> = {}): AuditInput {
     const { principal: { conversation }, resumes } = this.request;
     const ctx = this.ctx as TrustedContext | undefined;
-    // In canonical order, and with a place for the log's `salt`, which spares it a sort.
+    // The fields are in canonical order, with a place for `salt`, so that the log need not sort
+    // them.
     return {
       actorId: ctx?.actor.id ?? resumes?.actorId ?? UNKNOWN,
       approvalRef: this.approvalRef,

@@ -6,21 +6,24 @@ import { Call, type CallRequest, type CallResult, type Pending } from "./call.ts
 import { openRequestIfNeeded, previewCall, runCall } from "./pipeline.ts";
 import type { Services } from "./services.ts";
 
-/** What the gates would say of a call. */
+/** The answer of `gov.check`: what would happen if the call were made now. */
 export interface CheckResult {
-  /** Whether it would run, or be replayed, without waiting for anyone. */
+  /** Whether the call would run, or be replayed, without waiting for anyone. */
   allowed: boolean;
-  /** If not, the code of the error that `gov.call` would throw. */
+  /** If the call is not allowed, the code of the error that `gov.call` would throw. */
   code?: GovernanceErrorCode;
-  /** And the gate that would stop it. */
+  /** If the call is not allowed, the gate that would stop it. */
   gate?: string;
-  /** With `explain`: why it is refused, or what those who are asked would read. It is not for a model. */
+  /**
+   * With `explain`: why the call is refused, or the reason that approvers would read. Do not show
+   * it to a model.
+   */
   reason?: string;
-  /** With `explain`: whose answers it would wait for. */
+  /** With `explain`: who would have to approve or confirm the call. */
   needs?: {
     /** How many people other than the user must approve. */
     approvers: number;
-    /** The role that they need, if there are any. */
+    /** The role that the approvers need, if any approvers are needed. */
     role?: string;
     /** Whether the user must confirm, because of the tool's policy or of containment. */
     confirmation: boolean;
@@ -31,12 +34,15 @@ export interface CheckResult {
 
 /** Telemetry's view of the calls. */
 export interface Tracer {
-  /** Is given each call, and the way to run it. */
+  /** Wraps each call. It must call `run` and return the result. */
   trace(call: Call, run: () => Promise<CallResult>): Promise<CallResult>;
   stop(): void;
 }
 
-/** The way into a governor's pipeline. It knows which calls are under way, so that closing can wait for them. */
+/**
+ * The entry point of a governor's pipeline. It tracks running calls, so that `close` can wait for
+ * them.
+ */
 export class Calls {
   /** Set while telemetry is on. */
   tracer?: Tracer;
@@ -45,13 +51,13 @@ export class Calls {
   #isClosed = false;
   #onIdle?: () => void;
 
-  /** `onCall` is told before each call starts. */
+  /** `onCall` runs before each call starts. */
   constructor(services: Services, onCall: () => void) {
     this.#services = services;
     this.#onCall = onCall;
   }
 
-  /** Runs a call. Any direct call that its gates or its handler make is by the same principal. */
+  /** Runs a call. A `gov.call` made by its gates or its handler has the same caller. */
   run(request: CallRequest): Promise<CallResult> {
     if (this.#refusesCalls()) {
       const closed = new AuditUnavailableError("Damper is closed, so nothing was done.");
@@ -63,13 +69,13 @@ export class Calls {
     });
   }
 
-  /** Opens the call's request if the call must wait for people, and does nothing else. */
+  /** Opens an approval request if the call needs one. It never runs the handler. */
   async prompt(request: CallRequest): Promise<Pending | undefined> {
     if (this.#refusesCalls()) return undefined;
     return await this.#track(request, (call) => openRequestIfNeeded(call, this.#services));
   }
 
-  /** What the gates say of a call. Nothing runs, and nothing is spent or recorded. */
+  /** Evaluates a call's gates. The handler does not run, and nothing is spent or recorded. */
   preview(request: CallRequest, asksObserved = false): Promise<{ call: Call; verdict: Verdict }> {
     const call = new Call(request, this.#services.chains);
     return this.#services.identity.run(
@@ -78,7 +84,7 @@ export class Calls {
     );
   }
 
-  /** The same, in the form that `gov.check` gives. */
+  /** Like `preview`, but returns the answer in the form of `gov.check`. */
   async check(request: CallRequest, explain = false): Promise<CheckResult> {
     const { call, verdict } = await this.preview(request, explain);
     const answer: CheckResult = verdict.status === "unapproved"
@@ -89,7 +95,7 @@ export class Calls {
     return explain ? { ...answer, ...explanation(call, verdict) } : answer;
   }
 
-  /** What the entry of each call that is under way would now say. */
+  /** An unstored audit entry for each running call whose caller is known. */
   underWay(): AuditInput[] {
     return [...this.#services.running.values()].filter((call) => call.ctx)
       .map((call) => call.entry("allow", "executing"));
@@ -103,7 +109,10 @@ export class Calls {
     await outcomes.idle;
   }
 
-  /** A call that a running call makes is part of it, and so may still start while the governor closes. */
+  /**
+   * While the governor closes, a running call may still start nested calls, because they are part
+   * of its work.
+   */
   #refusesCalls(): boolean {
     return this.#isClosed && !this.#services.identity.enclosingCall()?.isRunning;
   }

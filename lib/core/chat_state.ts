@@ -1,5 +1,5 @@
-// What a chat must remember between turns. Its messages come back from a browser, and cannot be relied
-// on for this: an unanswered prompt is dropped from them, and an error's words can be replaced.
+// What a chat must remember between turns. The messages cannot hold this state, because they come
+// back from a browser, which drops unanswered prompts and can replace an error's text.
 import { Buffer } from "node:buffer";
 import type { Ledger } from "../audit/ledger.ts";
 import { RETENTION_MS } from "../approvals/notices.ts";
@@ -13,12 +13,12 @@ import {
 import type { Address } from "../store/address.ts";
 import { defineTable, type Table, type TableKey } from "../store/table.ts";
 
-/** A request that a call in the chat has made, and that had not ended when it was last read. */
+/** An approval request from this chat that was still open when it was last read. */
 export interface Wait {
   ref: string;
   /** Set while the user is being asked to confirm: the digest of the call that they were shown. */
   prompt?: string;
-  /** The last thing that the model was told about it. */
+  /** The request's state and revision when the model was last told about it. */
   told?: string;
 }
 
@@ -44,7 +44,7 @@ const ROOM = 16_000;
 
 export const EMPTY_CHAT: ChatState = { waits: [], refusals: [], notices: [] };
 
-/** Each actor's chats. Deleting one is safe: no gate reads it. */
+/** The state of each actor's chats. Deleting a record is safe, because no gate reads it. */
 export const chats: Table<ChatRecord, ChatKey> = defineTable({
   name: "chat",
   key: ["tenantId", "actorId", "app", "conversation"],
@@ -84,7 +84,10 @@ export class StoredChat {
     return (await this.#ledger.records.snapshot(this.#at)).value ?? EMPTY_CHAT;
   }
 
-  /** Replaces the lists that `change` returns. It is run again if another turn has written first. */
+  /**
+   * Replaces the lists that `change` returns. `change` runs again if another turn has written
+   * first.
+   */
   async update(change: (state: ChatState) => Partial<ChatState>): Promise<void> {
     await this.#ledger.commit(undefined, {
       plan: (tx) => {

@@ -1,4 +1,5 @@
-// Containment's two steps in a call: the check before it runs, and what its result does to the conversation.
+// Containment's two steps in a call: checking the targets before the call runs, and updating the
+// conversation's state with the result.
 import { type Demand, withConfirmation } from "../approvals/policy.ts";
 import type { AllowList } from "../containment/allow_list.ts";
 import {
@@ -16,14 +17,16 @@ import type { Plan } from "../store/transaction.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { Call } from "./call.ts";
 
-/** Containment, where it is on. */
+/** The settings and state of containment. A governor has them only if containment is on. */
 export interface Containment {
   mode: "enforce" | "observe";
   allow: AllowList;
   conversations: Conversations;
 }
 
-/** Gives the call's actor the words that were vouched for before the conversation had a caller. */
+/**
+ * Assigns to the call's actor the text that was vouched for before the conversation had a caller.
+ */
 export async function claimUnclaimedWords(
   call: Call,
   { conversations }: Containment,
@@ -48,7 +51,10 @@ async function findHold(call: Call, allow: AllowList): Promise<Hold | undefined>
   return judge({ sideEffect, declared, args: call.plainArgs }, state, allow);
 }
 
-/** What a call demands once containment has added the requester's confirmation, if it must. */
+/**
+ * Adds the user's confirmation to `demand` if containment requires it. In observe mode, it only
+ * marks the audit entry.
+ */
 export async function contain(
   call: Call,
   { mode, allow }: Containment,
@@ -70,7 +76,10 @@ export async function contain(
   return withConfirmation(demand, role, hold);
 }
 
-/** Stores a held call's targets before the user is asked, so that no reply in words can vouch for them. */
+/**
+ * Stores the targets before the user is asked to confirm them, so that a typed reply cannot vouch
+ * for them.
+ */
 export async function noteUnconfirmed(call: Call, { conversations }: Containment): Promise<void> {
   const { conversation } = call.request.principal;
   if (!conversation || !call.askedDigests?.length) return;
@@ -78,16 +87,17 @@ export async function noteUnconfirmed(call: Call, { conversations }: Containment
 }
 
 /**
- * What a call's end does to its conversation. It goes in the outcome's commit, so it is stored before
- * the model has the result. An error is untrusted, whatever the tool's `source`.
+ * Plans the changes that a call's result makes to its conversation. The plan joins the outcome's
+ * commit, so it is stored before the model gets the result. `end` is unset after an error, and an
+ * error is untrusted whatever the tool's `source` says.
  */
-export async function takeIn(
+export async function planConversationUpdate(
   call: Call,
   end: { result: unknown } | undefined,
 ): Promise<Plan | undefined> {
   const { tool: { name, source, vouches }, request: { principal: { conversation } } } = call;
   call.isUntrusted = !(end && source === "trusted");
-  // The handler has run, so a read that failed must not cost it its outcome. It then exposes anew.
+  // The handler has run, so a failed read must not lose the outcome. Assume no earlier exposure.
   const state = await call.conversationState?.catch((): ConversationState => ({}));
   if (!conversation || !state) return undefined;
   const confirmed = call.confirmedTargets?.flatMap(readingsOf).map(targetDigest) ?? [];

@@ -10,7 +10,7 @@ const CORE = Symbol.for("damper.core");
 export interface Core extends Services {
   calls: Calls;
   tools: Tools;
-  /** Whether a dev server has run the code that made this governor again. */
+  /** Whether a dev server has reloaded the code that created this governor. */
   isReplaced(): boolean;
 }
 
@@ -22,6 +22,8 @@ export function attachCore(governor: object, core: Core): void {
 /** @throws {GovernanceConfigError} If `governor` is not what `govern()` returned. */
 export function coreOf(governor: object): Core {
   const core = Object(governor)[CORE];
-  if (!core) throw new GovernanceConfigError("Expected what govern() returned.");
+  if (!core) {
+    throw new GovernanceConfigError("Expected a governor: the object that govern() returns.");
+  }
   return core;
 }

@@ -9,7 +9,9 @@ import { stateFindings } from "./state_findings.ts";
 
 /** Options of {@linkcode diagnose}. */
 export interface DiagnoseOptions {
-  /** The database's path or URL, for the commands. By default they take the one in `DAMPER_KV`. */
+  /**
+   * The database's path or URL, to put in the suggested commands. By default they use `DAMPER_KV`.
+   */
   kv?: string;
   /** Gives a log's first fault, where that is already known. By default every entry is verified. */
   faultOf?(log: AuditLog): Fault | undefined | Promise<Fault | undefined>;
@@ -20,8 +22,12 @@ const AT_ONCE = 8;
 const LEVELS: Finding["level"][] = ["unsafe", "unchecked", "warning", "note"];
 
 /**
- * Checks an app's audit logs, state and published tools, and gives its findings, the gravest first.
- * It writes nothing, and does not upgrade an older database.
+ * Checks an app's audit logs, state and published tools, as `damper doctor` does. It writes
+ * nothing, and does not upgrade an older database.
+ *
+ * @param gov A governor on the app's database and default chain.
+ * @param options How to verify the logs, and which database the suggested commands name.
+ * @returns The findings, most serious first.
  *
  * @example
  * ```ts
@@ -42,14 +48,15 @@ export async function diagnose(gov: object, options: DiagnoseOptions = {}): Prom
   await Promise.all(Array.from({ length: AT_ONCE }, async () => {
     for (const [i, log] of queue) {
       const facts = logs[i] = await readFacts(log, await faultOf(log));
-      // A tenant's chain is listed in the commit of its first entry.
+      // A tenant's chain is listed in the same commit as its first entry, so a listed chain is
+      // never empty.
       if (!facts.count && await chains.has(facts.name)) {
         facts.broken ??= { at: 0, reason: "all its entries are gone" };
       }
     }
   }));
   const hasKey = driverOf(home.log).keyring.keys.length > 0;
-  // The schedule signs only the chains that calls go to.
+  // Scheduled checkpoints do not cover the access chain.
   const ofCalls = logs.filter(({ name }) => name !== `${home.chain}.access`);
   const findings = [
     ...integrityFindings(logs, place, hasKey),
@@ -65,7 +72,7 @@ export async function diagnose(gov: object, options: DiagnoseOptions = {}): Prom
     });
   }
 
-  // This opens the database, which a log in a file has not done.
+  // Opens the database, which is still closed if the audit log is in a file.
   await connection.retry(() => Promise.resolve());
   if (connection.format === "outdated") {
     findings.push({

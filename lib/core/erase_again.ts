@@ -1,5 +1,5 @@
-// Repeats the erasures that a restore has undone. An erasure record names nobody, but it lists the seqs
-// that it erased, and the restored entries at those seqs say whose they were.
+// Repeats the erasures that a restore has undone. An erasure record names nobody, but it lists the
+// seqs that were erased, and the restored entries at those seqs identify the person.
 import { type AuditEntry, GENESIS_HASH } from "../audit/entry.ts";
 import type { AuditLog } from "../audit/log.ts";
 import { isDampersOwn } from "../audit/ownership.ts";
@@ -16,7 +16,7 @@ import { coreOf } from "./core.ts";
 
 /** An erasure that could not be repeated in full. */
 export interface LostErasure {
-  /** When it was made. */
+  /** When the original erasure was made. */
   ts: string;
   /** Its reason, such as a ticket's number. */
   reason?: string;
@@ -28,9 +28,9 @@ export interface LostErasure {
 export interface EraseAgainReport {
   /** How many restored entries it erased. */
   entries: number;
-  /** How many people it recognized. Their bindings, budgets and other state are erased too. */
+  /** How many people it identified. Their bindings, budgets and other state are erased too. */
   people: number;
-  /** The erasures that an operator must repeat with their first selectors. */
+  /** The erasures that an operator must repeat by hand, with the original selectors. */
   unresolved: LostErasure[];
 }
 
@@ -45,11 +45,43 @@ interface Restored {
 }
 
 /**
- * Erases again what was erased between a backup and its restore. It can be run again.
+ * Repeats the erasures that were made after a backup, once that backup is restored. It is safe to
+ * run twice.
  *
- * @param later The entries of the lost database, in order within each chain. Only those that link to
- * the restored chains are believed, so another database's log erases nothing.
- * @throws {GovernanceConfigError} If `later` does not reach the end of any restored chain.
+ * @param gov A governor on the restored database.
+ * @param later The entries of the lost database, in order within each chain. Only entries whose
+ *   hashes link to a restored chain are used, so another database's log erases nothing.
+ * @param options `by` must be an admin of all tenants.
+ * @throws {GovernanceConfigError} If `later` does not continue any restored chain.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { backUp, eraseAgain, restore } from "@damper/damper/admin";
+ *
+ * const dir = await Deno.makeTempDir();
+ * const by = { actor: { id: "ops-1", roles: ["admin"] }, tenantId: "*" };
+ * const lost = govern({ kv: `${dir}/lost.db` });
+ * await lost.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * await backUp(`${dir}/lost.db`, `${dir}/backup`);
+ * await lost.erase({ tenantId: "acme", actorId: "u-1" }, { by, reason: "GDPR-17" });
+ *
+ * await restore(`${dir}/backup`, `${dir}/new.db`);
+ * const gov = govern({ kv: `${dir}/new.db` });
+ * const report = await eraseAgain(gov, lost.audit.stream(), { by, reason: "Restore" });
+ * assertEquals(report, { entries: 1, people: 1, unresolved: [] });
+ *
+ * await Promise.all([lost.close(), gov.close()]);
+ * await Deno.remove(dir, { recursive: true });
+ * ```
  */
 export async function eraseAgain(
   gov: Eraser,
@@ -74,21 +106,22 @@ export async function eraseAgain(
     const { log } = restored;
     const found = await readErased(record, restored);
     if (!found.length) continue;
-    const selectors = recognize(record, found);
+    const selectors = inferSelectors(record, found);
     for (const selector of selectors ?? []) people.set(JSON.stringify(selector), selector);
     if (log !== chains.home.log && !await chains.has(log.chain!)) {
       if (!selectors?.length) inAccessChain.push(record);
       continue;
     }
     if (!selectors) {
-      leave(record, "its entries and their calls' state go, but other state may stay");
+      leave(record, "its entries and their calls' state are erased, but other state may remain");
     }
     if (!seqsByLog.has(log)) seqsByLog.set(log, new Set());
     for (const { seq } of found) seqsByLog.get(log)!.add(seq);
   }
   for (const record of inAccessChain) leave(record, "it also erased entries of the access chain");
 
-  // People go first, since their entries are the only way to recognize them after a crash.
+  // Erase by person first. After a crash, the unerased entries are the only way to identify each
+  // person.
   const bySeqs = [...seqsByLog].map(([{ chain }, seqs]) => ({ chain, seqs: [...seqs] }));
   for (const selector of [...people.values(), ...bySeqs]) await gov.erase(selector, options);
   const entries = bySeqs.reduce((sum, { seqs }) => sum + seqs.length, 0);
@@ -100,7 +133,10 @@ async function findErasures(
   logs: AsyncIterable<AuditLog>,
   later: AsyncIterable<AuditEntry> | Iterable<AuditEntry>,
 ): Promise<{ linked: [AuditEntry, Restored][]; unlinked: AuditEntry[] }> {
-  /** By the hash that each chain has come to. `null` is a history that leads to no restored entry. */
+  /**
+   * Maps the latest hash seen in each chain to its restored chain, or to `null` if it leads to no
+   * restored entry.
+   */
   const ends = new Map<string, Restored | null>();
   let backedUpAt = "";
   for await (const log of logs) {
@@ -137,8 +173,9 @@ async function findErasures(
 }
 
 /**
- * The erasures of state that lead to no restored entry. Erasures run one at a time, and each writes
- * the record of its state, which lists no seqs, before those of its entries.
+ * Finds the erasures that removed state but no restored entry. Erasures run one at a time, and each
+ * writes an erasure record for its state, which lists no seqs, before the erasure records for its
+ * entries.
  */
 function withoutRestoredEntries(linked: [AuditEntry, Restored][]): AuditEntry[] {
   const order = ([{ ts, erases }]: [AuditEntry, Restored]): string => `${ts}${erases ? 1 : 0}`;
@@ -154,7 +191,7 @@ function withoutRestoredEntries(linked: [AuditEntry, Restored][]): AuditEntry[] 
   return [...left].filter(({ args }) => Object(args).records);
 }
 
-/** The restored entries that a record erased, and that have their bodies. */
+/** Reads the restored entries that an erasure record lists, unless they are already erased. */
 async function readErased(
   { erases = [] }: AuditEntry,
   { log, count }: Restored,
@@ -172,10 +209,11 @@ async function readErased(
 }
 
 /**
- * The selectors that erase the state which `found` does not lead to, or `undefined` if they cannot be
- * known. The person of an erasure by actor is named by every entry that it erased.
+ * Works out the selectors that erase the rest of a person's state, or returns `undefined` if they
+ * cannot be known. After an erasure by actor, the person is the one id that every erased entry
+ * names.
  */
-function recognize(record: AuditEntry, found: AuditEntry[]): EraseSelector[] | undefined {
+function inferSelectors(record: AuditEntry, found: AuditEntry[]): EraseSelector[] | undefined {
   const { selectedBy = [] }: { selectedBy?: string[] } = Object(record.args);
   if (selectedBy.includes("seqs") || selectedBy.includes("before")) return [];
   if (selectedBy.filter((name) => name !== "tenantId").join() !== "actorId") return undefined;

@@ -1,11 +1,11 @@
-// The one place where a call's gates are asked. It reads state, and writes nothing.
+// The only place where a call's gates are evaluated. It reads state, and writes nothing.
 import { type Demand, toDemand, withConfirmation } from "../approvals/policy.ts";
 import type { ConversationState } from "../containment/conversations.ts";
 import { Claim, type Replay } from "../idempotency/claim.ts";
 import { isActor, type Owner, ownerOf, requireTenant } from "../identity/context.ts";
 import type { Refused } from "../refusals.ts";
 import type { Admission } from "./admission.ts";
-import { checkApproval, type MissingApproval, waiver } from "./approval_gate.ts";
+import { cancelUnneededRequest, checkApproval, type MissingApproval } from "./approval_gate.ts";
 import type { Call } from "./call.ts";
 import { contain } from "./containment_gate.ts";
 import {
@@ -19,11 +19,11 @@ import {
 import type { Services } from "./services.ts";
 import { checkSwitches } from "./switch_gate.ts";
 
-/** The verdict on a call that every gate allows, and for which people must still say yes. */
+/** The verdict on a call that passes every other gate, but still needs approval or confirmation. */
 export interface Unapproved {
   status: "unapproved";
   missing: MissingApproval;
-  /** What the call will take once it is approved. */
+  /** What the call will reserve and spend once it is approved. */
   admission: Admission;
 }
 
@@ -35,10 +35,11 @@ export async function identify(call: Call, services: Services): Promise<void> {
   const { principal, principal: { conversation }, signal, resumes } = call.request;
   const { containment, identity } = services;
   const readFor = (owner: Owner): Promise<ConversationState> | undefined =>
-    conversation && containment && unattended(containment.conversations.read(conversation, owner));
+    conversation && containment &&
+    mayGoUnawaited(containment.conversations.read(conversation, owner));
 
-  // These reads start before the binding's, so that all of them share one round trip.
-  call.switches = unattended(services.switches.read());
+  // These reads start before the binding is read, so that all of them share one round trip.
+  call.switches = mayGoUnawaited(services.switches.read());
   const expected = conversation && containment &&
     (principal.context ? ownerOf(principal.context) : identity.bindings?.lastOwner(conversation));
   const early = expected && readFor(expected);
@@ -51,7 +52,7 @@ export async function identify(call: Call, services: Services): Promise<void> {
     : readFor(ownerOf(call.ctx));
 }
 
-/** Asks the gates of an identified call, in order. The first refusal ends them. */
+/** Runs the gates of an identified call in order, and stops at the first refusal. */
 export async function evaluate(call: Call, services: Services): Promise<Verdict> {
   const { tool, request } = call;
   const refused = checkHost(call) ??
@@ -63,26 +64,27 @@ export async function evaluate(call: Call, services: Services): Promise<Verdict>
   if (refused) return refused;
 
   const claim = tool.idempotency && await prepareClaim(call, services.approval.role);
-  // A resumed call spends its approval whatever the policy says by now, or it could run twice.
+  // A resumed call spends its approval even if the policy no longer requires one. Otherwise it
+  // could run twice.
   if ((tool.approval || request.confirmation || services.containment) && !request.resumes) {
     call.demand = await findDemand(call, services);
   }
   const involvesApproval = !!(call.demand || request.resumes || request.isAnswered);
-  // The admission finds out whether the idempotency key is taken. That must be known sooner only
-  // because a replay needs no approval, and a durable call may be its own recovery after a crash.
+  // Normally the admission checks the idempotency key. Two cases need the answer earlier: a replay
+  // needs no approval, and a durable call may be resuming its own attempt after a crash.
   if (claim && (involvesApproval || request.attempt)) {
     const taken = await claim.lookAhead(call.ledger.records, services.running);
     if (taken) return taken;
   }
   if (claim?.recovered) {
-    // It has had its approval, and has paid its limits.
+    // The attempt that crashed has already spent the approval and the budgets.
     ({ callId: call.origin, approver: call.approver, spends: call.spends } = claim.recovered);
     return { status: "allowed", claim, charges: [] };
   }
 
   const approval = involvesApproval
     ? await checkApproval(call, services.approval)
-    : waiver(call, services.approval, services.containment?.mode === "enforce");
+    : cancelUnneededRequest(call, services.approval, services.containment?.mode === "enforce");
   if (approval?.status === "refused") return approval;
   const charges = tool.limits ? await askForCharges(call) : [];
   const admission: Admission = { status: "allowed", claim, charges };
@@ -91,7 +93,7 @@ export async function evaluate(call: Call, services: Services): Promise<Verdict>
   return admission;
 }
 
-/** Whose answers a call needs, by its tool's policy and by containment. */
+/** Works out who must approve or confirm a call, from its tool's policy and from containment. */
 async function findDemand(
   call: Call,
   { approval: { role }, containment }: Services,
@@ -108,7 +110,9 @@ async function findDemand(
   return { ...demand, need: { ...demand.need, approvers, requester: false } };
 }
 
-/** A call's claim on its idempotency key, which it has yet to take. */
+/**
+ * Builds the call's claim on its idempotency key. The admission reserves the idempotency key later.
+ */
 async function prepareClaim(call: Call, role: string): Promise<Claim> {
   const { id: callId, ctx: { tenantId, actor }, tool, request } = call;
   const key = call.key = await call.idempotencyKey();
@@ -124,8 +128,8 @@ async function prepareClaim(call: Call, role: string): Promise<Claim> {
   return new Claim({ tenantId, tool: tool.name, key }, claimant, tool);
 }
 
-/** Lets a read fail unreported if the call ends before it is needed. */
-function unattended<T>(read: Promise<T>): Promise<T> {
+/** Prevents an unhandled rejection if the read fails and the call ends without awaiting it. */
+function mayGoUnawaited<T>(read: Promise<T>): Promise<T> {
   read.catch(() => {});
   return read;
 }

@@ -8,14 +8,17 @@ import { type Plain, toPlain } from "../values/plain.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { Admission } from "./admission.ts";
 import type { Call, CallResult } from "./call.ts";
-import { takeIn } from "./containment_gate.ts";
+import { planConversationUpdate } from "./containment_gate.ts";
 import { runToEnd } from "./lazy_results.ts";
 import { endRequest } from "./request_ending.ts";
 import type { Services } from "./services.ts";
 
 const both = (a?: Plan, b?: Plan): Plan | undefined => a && b ? (tx) => (a(tx), b(tx)) : a ?? b;
 
-/** Runs the handler, and stores its outcome together with what becomes of its claim and its request. */
+/**
+ * Runs the handler. One commit then stores the outcome, and updates the idempotency key and the
+ * approval request.
+ */
 export async function execute(
   call: Call,
   { outcomes, approval, containment }: Services,
@@ -41,7 +44,8 @@ export async function execute(
     if (isLarge) plain = toPlain(result);
     const logged = call.logged(plain);
     const error = failure && call.loggedText(errorMessage(failure.error));
-    const intake = containment && await takeIn(call, failure ? undefined : { result });
+    const intake = containment &&
+      await planConversationUpdate(call, failure ? undefined : { result });
     const entry = call.entry("allow", failure ? "error" : "success", {
       durationMs,
       error,
@@ -69,20 +73,25 @@ export async function execute(
     ? { status: "failed", error: failure.error }
     : !tool.toModelOutput
     ? { status: "completed", output: plain.json }
-    // With a key, the first answer is made from what a replay will have, so that the two are equal.
+    // With an idempotency key, the first answer is built from the stored JSON, so that a replay
+    // equals it.
     : await modelView(call, claim ? toPlain(plain.json, Infinity).json : result);
   if (ending) await ending.report(end);
   return end;
 }
 
-/** Gives the host the model's view of each yielded value. A value that cannot be shown is left out. */
+/**
+ * Passes each yielded value to the framework, as the model would see it. A value is skipped if
+ * `toModelOutput` fails.
+ */
 function reportProgress(call: Call): (value: unknown) => Promise<void> {
   const { tool, ledger, request } = call;
   let isShowable = tool.source === "trusted";
   return async (value) => {
     try {
-      // The host may keep the value if this process dies, so the exposure is stored first.
-      const plan = !isShowable && await takeIn(call, undefined);
+      // The framework may keep the value even if this process dies, so the exposure is stored
+      // first.
+      const plan = !isShowable && await planConversationUpdate(call, undefined);
       if (plan) await ledger.commit(undefined, { plan });
       isShowable = true;
       const view = await modelView(call, tool.idempotency ? toPlain(value).json : value);
@@ -103,7 +112,8 @@ async function afterSuccess(
   const stored = truncated
     ? undefined
     : await ledger.stage(resultAt(done), { json, expiresAt: done.resultUntil! }, true)
-      // Without its result the claim is still completed, and a retry is told that it was done.
+      // If the result cannot be stored, the idempotency key is still marked as done, and a retry is
+      // told so.
       .catch(() => undefined);
   return (tx) => {
     claim.complete(tx, stored ? done : claim.asDone(now, false));
@@ -111,7 +121,10 @@ async function afterSuccess(
   };
 }
 
-/** An abort says nothing of the effect, so it never frees a side effect's key. */
+/**
+ * Releases or holds the idempotency key after the handler threw. An aborted side effect may still
+ * have happened, so its idempotency key is always held.
+ */
 async function afterError(
   call: Call,
   claim: Claim,
@@ -125,7 +138,7 @@ async function afterError(
       /^(?:Abort|Timeout)Error$/.test((thrown as Error | undefined)?.name ?? "");
     isHarmless ||= !isAbort && await call.bounded(idempotency!.releaseOn?.(thrown)) === true;
   } catch {
-    // A `releaseOn` that throws has not said that nothing happened.
+    // If `releaseOn` throws, the side effect may have happened, so the idempotency key is held.
   }
   call.isHeld = !isHarmless;
   return (tx) => isHarmless ? claim.release(tx) : claim.hold(tx, { error, isAbort });
@@ -149,9 +162,9 @@ export async function replay(
     const found = claim.resultUntil === undefined ? undefined : await ledger.records.read(at);
     if (!found || ledger.now() >= found.expiresAt) return;
     const result = await call.logged(toPlain(found.json));
-    // It does not run, so nothing holds it.
+    // A replay does not run the handler, so containment has nothing to confirm.
     call.containment = undefined;
-    const intake = containment && await takeIn(call, { result: found.json });
+    const intake = containment && await planConversationUpdate(call, { result: found.json });
     const entry = call.entry("allow", "replayed", { result });
     await ledger.commit(entry, { plan: both(ending?.plan(entry), intake) });
     stored = found;
@@ -168,7 +181,10 @@ export async function replay(
   return end;
 }
 
-/** What the model sees of a result. If `toModelOutput` fails, it sees nothing of it. */
+/**
+ * Returns what the model sees of a result. If `toModelOutput` fails, the model sees none of the
+ * result.
+ */
 async function modelView(call: Call, result: unknown): Promise<CallResult> {
   const { toModelOutput } = call.tool;
   try {

@@ -18,9 +18,11 @@ export interface Finding {
     | "held_keys"
     | "no_gate"
     | "no_idempotency_key";
-  /** `unchecked` means that something could not be looked at. A `note` needs no step. */
+  /** `unchecked` means that something could not be checked. A `note` needs no action. */
   level: "unsafe" | "unchecked" | "warning" | "note";
-  /** What was found. It names tools and chains, and never a person, an argument or a key. */
+  /**
+   * What was found. It names tools and chains, but never a person, an argument or any kind of key.
+   */
   message: string;
   /** The one step that fixes it. */
   step?: string;
@@ -28,7 +30,9 @@ export interface Finding {
   commands?: string[];
 }
 
-/** Where the commands of an app's findings work. `chain` is the app's default chain. */
+/**
+ * The database and chain that the suggested commands act on. `chain` is the app's default chain.
+ */
 export type AppPlace = Place & { chain: string };
 
 /** Up to five names, and how many more there are. */

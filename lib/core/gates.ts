@@ -10,10 +10,13 @@ import { scopeProblem } from "./scopes.ts";
 
 const MAX_ISSUES = 5;
 
-/** What a gate needs of a call. An observed gate is given a stand-in, so it cannot touch the call. */
+/**
+ * The parts of a call that a gate uses. An observed gate gets a stand-in, so it cannot change the
+ * real call.
+ */
 export type Question = Pick<Call, "tool" | "ctx" | "scopes" | "ask">;
 
-/** Refuses a call that its host has refused, or has given up on. */
+/** Refuses a call that the integration has already refused, or whose signal is aborted. */
 export function checkHost({ request: { refusal, signal } }: Call): Refused | undefined {
   return refusal ?? (signal?.aborted ? refuse("signal", refusals.aborted()) : undefined);
 }
@@ -26,8 +29,8 @@ export async function checkArguments(call: Call): Promise<Refused | undefined> {
     if (result.issues) {
       const issues = Array.from(result.issues).slice(0, MAX_ISSUES);
       const problems = issues.map((issue) => clip(`${issuePath(issue)}: ${issue.message}`, 300));
-      // A message can quote a value out of its field, where no redactor would know it. So the log
-      // gets only the places.
+      // A schema's message can quote a value without its field name, where no redactor would
+      // recognize it. So the audit log gets only the paths of the invalid fields.
       const places = `Invalid: ${issues.map(issuePath).join(", ")}.`;
       return refuse("validate", refusals.invalidArguments(problems.join("; "), places));
     }
@@ -54,7 +57,7 @@ export async function checkScope(call: Question): Promise<Refused | undefined> {
   const texts = scopes.filter((scope) => typeof scope === "string");
   call.scopes = Object.freeze(texts);
   const problem = texts.length < scopes.length
-    ? "The tool's scope gave something that is not a string."
+    ? "The tool's scope returned a value that is not a string."
     : scopeProblem(texts, call.ctx.scopes);
   if (problem) return refuse("scope", refusals.scope(problem));
 }

@@ -1,4 +1,5 @@
-// What an integration needs of a tool when its framework keeps no state between calls.
+// Helpers for integrations whose framework keeps no state between calls, such as the AI SDK and
+// MCP.
 import { answerOwn, type OwnAnswer } from "../approvals/own_answer.ts";
 import { awaitsRequester } from "../approvals/request.ts";
 import { type ApprovalRequest, show } from "../approvals/view.ts";
@@ -14,19 +15,21 @@ import type { Services } from "./services.ts";
 import type { Tool } from "./tool.ts";
 import type { DefinedTool } from "./tools.ts";
 
-/** A call as such a framework knows it. */
+/** The parts of a call that identify its approval request. */
 export type HostedCall = Pick<CallRequest, "tool" | "principal" | "input">;
 
-/** A tool's way into the pipeline, whether `gov.tool` defined it or a rule governs it. */
+/**
+ * Sends a tool's calls into the pipeline, whether `gov.tool` defined the tool or a rule governs it.
+ */
 export interface HostedTool {
   tool: Tool;
   /** Runs a call. A tool under a rule has no handler, so the request brings one. */
   run(request: Omit<CallRequest, "tool">): Promise<CallResult>;
-  /** Opens the call's request if the call must wait for people, and does nothing else. */
+  /** Opens an approval request if the call needs one. It never runs the handler. */
   prompt(request: Omit<CallRequest, "tool">): Promise<Pending | undefined>;
 }
 
-/** The latest request that a call has made. */
+/** The latest approval request for a call, as the requester sees it. */
 export interface OwnRequest {
   request: ApprovalRequest;
   /** Whether it waits for its requester's confirmation. */
@@ -37,7 +40,7 @@ export interface OwnRequest {
   answer(answer: OwnAnswer): Promise<void>;
 }
 
-/** The tool that has the policy `tool`, from `Rules.for`. */
+/** Makes a {@linkcode HostedTool} from a policy that `Rules.for` returned. */
 export function hostedByRule({ calls }: Core, tool: Tool): HostedTool {
   return {
     tool,
@@ -46,14 +49,18 @@ export function hostedByRule({ calls }: Core, tool: Tool): HostedTool {
   };
 }
 
-/** What the log calls a tool that does not exist. The model wrote the name, so it must not pass for Damper's. */
+/**
+ * The name to log for a tool that does not exist. The model wrote the name, so it is redacted, and
+ * must not look like one of Damper's own `damper.` entries.
+ */
 export function inventedName(name: string): string {
   return clip(logText(name, defaultRedactor), 100).replace(/^damper\./, "damper_");
 }
 
 /**
- * What stands behind each of `handles`.
- * @throws {GovernanceConfigError} If they cannot be offered together to the callers of `what`.
+ * Finds the definition of each tool in `handles`. `what` names the calling function in errors.
+ *
+ * @throws {GovernanceConfigError} If a name repeats, or a tool is tied to one caller.
  */
 export function findTools(what: string, gov: object, handles: readonly object[]): DefinedTool[] {
   const tools = coreOf(gov).tools;

@@ -1,4 +1,4 @@
-// For containment: what a model is shown other than through a governed tool.
+// Tells containment about text that reaches a model without passing through a governed tool.
 import { UNKNOWN } from "../audit/ownership.ts";
 import {
   addExposure,
@@ -17,13 +17,16 @@ const NOBODY = { actor: { id: UNKNOWN, roles: [] }, tenantId: OPERATOR };
 
 /** What an integration finds in a model's messages. */
 export interface Intake {
-  /** The user's messages. Any that contains a notice is left out when they are stored. */
+  /** The user's messages. A message that contains one of Damper's notices is not stored. */
   texts: string[];
   /** Whether `texts` is the whole chat, and so replaces the messages of the last request. */
   isWholeChat?: boolean;
-  /** The first thing that an outsider may have written. */
+  /** Names the first untrusted content in the messages, such as "an attachment". */
   source?: string;
-  /** Whether a tool has answered before. That is untrusted, unless Damper was watching by then. */
+  /**
+   * Whether the messages hold tool results. They are untrusted unless Damper was already watching
+   * the conversation.
+   */
   hasResults: boolean;
 }
 
@@ -35,7 +38,7 @@ async function findContext(
   return principal.context ?? await identity.lookUp(principal.conversation);
 }
 
-/** Notes, on the record, that a principal's conversation has taken in untrusted text. */
+/** Marks a conversation as exposed to untrusted text, and records that in the audit log. */
 export async function expose(
   services: Services,
   principal: Principal,
@@ -56,7 +59,10 @@ export async function expose(
   });
 }
 
-/** Brings a principal's conversation up to date. `sort` is given the digests of Damper's own notices. */
+/**
+ * Updates a conversation's containment state from its messages. `sort` gets the digests of Damper's
+ * own notices.
+ */
 export async function takeInMessages(
   services: Services,
   principal: Principal,

@@ -15,7 +15,10 @@ type Lazy = AsyncIterable<unknown> | IterableIterator<unknown>;
 /** The part of a Node stream that is used here. */
 type NodeStream = { readableObjectMode?: boolean; destroy?(): void };
 
-/** Arrays, sets and maps are iterable too, but they are data. */
+/**
+ * Whether a value is a stream or an iterator. Arrays, sets and maps are iterable too, but count as
+ * data.
+ */
 function isLazy(value: unknown): value is Lazy {
   if (typeof value !== "object" || value === null) return false;
   try {
@@ -27,7 +30,9 @@ function isLazy(value: unknown): value is Lazy {
   }
 }
 
-/** Gives each value of `source` to `take`, and then gives what a generator returned. */
+/**
+ * Passes each value of `source` to `take`. If `source` is a generator, returns its return value.
+ */
 async function drain(
   source: Lazy,
   signal: AbortSignal | undefined,
@@ -64,13 +69,16 @@ async function drain(
   }
 }
 
-/** The last value of `source`, or all of it if its values are only pieces: bytes, a stream's text, or a collection's items. */
+/**
+ * Reads `source` to its end, and returns its last value. Bytes, a stream's text and a collection's
+ * items are only pieces of a result, so they are joined instead.
+ */
 async function readAll(
   source: Lazy,
   signal: AbortSignal | undefined,
   onValue?: (value: unknown) => Promise<void>,
 ): Promise<unknown> {
-  // Such as `map.values()`. Only a generator has `throw`.
+  // A collection's iterator, such as `map.values()`, has no `throw` method. A generator has one.
   const isCollection = !(Symbol.asyncIterator in source) && !source.throw;
   const isRaw = (source as NodeStream).readableObjectMode === false;
   const pieces: unknown[] = [];
@@ -94,7 +102,10 @@ async function readAll(
     : new Uint8Array(Buffer.concat(pieces as Uint8Array[]));
 }
 
-/** Whether something lazy lies in a result's arrays and plain objects. No getter is called. */
+/**
+ * Whether a stream or an iterator is nested in a result's arrays and plain objects. No getter is
+ * called.
+ */
 function holdsLazy(result: unknown): boolean {
   const found = new Set([result]);
   for (const value of found) {

@@ -8,7 +8,7 @@ import { findSuccessor } from "../retention/successor.ts";
 import { damperCommand, flag, WHO } from "../values/command_line.ts";
 import { type AppPlace, duration, type Finding, listNames } from "./finding.ts";
 
-/** An entry that no checkpoint covers after this long shows that signing has stopped. */
+/** If an entry this old has no checkpoint, signing has probably stopped. */
 const OVERDUE_MS = 24 * 3_600_000;
 /** How many broken chains get a finding each. */
 const MAX_BROKEN = 20;
@@ -17,7 +17,10 @@ const MAX_BROKEN = 20;
 export interface LogFacts {
   name: string;
   count: number;
-  /** It has entries, the last has no HMAC, and no checkpoint says that it ever had a key. */
+  /**
+   * The log has entries, its last entry has no HMAC, and no checkpoint says that it had an HMAC
+   * key.
+   */
   isUnkeyed: boolean;
   needsKey: boolean;
   broken?: Pick<Fault, "at" | "reason"> & { successor?: string };
@@ -29,7 +32,7 @@ export interface LogFacts {
 /** Reads a log's end and its latest checkpoint. `fault` is what verification has found. */
 export async function readFacts(log: AuditLog, fault: Fault | undefined): Promise<LogFacts> {
   const [checkpoint, mark] = await Promise.all([readCheckpoint(log), restoreMark(log)]);
-  // After the checkpoint, which therefore covers no entry that is not counted.
+  // Count after reading the checkpoint, so that a valid checkpoint never covers more than `count`.
   const { count, keyId } = await log.status();
   const { size = 0, isKeyed } = checkpoint ?? {};
   const isUnkeyed = count > 0 && !keyId && !isKeyed;
@@ -38,7 +41,11 @@ export async function readFacts(log: AuditLog, fault: Fault | undefined): Promis
     : size > count
     ? { at: count, reason: `the last checkpoint covers ${size} entries, and the log has ${count}` }
     : isKeyed && !keyId
-    ? { at: 0, reason: "the last checkpoint is of a keyed chain, and the last entry has no key" }
+    ? {
+      at: 0,
+      reason:
+        "the last checkpoint says that the chain has an HMAC key, but the last entry has no HMAC",
+    }
     : undefined;
   return {
     name: log.chain ?? log.path ?? "log",
@@ -71,7 +78,10 @@ async function timeFrom(log: AuditLog, seq: number, count: number): Promise<numb
   }
 }
 
-/** The findings about keys, breaks and restores. `hasKey` says whether this process has an HMAC key. */
+/**
+ * The findings about HMAC keys, broken chains and restores. `hasKey` is whether this process has an
+ * HMAC key.
+ */
 export function* integrityFindings(
   logs: LogFacts[],
   place: AppPlace,
@@ -95,8 +105,8 @@ export function* integrityFindings(
       message:
         "The audit log has no HMAC key. Results are stored unencrypted, and anyone who can " +
         "write the database can rewrite the log.",
-      step: "Stop the app, adopt a key, and set that key for the app and for later commands. " +
-        "If the log had a key before, it has been rewritten: do not adopt one.",
+      step: "Stop the app, adopt an HMAC key, and set it for the app and for later commands. " +
+        "If the log had an HMAC key before, it has been rewritten: do not adopt one.",
       commands: hasKey
         ? [adopt]
         : ["damper keygen --hmac --out hmac.key", `DAMPER_HMAC_KEY_FILE=hmac.key ${adopt}`],
@@ -125,7 +135,7 @@ function brokenChain({ name, broken }: LogFacts, place: AppPlace, total: number)
     message: `The audit log "${name}" is broken at seq ${at}: ${reason}.${others}`,
   } as const;
   if (place.file) return { ...found, step: "Keep the file, and start the app with a new one." };
-  // An access chain is named after the default chain, and starts anew with it.
+  // An access chain is named after the default chain, and is replaced together with it.
   const chain = name === `${place.chain}.access` ? place.chain : name;
   const to = successor ?? `${chain.slice(0, 60)}-${new Date().toISOString().slice(0, 10)}`;
   const archive = successor
@@ -137,7 +147,7 @@ function brokenChain({ name, broken }: LogFacts, place: AppPlace, total: number)
   return {
     ...found,
     step: successor
-      ? `It goes on as "${to}". Once the app uses that chain, archive this one.`
+      ? `The chain continues as "${to}". Once the app uses that chain, archive this one.`
       : `Copy the database as evidence, start a new chain, and ${move}.`,
     commands: [
       damperCommand(`recover ${flag("to", to)}${archive} ${WHO}`, { ...place, chain }),

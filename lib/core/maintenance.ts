@@ -5,7 +5,7 @@ import { every } from "../runtime/time.ts";
 import { advanceHorizon, hasExpired, sweep, SWEEP_EVERY_MS } from "../store/sweeper.ts";
 import { TABLES } from "./tables.ts";
 
-/** Ends the requests that have expired, and deletes what has, until `isStopped()`. */
+/** Ends expired approval requests and deletes expired state. It stops early if `isStopped()`. */
 export async function maintain(
   requests: Requests,
   isStopped = (): boolean => false,
@@ -25,13 +25,16 @@ export async function maintain(
   }
 }
 
-/** Does {@linkcode maintain}, and `also`, now and every minute, and gives the way to stop. It keeps no process alive. */
+/**
+ * Runs {@linkcode maintain} and `also` now and every minute, and returns a function that stops
+ * them. The timer does not keep the process alive.
+ */
 export function startMaintenance(
   requests: Requests,
   also: () => Promise<void>,
 ): () => Promise<void> {
   let isStopped = false;
-  // Calls report an outage themselves, and the next run makes up for this one.
+  // Errors are ignored: calls report an outage themselves, and the next run catches up.
   const run = (): Promise<unknown> =>
     Promise.allSettled([maintain(requests, () => isStopped), also()]);
   const timer = every(SWEEP_EVERY_MS, "sweeping", run, { keepsAlive: false });

@@ -2,38 +2,44 @@ import type { Containment } from "./containment_gate.ts";
 import type { Rules } from "./rules.ts";
 import type { Checks, Tool } from "./tool.ts";
 
-/** A tool's gates, as data. A callback shows as `true`: its code is for the review to read. */
+/** A tool's gates, as data. A callback appears only as `true`, so a reviewer must read its code. */
 export interface ManifestEntry {
   /** The tool's name, or the rule's pattern. */
   name: string;
-  /** Whether an intent is recorded first. */
+  /** Whether the tool is a side effect, whose intent is recorded before it runs. */
   sideEffect: boolean;
-  /** Whether it is a primitive. */
+  /** `"primitive"` marks a tool, such as a shell, whose arguments do not show what it can reach. */
   kind: "scoped" | "primitive";
   /** Its roles, sorted. */
   requireRoles: string[];
   /** Whether it has a scope. */
   scope: boolean;
-  /** `"caller"`, `"trusted:<source>"`, or nothing. */
+  /** `"caller"`, `"trusted:<source>"`, or `null` if the tool has no `authorize`. */
   authorize: string | null;
   /** When it asks for approval. */
   approval: "always" | "requester" | "conditional" | "never";
-  /** How many must approve, where `always` says so. */
+  /** How many people must approve, if `always()` sets that. */
   approvers?: number;
-  /** The role that they need, where `always` says so. */
+  /** The role that approvers need, if `always()` sets one. */
   role?: string;
-  /** Its key's lifetime, and whether an error can free it. */
+  /** The lifetime of its idempotency keys, and whether it has `releaseOn`. */
   idempotency: { ttlMs: number | null; releaseOn: boolean } | null;
-  /** Its limits, with the name of a shared one, and whether each has its own key and cost. */
+  /**
+   * Its limits. `budget` names a shared budget, and `key` and `cost` say whether those callbacks
+   * are set.
+   */
   limits: { budget?: string; max: number; windowMs: number; key: boolean; cost: boolean }[];
-  /** Its gates on trial, if it has any. */
+  /** The gates under `observe`, which are recorded but not enforced. */
   observe?: Pick<
     ManifestEntry,
     "requireRoles" | "scope" | "authorize" | "approval" | "approvers" | "role"
   >;
-  /** Whether its result can hold an outsider's text. Like the next two, it is there if it is declared. */
+  /**
+   * Whether its result can hold untrusted text. `source`, `targets` and `vouches` appear only if
+   * declared.
+   */
   source?: "trusted" | "untrusted";
-  /** Whether it names what it reaches, or says that it reaches nothing. */
+  /** `true` if it has a `targets` function, or `"none"` if it declares that it has no targets. */
   targets?: true | "none";
   /** Whether it vouches for values in its result. */
   vouches?: true;
@@ -41,7 +47,10 @@ export interface ManifestEntry {
   redact: boolean;
   /** Whether the model gets less than the whole result. */
   toModelOutput: boolean;
-  /** Whether the application vouches for its confinement. */
+  /**
+   * Whether the application declares that something outside Damper restricts what the tool can
+   * reach.
+   */
   egressControlled: boolean;
   /** Whether it may have a side effect with no gate. */
   unsafeAllowUnauthorized: boolean;
@@ -51,9 +60,15 @@ export interface ManifestEntry {
 export interface Manifest {
   /** The tools that `gov.tool` has defined so far, by name. */
   tools: ManifestEntry[];
-  /** The rules of the instrumentation and of every chat, each set in the order that it is tried. `except` lists the governed tools that a pattern matches, and does not apply to. */
+  /**
+   * The rules of the instrumentation and of every chat, each set in the order that it is tried.
+   * `except` lists the `gov.tool` tools that a pattern matches but does not apply to.
+   */
   rules: ((ManifestEntry | { name: string; deny: true }) & { except?: string[] })[];
-  /** What becomes of any other tool: `"deny"` only if every set of rules says so. Without instrumentation, Damper never sees it. */
+  /**
+   * What happens to a tool that has no rule. It is `"deny"` only if every set of rules says so, and
+   * `"unseen"` if there is no set of rules.
+   */
   otherwise: "record" | "deny" | "unseen";
   /** The mode of containment, if it is on. */
   containment?: "enforce" | "observe";
@@ -84,7 +99,7 @@ export function createManifest(
   };
 }
 
-/** A text that is the same for two sets of rules if the manifest would show them alike. */
+/** Identifies a set of rules. Two sets get the same text if the manifest would show them alike. */
 export function describeRules({ all, otherwise }: Rules): string {
   return JSON.stringify([all.map(describeRule), otherwise]);
 }

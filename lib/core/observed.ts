@@ -1,5 +1,5 @@
-// Gates on trial. They are asked once the live ones have passed, and only their verdict is kept.
-// They run beside the call, so that a slow one cannot use up its time.
+// The gates under `observe`. They run after the enforced gates have passed, and their verdicts are
+// only recorded. They run alongside the call, so a slow gate cannot use up the call's time.
 import { toDemand } from "../approvals/policy.ts";
 import type { Observed } from "../audit/entry.ts";
 import { deadline, printFailure } from "../runtime/time.ts";
@@ -11,7 +11,10 @@ import type { RbacAdapter } from "./roles.ts";
 
 /** The longest that a call's last entry waits for its observed gates. */
 const OBSERVE_MS = 1000;
-/** The share of that for which the call itself waits, so that they see the world before it does. */
+/**
+ * The call waits for this share of that time before it runs, so the gates can read data before the
+ * handler changes it.
+ */
 const HEAD_START = 0.05;
 
 /** The gates whose error has been printed. Each is printed once. */

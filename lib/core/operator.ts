@@ -10,17 +10,20 @@ import type { KvSource } from "../runtime/kv.ts";
 import { coreOf } from "./core.ts";
 import { TABLES } from "./tables.ts";
 
-/** The chains that share a governor's state, by their names in the database. */
+/** The tenants' chains of a governor, by their names in the database. */
 export interface TenantChains {
-  /** All but the default, or only those that have entries of one tenant. */
+  /** Lists every chain except the default, or only the chains that have entries of one tenant. */
   names(tenantId?: string): AsyncIterable<string>;
-  /** Whether there is one of this name. */
+  /** Whether a chain with this name exists. */
   has(name: string): Promise<boolean>;
-  /** One of them. */
+  /** The audit log of the chain with this name. */
   log(name: string): AuditLog;
 }
 
-/** A governor's other chains. It needs neither the function that chose them nor their key. */
+/**
+ * Opens the tenants' chains of a governor. It needs neither the app's `chain` function nor the HMAC
+ * key.
+ */
 export function tenantChains(gov: object): TenantChains {
   const { chains } = coreOf(gov);
   return {
@@ -46,7 +49,10 @@ export function databaseLocation(gov: object): string | undefined {
   return coreOf(gov).chains.home.database.location();
 }
 
-/** Whether a governor has the HMAC key of its app's log, or that log needs none. Without it, it can only read. */
+/**
+ * Whether a governor has its app's HMAC key, or the log needs none. Without the HMAC key, a
+ * governor can only read.
+ */
 export async function hasAppKey(gov: object): Promise<boolean> {
   const { log } = coreOf(gov).chains.home;
   const { count, keyId } = await log.status();
@@ -69,8 +75,36 @@ export function denylist(gov: object): Denylist {
 }
 
 /**
- * Writes all chains and all state of a database, which may be in use, to a new file.
- * @throws {GovernanceConfigError} If the file exists, or the database holds nothing.
+ * Writes all chains and all state of a database to a new file. The database may be in use.
+ *
+ * @param kv The database. By default, the one that `govern()` would open.
+ * @param path The file to create.
+ * @param onProgress Gets the number of KV keys written so far.
+ * @throws {GovernanceConfigError} If the file exists, or the database is empty.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { backUp } from "@damper/damper/admin";
+ *
+ * const dir = await Deno.makeTempDir();
+ * const gov = govern({ kv: `${dir}/app.db` });
+ * await gov.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ *
+ * const summary = await backUp(`${dir}/app.db`, `${dir}/backup`);
+ * assertEquals(summary.chains.default, 1);
+ *
+ * await gov.close();
+ * await Deno.remove(dir, { recursive: true });
+ * ```
  */
 export function backUp(
   kv: KvSource | undefined,

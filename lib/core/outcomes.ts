@@ -3,8 +3,8 @@ import { AuditUnavailableError } from "../errors.ts";
 import type { Connection } from "../store/connection.ts";
 
 /**
- * Stores large results one at a time, since each is copied several times on its way. So memory stays
- * bounded, and small calls pass between them.
+ * Stores large results one at a time, because storing a result copies it several times. This bounds
+ * memory, and lets small calls run in between.
  */
 export class Outcomes {
   readonly #connection: Connection;
@@ -19,7 +19,10 @@ export class Outcomes {
     return this.#last;
   }
 
-  /** Runs `store` in its turn. Its caller gives up if the store fails for a whole deadline, and it goes on. */
+  /**
+   * Queues `store`. The promise rejects if the database keeps failing for a whole deadline, but
+   * `store` keeps trying.
+   */
   storeLarge(store: () => Promise<void>): Promise<void> {
     const stored = this.#last.then(() => setImmediate()).then(store);
     this.#last = stored.catch(() => {});

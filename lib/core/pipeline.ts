@@ -12,10 +12,13 @@ import { execute, replay } from "./execution.ts";
 import { observe } from "./observed.ts";
 import type { Services } from "./services.ts";
 
-/** The one way that any call runs. It never rejects, and its result is on the record. */
+/**
+ * Runs a call. Every call goes through here. It never rejects, and it records the result in the
+ * audit log.
+ */
 export async function runCall(call: Call, services: Services): Promise<CallResult> {
   try {
-    const verdict = await clear(call, services);
+    const verdict = await passGates(call, services);
     if (verdict.status !== "allowed") return await record(call, verdict, services);
     const admitted = await admit(call, services.switches, verdict);
     if (admitted.status !== "allowed") return await record(call, admitted, services);
@@ -26,7 +29,7 @@ export async function runCall(call: Call, services: Services): Promise<CallResul
 }
 
 /** Takes a call through its gates, and asks for any approval that it lacks. */
-async function clear(
+async function passGates(
   call: Call,
   services: Services,
 ): Promise<Admission | Replay | Pending | Refused> {
@@ -53,7 +56,8 @@ async function record(
 
 async function recordRefusal(call: Call, refused: Refused): Promise<Refused> {
   const { gate, error, facts } = refused;
-  // The store has just been waited for in vain, and a second wait would pass the deadline.
+  // The store has just timed out. Trying to record the refusal would make the caller wait past the
+  // deadline.
   if (error instanceof AuditUnavailableError) {
     return refuse(gate, refusals.notRecorded(error, "none"));
   }
@@ -72,7 +76,7 @@ async function recordRefusal(call: Call, refused: Refused): Promise<Refused> {
   }
 }
 
-/** A step that throws refuses the call. */
+/** Turns an error that a step threw into a refusal. */
 function faultVerdict(call: Call, cause: unknown): Refused {
   const error = cause instanceof GovernanceError
     ? cause
@@ -100,8 +104,9 @@ export async function previewCall(
 }
 
 /**
- * For a framework that asks whether a call must wait, before it makes the call. If the call must, this
- * opens its request. Otherwise it leaves no entry, and the call itself will record the verdict.
+ * For a framework that asks whether a call needs approval before it makes the call. If approval is
+ * needed, this opens the request. Otherwise it writes no entry, and the call itself records the
+ * verdict later.
  */
 export async function openRequestIfNeeded(
   call: Call,

@@ -1,4 +1,5 @@
-// A governor leaves its manifest in the database, so that a dashboard in another process can show it.
+// A governor stores its manifest in the database, so that a dashboard in another process can show
+// it.
 import type { Ledger } from "../audit/ledger.ts";
 import {
   type Budget,
@@ -38,7 +39,9 @@ export const manifests: Table<{ rows: Row[] }, "app"> = defineTable({
   expiresAt: "never",
 });
 
-/** This process's own definitions, and then the others' that are still in use. */
+/**
+ * Lists this process's definitions, followed by other processes' definitions that have not expired.
+ */
 function merge(tools: Tools, stored: Row[] = [], now: number): Row[] {
   const manifest = tools.manifest();
   const earlier = new Map(stored.map((row) => [`${row.kind} ${row.entry.name}`, row]));
@@ -66,7 +69,10 @@ export async function publishTools(ledger: Ledger, tools: Tools): Promise<void> 
   });
 }
 
-/** The tools and rules that `gov` defines, and those that other processes have defined of late. */
+/**
+ * The tools and rules that `gov` defines, and those that other processes defined in the last 30
+ * days.
+ */
 export async function publishedTools(gov: object): Promise<PublishedTools> {
   const { tools, chains: { home: ledger } } = coreOf(gov);
   const { value } = await ledger.records.snapshot(manifests.at({ app: ledger.chain }));
@@ -89,19 +95,22 @@ export function findGates(
 export interface BudgetInUse {
   /** A shared budget's name, or else the tool's. */
   name: string;
-  /** Whether it is a shared one. */
+  /** Whether several tools share the budget by name. */
   isShared: boolean;
   /** Its tenant. */
   tenantId: string;
-  /** Whose it is: an actor's id, or what the limit's `key` gave, which may be a payload. */
+  /**
+   * Whose budget it is: an actor's id, or the value of the limit's `key`, which may come from the
+   * arguments.
+   */
   key: string;
   /** Whether `key` is an actor's id. */
   isActors: boolean;
   /** What has been spent in the window. */
   spent: number;
-  /** The most that may be. */
+  /** The most that may be spent in the window. */
   max: number;
-  /** The window. */
+  /** The length of the sliding window. */
   windowMs: number;
   /** How long until some of what is spent leaves the window. */
   freesAfterMs: number;
@@ -113,7 +122,10 @@ export interface BudgetQuery {
   tenantId?: string;
   /** Words that must each be part of a budget's name, tenant or actor, in any case. */
   search?: string;
-  /** Also searches what a limit's `key` gave. Whoever may search those can work them out. */
+  /**
+   * Also searches the values of limits' `key` callbacks. Anyone who can search those values can
+   * work them out.
+   */
   searchesKeys?: boolean;
 }
 
@@ -141,7 +153,9 @@ export async function budgetsInUse(
   const found: { budget: BudgetInUse; exact: number }[] = [];
   let left = MAX_BUDGETS;
 
-  /** What an address says of its budget, if its limit is still defined and the search finds it. */
+  /**
+   * Describes the budget at an address, if its limit is still defined and it matches the search.
+   */
   function match(at: Address) {
     const [, tenant, owner, place, key] = splitAddress(at);
     const limit = limitsOf(owner).find(({ id }) => id[0] === owner && id[1] === place);

@@ -1,5 +1,5 @@
-// Puts a restore in the audit log. The entry excuses nothing: a checkpoint that the restore has lost
-// goes on failing, and no signer that is given it as `previous` signs.
+// Records a restore in the audit log. The entry does not excuse lost entries: a checkpoint that
+// covers them still fails verification, and a signer that gets it as `previous` refuses to sign.
 import { allChains, databaseLog } from "../audit/database_log.ts";
 import { upkeep } from "../audit/entry.ts";
 import type { AuditLog } from "../audit/log.ts";
@@ -36,10 +36,41 @@ export interface RecordedRestore {
 }
 
 /**
- * Adds a `damper.restore` entry to each of an app's restored chains that has none yet. Unless a chain
- * still holds its previous checkpoint, its later checkpoints get a new origin.
+ * Adds a `damper.restore` entry to each restored chain that has none yet. Later checkpoints of a
+ * chain get a new origin, unless the chain still matches its checkpoint in `previous`.
  *
- * @throws {ProofError} If the backup itself contradicts a checkpoint. Other chains are still recorded.
+ * @param gov A governor on the restored database.
+ * @param options Who restored the backup, why, and the latest checkpoints.
+ * @throws {ProofError} If the backup itself contradicts a checkpoint. The other chains are still
+ *   recorded.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { backUp, recordRestore, restore } from "@damper/damper/admin";
+ *
+ * const dir = await Deno.makeTempDir();
+ * const lost = govern({ kv: `${dir}/lost.db` });
+ * await lost.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * await backUp(`${dir}/lost.db`, `${dir}/backup`);
+ * await restore(`${dir}/backup`, `${dir}/new.db`);
+ *
+ * const gov = govern({ kv: `${dir}/new.db` });
+ * const by = { actor: { id: "ops-1", roles: ["admin"] }, tenantId: "*" };
+ * const recorded = await recordRestore(gov, { by, reason: "Disk failure" });
+ * assertEquals(recorded, [{ chain: "default", seq: 1, lostEntries: 0 }]);
+ *
+ * await Promise.all([lost.close(), gov.close()]);
+ * await Deno.remove(dir, { recursive: true });
+ * ```
  */
 export async function recordRestore(
   gov: object,
@@ -55,7 +86,7 @@ export async function recordRestore(
     const note = previous.get(log.chain!);
     const lostEntries = note === undefined ? 0 : await countLost(log, mark, note);
     const { backup, count } = mark;
-    // A tenant's chain learns nothing of the operator, nor of other tenants.
+    // A tenant's chain must not reveal who the operator is, or anything about other tenants.
     const isHome = log === home.log;
     const { seq, hash } = await log.append({
       ...upkeep("damper.restore", {
@@ -73,7 +104,7 @@ export async function recordRestore(
     recorded.push({ chain: log.chain!, seq, lostEntries });
   }
 
-  // The default chain names who restored, also where all calls go to tenants' chains.
+  // The default chain always records who restored, even if all calls go to tenants' chains.
   let homeMark = await restoreMark(home.log);
   const failures: [chain: string, error: unknown][] = [];
   for await (const log of appLogs(chains)) {
@@ -85,7 +116,7 @@ export async function recordRestore(
   if (!failures.length) return recorded;
   const [[chain, cause]] = failures;
   throw new (cause instanceof ProofError ? ProofError : GovernanceConfigError)(
-    `Chains in which the restore is not recorded: ${failures.length}, such as "${chain}". ${
+    `The restore is not recorded in ${failures.length} of the chains, such as "${chain}". ${
       errorMessage(cause)
     }`,
   );

@@ -16,23 +16,48 @@ import { TABLES } from "./tables.ts";
 export interface RecoverOptions {
   /** The new chain's name. */
   to: string;
-  /** Who does it, for the record. */
+  /** Who recovers the chain, for the audit log. */
   by: string;
   /** The broken chain, if it is a tenant's. */
   from?: string;
-  /** In a second run: a new JSONL file that gets the old chain, which then leaves the database. Otherwise it stays as it is. */
+  /**
+   * A new JSONL file to move the old chain into. Give it in a second run, once the app uses the new
+   * chain. Without it, the old chain stays in the database.
+   */
   archive?: string;
 }
 
 const OPTIONS = is.fields({ from: is.text, archive: is.text }, { to: is.text, by: is.text });
 
 /**
- * After a break, starts a new chain with a link to the old, and gives it the old one's requests and
- * claims. It can be run again.
+ * Replaces a broken chain. It starts a new chain that links to the old one, and moves the approval
+ * requests, idempotency keys and other state to the new chain. It is safe to run twice.
  *
- * @param gov A governor on the broken chain, or on its default chain.
+ * @param gov A governor on the broken chain, or on the default chain if a tenant's chain is broken.
+ * @param options The new chain's name, and who recovers it.
  * @returns The number of records that were moved.
- * @throws {GovernanceConfigError} If `to` is in use, or the key is missing.
+ * @throws {GovernanceConfigError} If `to` is in use, or the HMAC key is missing.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { recoverChain } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * await gov.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ *
+ * const moved = await recoverChain(gov, { to: "default-2", by: "ops-1" });
+ * assertEquals(moved, 0);
+ * // Now restart the app with govern({ chain: "default-2" }).
+ * ```
  */
 export async function recoverChain(gov: object, options: RecoverOptions): Promise<number> {
   const { to, by, from, archive } = is.parseOptions("recoverChain", OPTIONS, options);
@@ -74,7 +99,10 @@ interface Found {
   found: Snapshot<{ chain?: string }>;
 }
 
-/** A tenant's chain has no state. Some records only name it as the place for their later entries. */
+/**
+ * A tenant's chain owns no state, but some records name it as the chain for their later entries.
+ * This points them to the new chain.
+ */
 async function redirectLaterEntries(
   { at, found: { chain, value } }: Found,
   from: Ledger,

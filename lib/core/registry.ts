@@ -9,30 +9,40 @@ import { reloadCount } from "../runtime/dev_server.ts";
 import type { CallRequest, CallResult } from "./call.ts";
 import type { Tool } from "./tool.ts";
 
-/** How many requests' own definitions are remembered. */
-const MAX_ASKED = 10_000;
+/** For how many approval requests the registry remembers the definition that opened them. */
+const MAX_REQUESTS = 10_000;
 
-/** What stands behind a governed tool. */
+/** A governed tool's policy, and the way to run it. */
 export interface Definition {
   tool: Tool;
-  /** Set unless a module's top level defined it: after any further reload, its code may be old. */
+  /**
+   * The dev server's reload count when the tool was defined, unless that was at a module's top
+   * level. After another reload, the handler may be outdated.
+   */
   reloads?: number;
-  /** Runs a call outside a turn, where Damper keeps the tool's timeout itself. */
+  /**
+   * Runs a call outside an agent's turn. No framework enforces the tool's timeout there, so Damper
+   * does.
+   */
   run(request: Omit<CallRequest, "tool" | "execute">): Promise<CallResult>;
-  /** Who it was defined for, if anyone. Its handler may then hold their data. */
+  /**
+   * The caller or conversation that the tool was defined for, if any. The handler may close over
+   * their data.
+   */
   owner: { context?: TrustedContext; conversation?: Conversation };
 }
 
 /**
- * Finds the code that an approval is for. A name is not enough: two agents can each have a tool by
- * one name, and a tool that is defined for each request closes over that request's data.
+ * Finds the handler to run for an approved request. The tool's name is not enough: two agents can
+ * each have a tool with that name, and a tool that is defined for each HTTP request closes over
+ * that request's data.
  */
 export class Registry {
   /** The latest definition of each name. */
   readonly latest: Map<string, Definition> = new Map();
   readonly #ambiguous = new Set<string>();
   readonly #retired = new WeakSet<Definition>();
-  readonly #asked = new Map<string, Definition>();
+  readonly #byRequest = new Map<string, Definition>();
 
   add(definition: Definition): void {
     const { name } = definition.tool;
@@ -58,14 +68,20 @@ export class Registry {
 
   /** Notes which definition made a request. */
   asked(ref: string, definition: Definition): void {
-    if (this.#asked.has(ref)) return;
-    if (this.#asked.size >= MAX_ASKED) this.#asked.delete(this.#asked.keys().next().value!);
-    this.#asked.set(ref, definition);
+    if (this.#byRequest.has(ref)) return;
+    if (this.#byRequest.size >= MAX_REQUESTS) {
+      this.#byRequest.delete(this.#byRequest.keys().next().value!);
+    }
+    this.#byRequest.set(ref, definition);
   }
 
-  /** The definition that asked, or else the only one that can be meant. */
+  /**
+   * Finds the definition that opened a request, or else the only definition that fits. It returns
+   * `"elsewhere"` if this process has no such tool, and `"model"` if the model must repeat the
+   * call.
+   */
   find = (request: RequestRecord): Definition | "model" | "elsewhere" => {
-    const asker = this.#asked.get(request.ref);
+    const asker = this.#byRequest.get(request.ref);
     if (asker && this.#isCurrent(asker)) return asker;
     const only = this.latest.get(request.tool);
     if (!only) return "elsewhere";

@@ -1,4 +1,5 @@
-// Records that cannot be read. Whatever needs one fails, until an operator clears it.
+// Damaged records of state. Any operation that needs a damaged record fails until an operator
+// clears the record.
 import { Buffer } from "node:buffer";
 import { GovernanceConfigError } from "../errors.ts";
 import { actEntry, attempt, requireAdmin } from "../identity/acts.ts";
@@ -12,17 +13,29 @@ const TOOL = "damper.clear";
 
 /** A stored record that cannot be read. */
 export interface DamagedRecord {
-  /** Names it for {@linkcode clearDamaged}. */
+  /** The id to pass to {@linkcode clearDamaged}. */
   id: string;
   /** Its table, such as `limit`, `binding` or `done`. */
   table: string;
-  /** The rest of its address, such as its tenant, tool and key. */
+  /** The rest of its KV key, such as the tenant, the tool and the idempotency key. */
   parts: string[];
 }
 
 /**
- * Reads all of a chain's state, and gives the records that are damaged.
- * @throws {GovernanceConfigError} If they need another key.
+ * Reads all of an app's state, and lists the damaged records.
+ *
+ * @param gov A governor on the app's default chain.
+ * @throws {GovernanceConfigError} If the records need another HMAC key.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { listDamaged } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * assertEquals(await listDamaged(gov), []);
+ * ```
  */
 export async function listDamaged(gov: object): Promise<DamagedRecord[]> {
   const ledger = coreOf(gov).chains.home;
@@ -36,11 +49,27 @@ export async function listDamaged(gov: object): Promise<DamagedRecord[]> {
 }
 
 /**
- * Removes a damaged record, on the record. A budget starts afresh, and a binding must be made again.
- * An idempotency key stays spent and a switch stays off, so clearing never allows what was refused.
+ * Removes a damaged record, and records that in the audit log. A budget starts again from zero, and
+ * a conversation must be bound again. An idempotency key stays spent, and a switch stays off.
  *
- * @param act `by` needs the role `admin`, in the tenant that the record's key names or in all tenants.
+ * @param gov A governor on the app's default chain.
+ * @param id The record's id, from {@linkcode listDamaged}.
+ * @param act `by` needs the role `admin`, in the tenant that the record's KV key names or in all
+ *   tenants.
  * @throws {GovernanceConfigError} If `id` names no damaged record.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { clearDamaged, listDamaged } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const by = { actor: { id: "ops-1", roles: ["admin"] }, tenantId: "*" };
+ *
+ * for (const { id } of await listDamaged(gov)) await clearDamaged(gov, id, { by });
+ * assertEquals(await listDamaged(gov), []);
+ * ```
  */
 export async function clearDamaged(
   gov: object,
@@ -56,7 +85,8 @@ export async function clearDamaged(
   await attempt(chains, TOOL, by, {}, async () => {
     const declared = tableOf(TABLES, at);
     const key = declared?.keyOf(at);
-    // A damaged record says nothing, so unless its key names a tenant, it is the operator's.
+    // A damaged record cannot be read, so it belongs to the operator unless its KV key names a
+    // tenant.
     const isOwn = isPart(key?.tenantId, by.tenantId);
     requireAdmin(by, isOwn ? by.tenantId : OPERATOR);
     const snapshot = await ledger.records.snapshot(at);

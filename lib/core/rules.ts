@@ -12,7 +12,10 @@ import {
   type Values,
 } from "./tool.ts";
 
-/** The gates of a tool that the application did not define. It is a side effect unless it says not. */
+/**
+ * The gates of a tool that `gov.tool` did not define. The tool counts as a side effect unless the
+ * rule has `sideEffect: false`.
+ */
 export interface Rule<Args = Record<string, unknown>, Result = unknown> extends Gates<Args> {
   /** Makes a repeated call replay the first result, and not reach the tool again. */
   idempotency?: Idempotency<Args>;
@@ -26,8 +29,9 @@ export type InstrumentationOptions = RuleOptions;
 /** The policy for the tools that the application did not define, in any framework. */
 export interface RuleOptions {
   /**
-   * By tool name, or by a pattern with `*`. A name beats a pattern, and a longer pattern a shorter.
-   * No rule applies to a tool made by `gov.tool`, and one that names such a tool is an error.
+   * Rules by tool name, or by a pattern with `*`. An exact name wins over a pattern, and a longer
+   * pattern wins over a shorter one. Rules never apply to a tool made by `gov.tool`, and a rule
+   * that names such a tool is an error.
    */
   rules?: Readonly<Record<string, Rule | "deny">>;
   /**
@@ -39,7 +43,7 @@ export interface RuleOptions {
 
 /** The schemas of {@linkcode RuleOptions}, for each framework's own options. */
 export const RULE_OPTIONS: Record<string, is.Schema> = {
-  // A Map's rules, or inherited ones, would be passed over.
+  // Rules in a Map or on a prototype would be silently ignored.
   rules: is.when("a plain object", isPlainObject),
   otherwise: v.picklist(["record", "deny"], '"record" or "deny"'),
 };
@@ -78,7 +82,7 @@ export class Rules {
     return this.all.some(([pattern]) => pattern === name);
   }
 
-  /** Throws if a rule names a governed tool, to which it would seem to apply and would not. */
+  /** Throws if a rule names a `gov.tool` tool, because the rule would be silently ignored. */
   refuseOverlap(name: string): void {
     if (!this.names(name)) return;
     throw new GovernanceConfigError(
@@ -91,14 +95,18 @@ export class Rules {
     return this.#tests[index].test(name);
   }
 
-  /** The policy of the tool `name`. `builtIn` says what a framework's own tool is, for when no rule fits. */
+  /**
+   * The policy of the tool `name`. `builtIn` classifies a framework's own tool, in case no rule
+   * matches.
+   */
   for(name: string, builtIn?: "harmless" | "subagent"): Tool | "deny" {
     const policy = this.all[this.#tests.findIndex((test) => test.test(name))]?.[1];
     if (policy) return policy === "deny" ? policy : { ...policy, name };
     if (builtIn === "harmless") return { name, source: "trusted" };
     if (this.otherwise === "deny") return "deny";
     const recorded = { name, sideEffect: true, needsTurn: true };
-    // A subagent shares its parent's conversation, so what it reads and reaches is judged there.
+    // A subagent shares its parent's conversation, so containment checks the subagent's own calls
+    // there.
     return builtIn === "subagent" ? { ...recorded, source: "trusted", targets: "none" } : recorded;
   }
 }
@@ -106,7 +114,8 @@ export class Rules {
 function compileRule(pattern: string, rule: Rule, settings: ToolSettings): Tool {
   const what = `Rule "${pattern}"`;
   const gates = is.parseOptions(what, RULE, rule as Gates<unknown>);
-  // The application has mounted the tool already, so a rule only ever adds to what is checked.
+  // The tool is callable with or without a rule, so a rule for a side effect is not required to
+  // have a gate.
   const tool = compileTool(what, { ...gates, name: pattern, sideEffect: false }, settings);
   return { ...tool, sideEffect: gates.sideEffect ?? true, needsTurn: true };
 }

@@ -12,16 +12,16 @@ export interface StandardSchema<Input = unknown, Output = unknown> {
   };
 }
 
-/** What a Standard Schema makes of a value. */
+/** The result of validating a value with a Standard Schema. */
 export type Validation<Output> =
   | { readonly value: Output; readonly issues?: undefined }
   | { readonly issues: readonly Issue[] };
 
 /** One way in which a value fails a schema. */
 export interface Issue {
-  /** In words. It may quote the value. */
+  /** A description of the problem. It may quote the value. */
   readonly message: string;
-  /** Where. */
+  /** The path to the invalid field. */
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[];
 }
 
@@ -43,7 +43,10 @@ interface ZodField {
   jsonSchema: Record<string, unknown>;
 }
 
-/** Without these, one field that JSON Schema has no type for would lose the model every field. */
+/**
+ * Without these options, one field that JSON Schema cannot describe would fail the whole
+ * conversion.
+ */
 const ZOD_OPTIONS = {
   unrepresentable: "any",
   override({ zodSchema: { _zod: { def } }, jsonSchema }: ZodField): void {
@@ -57,8 +60,10 @@ const ZOD_OPTIONS = {
 const SHAPE_KEYWORDS = ["type", "properties", "anyOf", "oneOf", "allOf", "$ref"];
 
 /**
- * The JSON Schema that a schema offers of its input.
- * @throws {GovernanceConfigError} If it offers none, because a model would be told of no arguments.
+ * Converts a schema's input to JSON Schema, with the schema's own converter.
+ *
+ * @throws {GovernanceConfigError} If that fails, because the model would not learn the tool's
+ *   arguments.
  */
 export function ownJsonSchema(
   schema: StandardSchema,
@@ -83,7 +88,7 @@ export function ownJsonSchema(
   throw undescribable(what, problem);
 }
 
-/** The error for a schema whose fields no model can be told. */
+/** The error for a schema that cannot be described to a model. */
 export function undescribable(what: string, problem: string): GovernanceConfigError {
   return new GovernanceConfigError(
     `${what}: the model cannot be told the fields of "parameters", because ${problem}.`,

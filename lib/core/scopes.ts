@@ -1,4 +1,7 @@
-/** A wildcard, a control character, a path that climbs, or a template that lost its value. */
+/**
+ * Matches a wildcard, a control character, a `..` segment, or `undefined` from a template with a
+ * missing value.
+ */
 const UNSAFE = /[*\p{Cc}]|(?:^|[:/\\])(?:\.\.|undefined)(?=$|[:/\\])/u;
 const SEPARATOR = /[:/]/g;
 
@@ -7,7 +10,7 @@ export function scopeProblem(
   requested: readonly string[],
   granted: readonly string[] = [],
 ): string | undefined {
-  if (!requested.length) return "The tool's scope gave nothing.";
+  if (!requested.length) return "The tool's scope returned no scopes.";
   // With many scopes on both sides, the exact grants are looked up and only the patterns are tried.
   const exact = requested.length > 8 ? new Set(granted) : undefined;
   const patterns = exact ? granted.filter((grant) => grant.includes("*")) : granted;
@@ -19,8 +22,9 @@ export function scopeProblem(
 }
 
 /**
- * A final `*` matches any non-empty rest, and an inner one a non-empty run within one segment. Each
- * literal is taken at its first place, which is always best, so nothing is tried twice.
+ * Whether a granted pattern covers a scope. A final `*` matches any non-empty remainder. Any other
+ * `*` matches one or more characters within a segment. Each literal is matched at its first
+ * position, so there is no backtracking.
  */
 export function covers(grant: string, scope: string): boolean {
   if (grant[0] !== scope[0] && grant[0] !== "*") return false;

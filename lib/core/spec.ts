@@ -9,7 +9,7 @@ import type { CallContext } from "./call.ts";
 import type { ArgsOf, StandardSchema } from "./schema.ts";
 import type { Gates, Idempotency, Values } from "./tool.ts";
 
-/** What a handler gets beside its arguments. It is frozen. */
+/** The second argument of a handler. It is frozen. */
 export type ExecutionContext<Harness extends boolean = false, Durable extends boolean = false> =
   & CallContext
   & {
@@ -53,17 +53,23 @@ export interface BaseToolSpec<
   ) => Result | Promise<Result>;
   /** For containment: the values in its result that come from the application's own systems. */
   vouches?: (result: ResultOf<Result>) => Values | Promise<Values>;
-  /** Vouches that a side-effecting primitive is confined by something outside Damper. */
+  /**
+   * Declares that something outside Damper, such as a sandbox, restricts what this primitive can
+   * reach.
+   */
   egressControlled?: boolean;
   /** Lets a side effect be defined with no gate. */
   unsafeAllowUnauthorized?: boolean;
-  /** When the signal fires, and the call's claim goes stale. */
+  /**
+   * How long a call may take. After that, its signal fires, and an unfinished claim on its
+   * idempotency key goes stale.
+   */
   timeoutMs?: number;
-  /** Flue's: the handler gets `step`, and is run again after a crash. */
+  /** Flue only: the handler gets `step`, and runs again after a crash. */
   durable?: Durable;
-  /** Flue's: the handler gets `harness`. */
+  /** Flue only: the handler gets `harness`. */
   harness?: Harness;
-  /** Flue's: hints in the manner of MCP. */
+  /** Hints about the tool's behavior, as MCP defines them. */
   annotations?: McpToolAnnotations;
 }
 
@@ -75,7 +81,7 @@ export interface ToolSpec<
   Harness extends boolean = false,
   Durable extends boolean = false,
 > extends BaseToolSpec<Schema, Result, Harness, Durable> {
-  /** With a key, the spec is a {@linkcode KeyedToolSpec}. */
+  /** A spec with an idempotency key is a {@linkcode KeyedToolSpec}. */
   idempotency?: undefined;
   /** What the model gets in place of the whole result. */
   toModelOutput?: (
@@ -92,7 +98,7 @@ export interface KeyedToolSpec<
   Harness extends boolean = false,
   Durable extends boolean = false,
 > extends BaseToolSpec<Schema, Result, Harness, Durable> {
-  /** Names the operation. */
+  /** The idempotency key, which names the operation so that it runs at most once. */
   idempotency: Idempotency<ArgsOf<Schema>>;
   /** What the model gets. It is given the result's JSON form, the first time and on a replay. */
   toModelOutput?: (

@@ -9,7 +9,7 @@ import { type AppPlace, duration, type Finding, listNames } from "./finding.ts";
 import type { ManifestEntry } from "./manifest.ts";
 import { publishedTools } from "./published.ts";
 
-/** How many requests, and how many held keys, are read. */
+/** The most approval requests, and the most held idempotency keys, that are read. */
 const MAX_READ = 100;
 
 const countOf = ({ length }: unknown[]): string =>

@@ -1,5 +1,5 @@
-// The off switch as a gate. It is checked before every other gate, and again in the intent's commit,
-// so that a call whose gates were slow does not start after it was switched off.
+// The off switch as a gate. It is checked before every other gate, and again in the intent's
+// commit, so that a call with slow gates does not start after it was switched off.
 import { describeSwitchFacts, type Switches, type SwitchList } from "../limits/switches.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
 import type { Transaction } from "../store/transaction.ts";
@@ -17,7 +17,7 @@ export async function checkSwitches(call: Call): Promise<Refused | undefined> {
   return judge(call, await call.switches);
 }
 
-/** The same check, in the intent's commit. */
+/** Repeats the check inside the intent's commit. */
 export function checkSwitchesIn(
   tx: Transaction,
   call: Call,

@@ -10,17 +10,23 @@ import type { StandardSchema } from "./schema.ts";
 
 /** Makes a retry replay the first result, and not run again. */
 export interface Idempotency<Args> {
-  /** Names the operation, within the tenant and the tool. It is recorded unredacted. */
+  /**
+   * Returns the idempotency key, which names the operation within the tenant and the tool. It is
+   * logged unredacted.
+   */
   key: (args: Args, ctx: TrustedContext) => string | Promise<string>;
-  /** How long after its completion the key is free again. Never, by default. */
+  /** How long after a call completes its idempotency key can be used again. By default, never. */
   ttlMs?: number;
-  /** Answers `true` if the handler's error proves that nothing happened. */
+  /**
+   * Return `true` if the handler's error proves that nothing happened. The idempotency key is then
+   * released for a retry.
+   */
   releaseOn?: (error: unknown) => boolean | Promise<boolean>;
 }
 
 /** The gates that can also be tried out, under `observe`. */
 export interface ObservedGates<Args> {
-  /** Roles, of which the actor needs one. */
+  /** The actor needs at least one of these roles. */
   requireRoles?: readonly string[];
   /** The resources that the call touches. Each must match one of the context's `scopes`. */
   scope?: (
@@ -37,20 +43,29 @@ export interface ObservedGates<Args> {
 export interface Gates<Args> extends ObservedGates<Args> {
   /** The call changes something. Its intent is recorded before it runs. */
   sideEffect?: boolean;
-  /** Gates on trial. Their verdicts are recorded in `observed`, and are never enforced. */
+  /**
+   * Gates to try out. Their verdicts are recorded in the entry's `observed`, and are never
+   * enforced.
+   */
   observe?: ObservedGates<Args>;
-  /** Ceilings, all of which must hold. */
+  /** Rate limits and spending limits. A call must fit in all of them. */
   limits?: readonly Limit<Args>[];
-  /** What the log stores of this tool's values, in place of the global `redaction`. */
+  /**
+   * The redactor for this tool's arguments, results and errors, in place of the global `redaction`.
+   */
   redact?: Redactor;
   /** `"primitive"` marks a shell, raw SQL or the like, whose arguments do not show its reach. */
   kind?: "scoped" | "primitive";
   /**
-   * For containment: whether its result can hold an outsider's text.
+   * For containment: whether the result can hold text that an outsider wrote.
+   *
    * @default {"untrusted"}
    */
   source?: "trusted" | "untrusted";
-  /** For containment: whom or what the call reaches. `"none"` says that it stays with the user. */
+  /**
+   * For containment: whom or what the call reaches. `"none"` means that nothing leaves the user's
+   * own data.
+   */
   targets?: "none" | ((args: Args, ctx: TrustedContext) => Values | Promise<Values>);
 }
 
@@ -71,12 +86,12 @@ export interface ToolSettings {
   hasContainmentSetting: boolean;
 }
 
-/** {@linkcode ObservedGates}, once they have been checked. */
+/** {@linkcode ObservedGates}, after validation. */
 export interface Checks extends Omit<ObservedGates<unknown>, "approval"> {
   approval?: ApprovalPolicy<unknown>;
 }
 
-/** A tool's checked and frozen policy: all that the pipeline knows of it. */
+/** A tool's validated and frozen policy. The pipeline knows nothing else about the tool. */
 export interface Tool extends Omit<Gates<unknown>, "approval" | "observe">, Checks {
   name: string;
   observe?: Checks;
@@ -92,11 +107,11 @@ export interface Tool extends Omit<Gates<unknown>, "approval" | "observe">, Chec
   durable?: boolean;
   egressControlled?: boolean;
   unsafeAllowUnauthorized?: boolean;
-  /** It can only run inside an agent's turn. */
+  /** The tool can only run inside an agent's turn. */
   needsTurn?: boolean;
-  /** Containment notes its result as untrusted text, but does not check its calls. */
+  /** Containment treats the tool's result as untrusted text, but does not check its calls. */
   skipsContainmentCheck?: boolean;
-  /** There is no such tool, so its name is the model's own text. */
+  /** The model called a tool that does not exist, so `name` is the model's own text. */
   isInvented?: boolean;
 }
 

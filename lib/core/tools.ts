@@ -31,7 +31,7 @@ const SPEC = is.fields({
   }),
 }, {
   name: is.when<string>(
-    'up to 512 characters, and free of the prefix "damper.", which is Damper\'s own',
+    'up to 512 characters, without the prefix "damper.", which is Damper\'s own',
     (name) => v.is(is.id, name) && !/^damper\./.test(name),
   ),
   description: is.text,
@@ -42,18 +42,21 @@ const SPEC = is.fields({
   execute: is.callback,
 });
 
-/** What a host adds to a call: all but the tool and its handler. */
+/** What an integration supplies for a call: everything except the tool and its handler. */
 export type HostRequest =
   & Omit<CallRequest, "tool" | "execute" | "principal">
   & Partial<Pick<CallRequest, "principal">>;
 
-/** A governed tool, before a framework has given it its shape. */
+/** A governed tool, before it is wrapped for a framework. */
 export interface DefinedTool extends Definition {
   /** Set by `gov.withContext`. */
   context?: TrustedContext;
-  /** Runs a call for a host that keeps the tool's timeout. By default it is the present turn's. */
+  /**
+   * Runs a call for a framework that enforces the tool's timeout. The caller defaults to that of
+   * the current turn.
+   */
   invoke(request: HostRequest): Promise<CallResult>;
-  /** Opens the call's request if the call must wait for people, and does nothing else. */
+  /** Opens an approval request if the call needs one. It never runs the handler. */
   prompt(request: HostRequest): Promise<Pending | undefined>;
 }
 
@@ -61,13 +64,13 @@ export interface DefinedTool extends Definition {
 const MAX_RULE_SETS = 100;
 
 const SILENT = Object.freeze({ info() {}, warn() {}, error() {} });
-/** Outside a turn there is nothing to remember a step in, so it simply runs. */
+/** Outside a turn there is nowhere to store a step's result, so the step just runs. */
 const STEP = Object.freeze({ do: async (_: string, work: () => unknown) => await work() });
 
 /** A governor's tools. */
 export class Tools {
   readonly registry: Registry = new Registry();
-  /** The sets of rules for other tools, by id. The one that was used longest ago is first. */
+  /** The sets of rules by id, least recently used first. */
   readonly #rules = new Map<string, Rules>();
   readonly #budgets = new SharedBudgets();
   readonly #byHandle = new WeakMap<object, DefinedTool>();
@@ -80,8 +83,8 @@ export class Tools {
   }
 
   /**
-   * Defines a tool from a spec, or anew from one of these tools. `context` fixes who calls it, and
-   * `shape` makes the object that users hold.
+   * Defines a tool from a spec, or from an existing tool of this governor. `context` fixes who
+   * calls the tool, and `shape` builds the object that users hold.
    */
   define<T extends { run: object }>(
     source: object,
@@ -127,7 +130,7 @@ export class Tools {
     return handle;
   }
 
-  /** Takes on the rules for the tools that the application did not define, in place of those with that `id`. */
+  /** Registers a set of rules, replacing any earlier set with the same `id`. */
   useRules(rules: Rules, id: string = ""): void {
     for (const name of this.registry.latest.keys()) rules.refuseOverlap(name);
     for (const [pattern, rule] of rules.all) {
@@ -147,10 +150,16 @@ export class Tools {
     return createManifest(tools, ruleSets, this.#services.containment);
   }
 
-  /** What stands behind a tool that runs outside Flue. */
+  /**
+   * Finds a tool's definition, for a call outside Flue. It throws if the tool needs Flue's harness.
+   */
   find(handle: { run: object }): DefinedTool {
     const defined = this.#byHandle.get(handle?.run);
-    if (!defined) throw new GovernanceConfigError("Expected a tool made by the same gov.");
+    if (!defined) {
+      throw new GovernanceConfigError(
+        "Expected a tool that was made by this governor's gov.tool().",
+      );
+    }
     const { name, harness } = defined.tool;
     if (harness) {
       throw new GovernanceConfigError(`"${name}" needs a harness, so only an agent can call it.`);

@@ -12,8 +12,9 @@ interface DescribedSchema {
 }
 
 /**
- * A schema that describes a tool's input to the model, and lets anything through. So the pipeline
- * alone parses: a transform is applied once, and invalid arguments leave an entry.
+ * Wraps a schema so that it describes a tool's input to the model, but accepts any value. Only the
+ * pipeline then parses the input, so a transform runs once, and invalid arguments get an audit
+ * entry.
  */
 export function describeOnly(schema: StandardSchema): DescribedSchema {
   function describe({ target }: { target: string }): Record<string, unknown> {

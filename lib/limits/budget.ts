@@ -1,11 +1,11 @@
-// Budgets, as sliding windows.
+// Rate limits and spending limits, counted in sliding windows.
 import type { TrustedContext } from "../identity/context.ts";
 import { refusals, refuse, type Refused } from "../refusals.ts";
 import type { Address } from "../store/address.ts";
 import { defineTable, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 
-/** A ceiling on calls, or on their summed cost, in any stretch of `windowMs`. */
+/** A limit on the number of calls, or on their total cost, in any period of `windowMs`. */
 export interface Limit<Args> {
   /** Shares the budget with every tool and rule that gives this name. */
   budget?: string;
@@ -13,7 +13,7 @@ export interface Limit<Args> {
   max: number;
   /** The length of the sliding window. */
   windowMs: number;
-  /** Whose budget it is, within the tenant. The actor's by default. */
+  /** Names whose budget the call spends, within the tenant. By default it is the actor's id. */
   key?: (args: Args, ctx: TrustedContext) => string | Promise<string>;
   /** What the call spends, 0 or more. 1 by default. */
   cost?: (args: Args) => number | Promise<number>;
@@ -25,10 +25,13 @@ export interface Limit<Args> {
  */
 const SLICES = 60;
 
-/** A time more than this ahead of a clock was written by a clock that is wrong. */
+/** A stored time that is further ahead than this was written by a wrong clock. */
 const SKEW_MS = 5 * 60_000;
 
-/** The time of a slice's last spend, its sum, and for a time in the future, when that was first seen. */
+/**
+ * The time of a slice's last spend, and its total cost. If that time is in the future, `seenAt` is
+ * when this was noticed.
+ */
 type Slice = [time: number, cost: number, seenAt?: number];
 
 /** What has been spent, as it is stored. */
@@ -57,16 +60,17 @@ export interface Charge {
   cost: number;
 }
 
-/** What tells one of a tool's limits from all others. */
+/** The two parts of a KV key that identify one of a tool's limits. */
 export function budgetName(
   tool: string,
   limits: readonly Pick<Limit<unknown>, "budget" | "windowMs">[],
   index: number,
 ): [owner: string, place: string] {
   const { budget, windowMs } = limits[index];
-  // No tool's name can start so.
+  // No tool's name can start with `damper.`, so this cannot collide with a tool's own budget.
   if (budget !== undefined) return [`damper.budget.${budget}`, `0/${windowMs}`];
-  // Counted among those with its window, so that adding another kind of limit resets nothing.
+  // Number the limit only among limits with the same window, so that adding a different limit
+  // resets no budget.
   const earlier = limits.slice(0, index)
     .filter((limit) => limit.windowMs === windowMs && limit.budget === undefined);
   return [tool, `${earlier.length}/${windowMs}`];
@@ -92,7 +96,7 @@ function add(a: number, b: number): number {
   return Number.isInteger(a) && Number.isInteger(b) ? a + b : Number((a + b).toPrecision(15));
 }
 
-/** A slice from the future counts for one window from when it is first seen. */
+/** Sets `seenAt` on slices that are dated in the future. They count for one window from then. */
 function noteFuture(spent: Slice[], now: number): Slice[] {
   return spent.map((slice) =>
     slice[0] > now + SKEW_MS && slice[2] === undefined ? [slice[0], slice[1], now] : slice
@@ -140,7 +144,10 @@ function checkCharge(
   return refuse("limits", refusals.overLimit(detail, retry.retryAfterMs), facts);
 }
 
-/** Spends every charge at the time `now`, or refuses in the name of the budget that frees up last. */
+/**
+ * Spends every charge at the time `now`. If any does not fit, returns the refusal with the longest
+ * wait.
+ */
 export function spend(tx: Transaction, charges: Charge[], now: number): Refused | undefined {
   const read = (at: Address<Budget>): Budget => tx.get(at) ?? { spent: [], expiresAt: now };
   const waitOf = ({ facts }: Refused): number => facts!.retryAfterMs ?? Infinity;
@@ -148,10 +155,11 @@ export function spend(tx: Transaction, charges: Charge[], now: number): Refused 
   if (refused.length) return refused.reduce((a, b) => waitOf(b) > waitOf(a) ? b : a);
   for (const { at, limit: { windowMs }, cost } of charges) {
     const budget = read(at);
-    // Old slices go by count and not by time, so a clock that is ahead frees nothing for the others.
+    // Old slices are dropped by count and not by age, so a fast clock cannot free budget for other
+    // processes.
     const spent = noteFuture(budget.spent, now).slice(-SLICES - 2);
     const last = spent.at(-1);
-    // A clock that is a little behind another isolate's joins the newest slice.
+    // If this clock is slightly behind another process's, add the cost to the newest slice.
     const time = last && last[0] <= now + SKEW_MS ? Math.max(now, last[0]) : now;
     const joins = last && sliceNumber(last[0], windowMs) === sliceNumber(time, windowMs);
     spent.push([time, joins ? add(cost, spent.pop()![1]) : cost]);
@@ -159,7 +167,10 @@ export function spend(tx: Transaction, charges: Charge[], now: number): Refused 
   }
 }
 
-/** Goes with a refusal: starts the window of any slice from the future, which would else never end. */
+/**
+ * Runs in a refusal's commit, and stores `seenAt` on slices from the future. Otherwise they would
+ * count until their wrong time had passed.
+ */
 export function noteWrongClock(tx: Transaction, charges: Charge[], now: number): void {
   for (const { at } of charges) {
     const budget = tx.peek(at);
@@ -171,7 +182,8 @@ export function noteWrongClock(tx: Transaction, charges: Charge[], now: number):
 /** Gives back what was spent after the time `since`, from the earliest slice that can hold it. */
 export function refund(tx: Transaction, charges: Charge[], since: number, now: number): void {
   for (const { at, limit, cost } of charges) {
-    // Its own slice may be gone by now, and what is left is other calls' spending.
+    // After a whole window, the call's own slice may be gone, and the remaining slices are other
+    // calls' spending.
     const budget = now < since + limit.windowMs ? tx.peek(at) : undefined;
     const index = budget?.spent.findIndex(([time, amount]) => time >= since && amount >= cost) ??
       -1;

@@ -1,4 +1,4 @@
-// Switching off and on again, on the record.
+// Turns an off switch off or on, and records that in the audit log.
 import type { AuditInput } from "../audit/entry.ts";
 import { copyForTenant } from "../audit/ownership.ts";
 import { AccessDeniedError, GovernanceConfigError } from "../errors.ts";
@@ -32,7 +32,7 @@ function checkSelector(action: string, selector: SwitchSelector, by: TrustedCont
   return { tenantId: by.tenantId, ...given, locked: by.tenantId === OPERATOR };
 }
 
-/** Why `by` may not switch something on again, if they may not. */
+/** Returns an error if `by` may not switch this back on. */
 function mayNotLift(present: Switch | undefined, by: TrustedContext): Error | undefined {
   if (by.tenantId === OPERATOR) return undefined;
   if (!present || present.locked) {
@@ -45,8 +45,9 @@ function mayNotLift(present: Switch | undefined, by: TrustedContext): Error | un
 }
 
 /**
- * Moves a switch, on the record. Answers `false` if it stood so already. A further reason for being
- * off is then recorded too, and the switch stays that of whoever set it.
+ * Disables or enables calls, and records that in the audit log. It returns `false` if the switch
+ * was already in that position. A new reason for a switch that is already off is still logged, but
+ * the switch keeps its first owner.
  */
 export async function moveSwitch(
   chains: Chains,
@@ -96,8 +97,8 @@ export async function moveSwitch(
 }
 
 /**
- * Stores an operator's entry in the default chain, and then tells the tenant in theirs. Either chain is
- * enough, so that one broken chain never keeps a tool from being switched off.
+ * Stores an operator's entry in the default chain, and a copy in the tenant's chain. Either chain
+ * is enough, so one broken chain never prevents switching a tool off.
  */
 async function commitForTenant<Veto>(
   chains: Chains,

@@ -5,11 +5,17 @@ import type { Limit } from "./budget.ts";
 const terms = ({ max, windowMs, key }: Limit<unknown>): string =>
   `${max} in ${windowMs} ms for each ${key ? "key" : "actor"}`;
 
-/** The named budgets of one governor. Every tool that names one must give it the same terms. */
+/**
+ * The named budgets of one governor. All limits that share a name must agree on `max`, `windowMs`
+ * and whether they have a `key`.
+ */
 export class SharedBudgets {
   readonly #known = new Map<string, { terms: string; owner: string; reloads: number }>();
 
-  /** Notes the limits of `owner`, a tool or a rule. Throws if one disagrees with an earlier one. */
+  /**
+   * Registers the limits of `owner`, a tool or a rule. It throws if a limit disagrees with an
+   * earlier limit of the same name.
+   */
   add(owner: string, limits: readonly Limit<unknown>[] = []): void {
     const named = limits.filter(({ budget }) => budget !== undefined);
     const reloads = reloadCount();
@@ -19,7 +25,7 @@ export class SharedBudgets {
         throw new GovernanceConfigError(`${what} is named twice. Give each limit its own name.`);
       }
       const known = this.#known.get(limit.budget!);
-      // What a dev server has since reloaded no longer counts.
+      // Ignore definitions from before the dev server's last reload.
       if (known?.reloads === reloads && known.terms !== terms(limit)) {
         throw new GovernanceConfigError(
           `${what} is ${terms(limit)} here, but ${known.terms} in ${known.owner}.`,

@@ -1,5 +1,6 @@
-// The off switch. Each switch is a record that counts by being there, so it needs no key to be obeyed.
-// One more record changes with any of them. A call checks only that, and reads the list anew if it moved.
+// The off switch. A switch is off whenever its record exists, so a process can obey it without the
+// HMAC key. One extra record changes whenever any switch does. A call reads only that record, and
+// reloads the list if it has changed.
 import type { Facts } from "../audit/facts.ts";
 import type { TrustedContext } from "../identity/context.ts";
 import { type Address, addressOf } from "../store/address.ts";
@@ -15,7 +16,10 @@ const ANY = "*";
 export interface SwitchSelector {
   /** A tool's exact name. */
   tool?: string;
-  /** By default the admin's own. An admin whose `tenantId` is `"*"` acts for all. */
+  /**
+   * The tenant. By default it is the admin's own tenant, or all tenants if the admin's `tenantId`
+   * is `"*"`.
+   */
   tenantId?: string;
   /** An actor's id. */
   actorId?: string;
@@ -25,7 +29,7 @@ export interface SwitchSelector {
 export interface SwitchAct {
   /** Someone with the role `admin`. */
   by: TrustedContext;
-  /** Why, for the record. A model is never shown it. */
+  /** The reason, for the audit log. A model never sees it. */
   reason?: string;
 }
 
@@ -56,7 +60,7 @@ export interface Caller {
   actorId: string;
 }
 
-/** All that is known of a switch whose record cannot be read. */
+/** Rebuilds a switch from its KV key, if its record cannot be read. */
 function fromKey({ tenantId, actorId, tool }: TableKey<"tenantId" | "actorId" | "tool">): Switch {
   return {
     ...tool !== ANY && { tool: String(tool) },
@@ -108,7 +112,7 @@ export class SwitchList {
     this.#ids = ids;
   }
 
-  /** What the switch that stops a caller covers, if there is one. */
+  /** Finds a switch that blocks the call, and describes what that switch covers. */
   find(caller: Caller): Pick<Facts, "switchedOff" | "switchedOffFor"> | undefined {
     if (!this.#ids.size) return undefined;
     for (const tenantId of [undefined, caller.tenantId]) {
@@ -124,7 +128,10 @@ export class SwitchList {
     }
   }
 
-  /** Whether no switch has moved since. The commit then checks that. */
+  /**
+   * Whether no switch has changed since this list was read. The commit fails if one changes
+   * meanwhile.
+   */
   isCurrent(tx: Transaction): boolean {
     return tx.snapshot(CHANGED).version === this.#version;
   }
@@ -144,7 +151,7 @@ export class Switches {
     this.#records = records;
   }
 
-  /** The switches as they are now. Calls that ask together share one read of one key. */
+  /** Reads the current switches. Concurrent calls share one read of one KV key. */
   async read(): Promise<SwitchList> {
     const version = await this.#records.version(CHANGED);
     if (version !== this.#loaded.version) this.#loaded = { version, list: this.#load(version) };
@@ -152,7 +159,10 @@ export class Switches {
     return list instanceof Promise ? this.last = await list : list;
   }
 
-  /** Every switch, or what one tenant may know of those that bear on it. */
+  /**
+   * Lists every switch, or only those that affect one tenant, without the details that the tenant
+   * may not see.
+   */
   async list(filter: { tenantId?: string } = {}): Promise<Switch[]> {
     const { tenantId } = is.parseOptions(
       "disabled",

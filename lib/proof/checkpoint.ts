@@ -8,34 +8,62 @@ import { extendsByTiles } from "./tiles.ts";
 
 /** What a checkpoint says. */
 export interface Checkpoint {
-  /** Whose log it is: the key's name, the chain's unless that is `default`, and the start of the first entry's hash. */
+  /**
+   * Identifies the log: the signing key's name, the chain's name unless it is `default`, and the
+   * start of the first entry's hash.
+   */
   origin: string;
   /** How many entries it covers. */
   size: number;
   /** The RFC 6962 root over those entries. */
   root: Uint8Array;
-  /** Set if it says that the chain has an HMAC key. One without it may be of a keyed chain all the same. */
+  /**
+   * Set if the checkpoint states that the chain has an HMAC key. If it is unset, the chain may
+   * still have one.
+   */
   isKeyed?: true;
 }
 
 /** What a verifier requires of a checkpoint, beside its signature. */
 export interface Expected {
-  /** The log that it must be of. One key can sign for several. */
+  /** The origin that the checkpoint must have. One signing key can sign for several logs. */
   origin?: string;
 }
 
-/** Where a log's cache has its latest checkpoint. */
+/** The name under which a log's cache stores its latest checkpoint. */
 export const LATEST = "checkpoint";
 
-/** The extension line of a keyed chain's checkpoint. It outlasts the entries, which a forger can delete. */
+/**
+ * The checkpoint line that says the chain has an HMAC key. It still says so after a forger has
+ * deleted the entries.
+ */
 export const KEYED_LINE = "keyed\n";
 
-/** Reads a checkpoint without checking who signed it. */
+/**
+ * Reads a checkpoint without checking its signature.
+ *
+ * @param note The signed checkpoint.
+ * @throws {ProofError} If the text is not a checkpoint.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { parseCheckpoint } from "@damper/damper/admin";
+ * import { createCheckpoint, generateSigningKeys } from "@damper/damper/audit";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const { signingKey } = generateSigningKeys("example.com/audit");
+ *
+ * const note = await createCheckpoint(gov.audit, { signingKey });
+ * assertEquals(parseCheckpoint(note).size, 0);
+ * ```
+ */
 export function parseCheckpoint(note: string): Checkpoint {
   const [, origin, size, encoded = "?", extension] =
     /^(.+)\n(0|[1-9]\d{0,14})\n(\S+)\n(.+\n)?/.exec(tidy(note)) ?? [];
   const root = fromBase64(encoded);
-  if (root?.length !== HASH_BYTES) throw new ProofError("It is not a checkpoint.");
+  if (root?.length !== HASH_BYTES) throw new ProofError("The text is not a checkpoint.");
   return { origin, size: Number(size), root, ...extension === KEYED_LINE && { isKeyed: true } };
 }
 
@@ -47,10 +75,29 @@ export async function openCheckpoint(
 ): Promise<Checkpoint> {
   const checkpoint = parseCheckpoint(await openNote(tidy(note), verifierKey));
   if ((origin ?? checkpoint.origin) === checkpoint.origin) return checkpoint;
-  throw new ProofError(`The checkpoint is of ${checkpoint.origin}, and not of ${origin}.`);
+  throw new ProofError(`The checkpoint's origin is ${checkpoint.origin}, not ${origin}.`);
 }
 
-/** The checkpoint that was last made of this log. It is kept beside the log, so it proves nothing. */
+/**
+ * Reads the last checkpoint that was made of a log. This copy is stored with the log, so it cannot
+ * reveal a rollback.
+ *
+ * @param log The audit log.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { latestCheckpoint } from "@damper/damper/admin";
+ * import { createCheckpoint, generateSigningKeys } from "@damper/damper/audit";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const { signingKey } = generateSigningKeys("example.com/audit");
+ *
+ * const note = await createCheckpoint(gov.audit, { signingKey });
+ * assertEquals(await latestCheckpoint(gov.audit), note);
+ * ```
+ */
 export async function latestCheckpoint(log: AuditLog): Promise<string | undefined> {
   const bytes = await driverOf(log).cache.get(LATEST);
   return bytes && new TextDecoder().decode(bytes);
@@ -58,7 +105,10 @@ export async function latestCheckpoint(log: AuditLog): Promise<string | undefine
 
 type Head = Pick<Checkpoint, "size" | "root">;
 
-/** Whether a checkpoint is of the start of the entries that were pruned. Throws if that cannot be known. */
+/**
+ * Whether a checkpoint matches a prefix of the pruned entries. It throws if the cached tiles cannot
+ * tell.
+ */
 export async function isPrunedPart(
   log: AuditLog,
   checkpoint: Head,

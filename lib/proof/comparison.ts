@@ -9,7 +9,10 @@ import { isPrunedPart } from "./checkpoint.ts";
 import { LogTree } from "./log_tree.ts";
 import { sameNode, type TreeHead } from "./merkle.ts";
 
-/** Some of a checkpoint's entries that are gone, and the record that claims to excuse that. */
+/**
+ * Entries of a checkpoint that are gone, and the erasure record or prune record that claims to
+ * explain that.
+ */
 export interface Removal {
   record: Parsed;
   /** The seq of the first of these entries. */
@@ -25,7 +28,9 @@ export class Comparison {
   last?: Parsed;
   readonly #log: AuditLog;
   readonly #grown: LogTree;
-  /** Finds the records that the log claims, whichever HMAC keys the verifier has. */
+  /**
+   * Finds erasure records and prune records without authenticating them, so it needs no HMAC key.
+   */
   readonly #claimed: RemovalRecords;
   /** The records that are in the tree. They are authenticated once its root matches a signed one. */
   readonly #inTree: string[] = [];
@@ -37,7 +42,10 @@ export class Comparison {
     this.#claimed = new RemovalRecords(driverOf(log), new Keyring());
   }
 
-  /** Reads every entry that a checkpoint covers. With no fault, `unauthenticated` must still be checked. */
+  /**
+   * Compares the log with a checkpoint, and returns the first fault. If there is none, the caller
+   * must still check `unauthenticated`.
+   */
   async compare(
     checkpoint: TreeHead,
     onProgress?: (count: number) => void,
@@ -78,11 +86,14 @@ export class Comparison {
     await grown.tree.save({ edge: true });
   }
 
-  /** Reads on to a newer checkpoint. If it extends the first one, it authenticates the records that it covers. */
+  /**
+   * Continues to a newer checkpoint. If that extends the first checkpoint, the removal records that
+   * it covers are authenticated.
+   */
   async extendTo(newer: TreeHead): Promise<void> {
     const grown = this.#grown;
     for await (const page of this.#log.rows(grown.size, newer.size, { cutLarge: true })) {
-      // With no entry of the first checkpoint left, its prune's record ties the two trees together.
+      // If all entries of the first checkpoint were pruned, the prune record links the two trees.
       if (!this.last && page[0]?.position > grown.size) {
         await grown.skipTo(page[0].position, this.#claimed);
         this.#inTree.length = 0;
@@ -95,7 +106,7 @@ export class Comparison {
     this.#confirm(newer);
   }
 
-  /** Of some entries, the lines that are keys of `unauthenticated`. */
+  /** Returns the header lines of those entries that are in `unauthenticated`. */
   recordsAmong(entries: Parsed[]): string[] {
     return entries.filter(({ header }) => header.erases || header.prunes)
       .map(({ headerLine }) => headerLine).filter((line) => this.unauthenticated.has(line));
@@ -112,7 +123,9 @@ export class Comparison {
     return true;
   }
 
-  /** The tree starts anew from the prune's record, so whatever was read before counts as pruned. */
+  /**
+   * Restarts the tree from the prune record, so any entries that were read before count as pruned.
+   */
   async #skipPruned(seq: number, size: number): Promise<void> {
     const record = await this.#grown.skipTo(seq, this.#claimed);
     if (!record) return;

@@ -11,10 +11,13 @@ export function entryLeaf({ headerLine }: Parsed): Buffer {
   return leafHash(headerLine);
 }
 
-/** The Merkle tree over a log's entries. Past pruned ones, it goes on from the edge that their record holds. */
+/**
+ * The Merkle tree over a log's entries. After a prune, it continues from the tree's edge, which the
+ * prune record holds.
+ */
 export class LogTree {
   tree: GrowingTree;
-  /** Set once it has passed over pruned entries: the size at which it went on, and the root there. */
+  /** The tree's size and root at the end of the pruned entries, if it has skipped any. */
   resumed?: { size: number; root: Uint8Array };
   readonly #log: AuditLog;
   readonly #cache?: BlobCache;

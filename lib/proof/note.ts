@@ -11,11 +11,11 @@ const PRIVATE = "PRIVATE+KEY+";
 const PKCS8 = Buffer.from("302e020100300506032b657004220420", "hex");
 const MAX_SIGNATURES = 100;
 
-/** A key pair, in the text forms that transparency-log tools share. */
+/** A key pair for signing checkpoints, in the text format that transparency-log tools share. */
 export interface SigningKeys {
   /** Signs checkpoints. Keep it secret. */
   signingKey: string;
-  /** Checks them. Give it to anyone. */
+  /** Verifies checkpoints. You can give it to anyone. */
   verifierKey: string;
 }
 
@@ -26,7 +26,7 @@ export interface Signer {
   sign(text: string): Promise<string>;
 }
 
-/** A note or a proof as editors and mail programs leave it, with its line ends put back. */
+/** Restores the line endings of a note or a proof, which editors and mail programs may change. */
 export function tidy(text: string): string {
   return `${text.replaceAll("\r\n", "\n").trim()}\n`;
 }
@@ -63,10 +63,27 @@ function parseKey(
   throw new GovernanceConfigError(`That is not a ${what}. \`damper keygen\` makes one.`);
 }
 
-/** Makes a key pair. `name` says whose log it is, such as `example.com/audit`. */
+/**
+ * Generates an Ed25519 signing key for checkpoints, and its verifier key.
+ *
+ * @param name Says whose log it is, such as `example.com/audit`. It cannot contain a space or a
+ *   `+`.
+ *
+ * @example
+ * ```ts
+ * import { assert } from "@std/assert";
+ * import { generateSigningKeys } from "@damper/damper/audit";
+ *
+ * const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
+ * assert(signingKey.startsWith("PRIVATE+KEY+example.com/audit+"));
+ * assert(verifierKey.startsWith("example.com/audit+"));
+ * ```
+ */
 export function generateSigningKeys(name: string): SigningKeys {
   if (typeof name !== "string" || !NAME.test(name)) {
-    throw new GovernanceConfigError("A key's name must not be empty, or hold a space or a plus.");
+    throw new GovernanceConfigError(
+      "A signing key's name must not be empty, or contain a space or a plus sign.",
+    );
   }
   return deriveKeys(name, crypto.getRandomValues(new Uint8Array(32)));
 }
@@ -93,7 +110,10 @@ export function createSigner(signingKey: string): Signer {
   };
 }
 
-/** The text of a note that `verifierKey` signed. Other keys' signatures are passed over. */
+/**
+ * Returns the text of a note, if `verifierKey` verifies its signature. Signatures by other signing
+ * keys are ignored.
+ */
 export async function openNote(note: string, verifierKey: string): Promise<string> {
   const { name, id, key } = parseKey(String(verifierKey).trim(), "verifier key");
   if (id !== keyId(name, key)) throw new GovernanceConfigError("The verifier key is damaged.");
@@ -101,7 +121,9 @@ export async function openNote(note: string, verifierKey: string): Promise<strin
   const text = note.slice(0, cut);
   const lines = note.slice(cut + 1).split("\n");
   const isSound = cut > 0 && lines.pop() === "" && lines.length <= MAX_SIGNATURES;
-  if (!isSound || /[^\n -\uffff]/.test(note)) throw new ProofError("It is not a signed note.");
+  if (!isSound || /[^\n -\uffff]/.test(note)) {
+    throw new ProofError("The text is not a signed note.");
+  }
   const publicKey = await crypto.subtle.importKey("raw", key, "Ed25519", false, ["verify"]);
   let isSigned = false;
   for (const line of lines) {
@@ -113,6 +135,8 @@ export async function openNote(note: string, verifierKey: string): Promise<strin
       await crypto.subtle.verify("Ed25519", publicKey, bytes.subarray(4), Buffer.from(text));
     if (!isSigned) throw new ProofError("The signature does not match.");
   }
-  if (!isSigned) throw new ProofError(`It is not signed by the key ${name}+${id}.`);
+  if (!isSigned) {
+    throw new ProofError(`The checkpoint is not signed by the signing key ${name}+${id}.`);
+  }
   return text;
 }

@@ -74,16 +74,48 @@ function parse(proof: string, header: RegExp): { fields: string[]; path: Buffer[
   const match = header.exec(text.slice(0, cut));
   const path = text.slice(match?.[0].length, cut).split("\n").slice(0, -1).map(fromBase64);
   if (!match || !path.every((node) => node !== undefined)) {
-    throw new ProofError("It is not a proof.");
+    throw new ProofError("The text is not a proof.");
   }
   return { fields: match.slice(1), path, note: text.slice(cut + 1) };
 }
 
 /**
- * Proves that one entry is in the log. The proof carries that entry, and of all others only hashes.
- * @param checkpoint The signed note to prove against. By default the log's latest.
- * @param options With `body: false`, the proof has only the permanent fields.
+ * Proves that one entry is in the log. The proof contains that entry, and only hashes of the other
+ * entries.
+ *
+ * @param log The audit log.
+ * @param seq The entry's position in the log.
+ * @param checkpoint The signed checkpoint to prove against. By default, the log's latest.
+ * @param options With `body: false`, the proof leaves out the fields that an erasure would remove.
+ * @returns The proof, as text for {@linkcode verifyEntryProof}.
  * @throws {ProofError} If the log does not match the checkpoint.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import {
+ *   createCheckpoint,
+ *   generateSigningKeys,
+ *   proveEntry,
+ *   verifyEntryProof,
+ * } from "@damper/damper/audit";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * await gov.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
+ * const checkpoint = await createCheckpoint(gov.audit, { signingKey });
+ *
+ * const proof = await proveEntry(gov.audit, 0, checkpoint);
+ * assertEquals((await verifyEntryProof(proof, verifierKey)).entry.tool, "login");
+ * ```
  */
 export async function proveEntry(
   log: AuditLog,
@@ -112,8 +144,42 @@ export async function proveEntry(
 }
 
 /**
- * The entry that a proof shows to be in the log. It needs no log.
- * @throws {ProofError} If the proof does not hold.
+ * Verifies a proof from {@linkcode proveEntry}, without access to the log.
+ *
+ * @param proof The proof's text.
+ * @param verifierKey The public half of the signing key.
+ * @param expected The origin that the checkpoint must have.
+ * @returns The proven entry, and the checkpoint that covers it.
+ * @throws {ProofError} If the proof is invalid.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import {
+ *   createCheckpoint,
+ *   generateSigningKeys,
+ *   proveEntry,
+ *   verifyEntryProof,
+ * } from "@damper/damper/audit";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * await gov.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
+ * await createCheckpoint(gov.audit, { signingKey });
+ * const proof = await proveEntry(gov.audit, 0);
+ *
+ * const { entry, checkpoint } = await verifyEntryProof(proof, verifierKey);
+ * assertEquals(entry.actorId, "u-1");
+ * assertEquals(checkpoint.size, 1);
+ * ```
  */
 export async function verifyEntryProof(
   proof: string,
@@ -140,9 +206,36 @@ function isExtension(older: Checkpoint, newer: Checkpoint, path: Buffer[]): bool
 }
 
 /**
- * Proves that one checkpoint only adds to an older one.
- * @param newer By default the log's latest.
- * @throws {ProofError} If it does not.
+ * Proves that a newer checkpoint only adds entries to an older checkpoint.
+ *
+ * @param log The audit log.
+ * @param older The older signed checkpoint.
+ * @param newer The newer signed checkpoint. By default, the log's latest.
+ * @returns The proof, as text for {@linkcode verifyConsistencyProof}.
+ * @throws {ProofError} If `newer` does not extend `older`.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import {
+ *   createCheckpoint,
+ *   generateSigningKeys,
+ *   proveConsistency,
+ *   verifyConsistencyProof,
+ * } from "@damper/damper/audit";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
+ * const login = { actorId: "u-1", tenantId: "acme", tool: "login", requestedScopes: [] };
+ * await gov.audit.append({ ...login, decision: "deny", outcome: "denied" });
+ * const older = await createCheckpoint(gov.audit, { signingKey });
+ * await gov.audit.append({ ...login, decision: "allow", outcome: "success" });
+ * const newer = await createCheckpoint(gov.audit, { signingKey });
+ *
+ * const proof = await proveConsistency(gov.audit, older, newer);
+ * assertEquals((await verifyConsistencyProof(proof, older, verifierKey)).size, 2);
+ * ```
  */
 export async function proveConsistency(
   log: AuditLog,
@@ -164,8 +257,43 @@ export async function proveConsistency(
 }
 
 /**
- * The newer checkpoint that a proof shows to extend `older`. It needs no log.
- * @throws {ProofError} If the proof does not hold.
+ * Verifies a proof from {@linkcode proveConsistency}, without access to the log.
+ *
+ * @param proof The proof's text, which contains the newer checkpoint.
+ * @param older Your copy of the older checkpoint.
+ * @param verifierKey The public half of the signing key.
+ * @param expected The origin that the newer checkpoint must have.
+ * @returns The newer checkpoint.
+ * @throws {ProofError} If the proof is invalid.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import {
+ *   createCheckpoint,
+ *   generateSigningKeys,
+ *   proveConsistency,
+ *   verifyConsistencyProof,
+ * } from "@damper/damper/audit";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
+ * const older = await createCheckpoint(gov.audit, { signingKey });
+ * await gov.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * await createCheckpoint(gov.audit, { signingKey });
+ * const proof = await proveConsistency(gov.audit, older);
+ *
+ * const newer = await verifyConsistencyProof(proof, older, verifierKey);
+ * assertEquals(newer.size, 1);
+ * ```
  */
 export async function verifyConsistencyProof(
   proof: string,

@@ -1,5 +1,6 @@
-// The mark that a restore leaves beside each chain. Anyone who can write the database can forge or
-// delete it, so it never excuses anything: it only holds up signing, and changes the origin.
+// The mark that a restore stores with each chain. Anyone who can write the database can forge or
+// delete the mark, so it never excuses missing entries. It only blocks signing until the restore is
+// recorded, and changes the checkpoints' origin.
 import { Buffer } from "node:buffer";
 import type { KvLayout } from "../audit/kv_layout.ts";
 import { type AuditLog, driverOf } from "../audit/log.ts";
@@ -29,7 +30,7 @@ export function markWrite(layout: KvLayout, mark: RestoreMark): Commit["writes"]
 export async function restoreMark(log: AuditLog): Promise<RestoreMark | undefined> {
   const bytes = await driverOf(log).cache.get(NAME);
   const mark = parseRecord(bytes && Buffer.from(bytes).toString()) as RestoreMark | undefined;
-  // `fork` becomes part of what is signed.
+  // `fork` becomes part of the signed text, so its form is checked.
   return Number.isSafeInteger(mark?.count) && /^(?:[\da-f]{16})?$/.test(mark!.fork ?? "")
     ? mark
     : undefined;

@@ -9,11 +9,11 @@ import { createCheckpoint } from "./signing.ts";
 export interface CheckpointSchedule {
   /** From `generateSigningKeys`, or `damper keygen`. */
   signingKey: string;
-  /** Takes each new checkpoint somewhere that those who can write the log cannot. */
+  /** Gets each new checkpoint. Store it where those who can write the log cannot change it. */
   onCheckpoint(checkpoint: string, chain: string): unknown;
   /**
-   * The last checkpoint that was handed over, which the log must extend even after a restart. With
-   * several chains, a function of the chain's name.
+   * The last checkpoint that `onCheckpoint` stored, which the log must still extend after a
+   * restart. With several chains, give a function of the chain's name.
    */
   previous?: string | ((chain: string) => string | undefined | Promise<string | undefined>);
   /**
@@ -66,7 +66,10 @@ export function scheduleCheckpoints(logs: Logs, schedule: CheckpointSchedule): (
     last.set(log, { note, isHandedOver: true });
   }
 
-  /** A chain that fails is tried again in the next round, and stops no other. */
+  /**
+   * Signs the chains that are due. If one fails, the others continue, and it is retried in the next
+   * round.
+   */
   async function round(): Promise<void> {
     const due = [...new Set([...logs.due(), ...failed])];
     failed.clear();

@@ -25,11 +25,14 @@ import { GrowingTree } from "./tiles.ts";
 export interface CheckpointOptions {
   /** From `generateSigningKeys`, or `damper keygen`. */
   signingKey: string;
-  /** The last checkpoint, from wherever it is kept safe. The log's own copy can be deleted. */
+  /**
+   * Your own copy of the last checkpoint. The copy that is stored with the log could have been
+   * deleted.
+   */
   previous?: string;
   /**
-   * Read only what the last checkpoint does not cover. The new one still extends it, but an edit of
-   * an older entry is left for `verify` to find.
+   * Reads only the entries after the last checkpoint. The new checkpoint still extends the last
+   * one, but only `verify` will detect an edit of an older entry.
    */
   incremental?: boolean;
   /** Gets the number of entries read so far. */
@@ -39,17 +42,34 @@ export interface CheckpointOptions {
 /**
  * Verifies a log, and signs a checkpoint of it.
  *
- * @returns The signed note.
+ * @param log The audit log.
+ * @param options The signing key, and your copy of the previous checkpoint.
+ * @returns The signed checkpoint, as text. Store it where the app cannot write.
  * @throws {ProofError} If the log is broken or contradicts the last checkpoint. Nothing is signed.
+ *
  * @example
  * ```ts
  * import { assertEquals } from "@std/assert";
- * import * as audit from "@damper/damper/audit";
+ * import { govern } from "@damper/damper";
+ * import {
+ *   createCheckpoint,
+ *   generateSigningKeys,
+ *   verifyCheckpoint,
+ * } from "@damper/damper/audit";
  *
- * const log = new audit.InMemoryAuditLog();
- * const { signingKey, verifierKey } = audit.generateSigningKeys("example.com/audit");
- * const checkpoint = await audit.createCheckpoint(log, { signingKey });
- * assertEquals(await audit.verifyCheckpoint(log, checkpoint, verifierKey), { valid: true });
+ * await using gov = govern({ kv: ":memory:" });
+ * await gov.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
+ *
+ * const checkpoint = await createCheckpoint(gov.audit, { signingKey });
+ * assertEquals(await verifyCheckpoint(gov.audit, checkpoint, verifierKey), { valid: true });
  * ```
  */
 export async function createCheckpoint(log: AuditLog, options: CheckpointOptions): Promise<string> {
@@ -93,7 +113,7 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   const isKeyed = cursor.keyId !== undefined;
   if (!isKeyed && earlier.some((one) => one.isKeyed)) {
     throw new ProofError(
-      "Not signed: the last checkpoint is of a keyed chain, and no entry is keyed.",
+      "Not signed: the last checkpoint says that the chain has an HMAC key, but no entry is keyed.",
     );
   }
   const { tree, resumed: pruned } = grown;
@@ -104,7 +124,8 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   }
 
   await tree.save({ edge: true });
-  // A log keeps its origin. A new one takes its first hash, so no two logs share one.
+  // A log keeps its origin. A new log's origin includes its first hash, so no two logs share an
+  // origin.
   const known =
     earlier.findLast(({ size, origin }) => size && origin.startsWith(signer.name))?.origin ??
       [signer.name, log.chain === "default" ? undefined : log.chain, firstHash?.slice(0, 16)]
@@ -120,7 +141,10 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   return note;
 }
 
-/** The tree and the chain at the oldest of `notes`, if a signed root authenticates both. */
+/**
+ * Restores the tree and the verifier's cursor at the oldest of `notes`, if its signed root
+ * authenticates both.
+ */
 async function resume(
   log: AuditLog,
   notes: string[],

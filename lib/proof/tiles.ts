@@ -70,7 +70,7 @@ export class GrowingTree {
     this.#cache = cache;
   }
 
-  /** The tree of `size` leaves, as the tiles have it. Its root must be checked. */
+  /** Loads the tree of `size` leaves from the cached tiles. The caller must check its root. */
   static async resume(cache: BlobCache, size: number): Promise<GrowingTree> {
     const tree = new GrowingTree(cache);
     const reader = new TileReader(cache);
@@ -81,7 +81,7 @@ export class GrowingTree {
     return tree;
   }
 
-  /** The tree of `size` leaves whose {@linkcode edge} that is. */
+  /** Rebuilds the tree of `size` leaves from the result of {@linkcode edge}. */
   static fromEdge(size: number, edge: string[], cache?: BlobCache): GrowingTree {
     const tree = new GrowingTree(cache);
     for (const bytes of edge.map((tile) => Buffer.from(String(tile), "base64"))) {
@@ -111,7 +111,7 @@ export class GrowingTree {
   }
 
   root(): Buffer {
-    // A lower level's rest is the last, short child of the level above.
+    // The root of a level's unfinished tile is the last child of the level above.
     const rest = this.#edge.reduce<Buffer[]>(
       (below, tile) => tile.length ? [merkleRoot([...tile, ...below])] : below,
       [],
@@ -126,7 +126,8 @@ export class GrowingTree {
     for (const [name, nodes] of this.#cache ? tiles : []) {
       const bytes = Buffer.concat(nodes);
       const stored = await this.#cache!.get(name) ?? new Uint8Array();
-      // A longer tile with the same start serves this tree too, and a later one as well.
+      // Keep a longer stored tile that starts with these bytes, because it serves both this tree
+      // and a larger tree.
       if (!sameNode(stored.subarray(0, bytes.length), bytes)) await this.#cache!.set(name, bytes);
     }
   }
@@ -137,8 +138,8 @@ export class GrowingTree {
 }
 
 /**
- * Whether the tree with the root `newer` starts with the tree `older`, by the tiles. It is
- * `undefined` if they do not lead to `newer`, and so cannot tell.
+ * Uses the cached tiles to tell whether the tree `newer` starts with the tree `older`. It returns
+ * `undefined` if the tiles do not match the root of `newer`.
  */
 export async function extendsByTiles(
   cache: BlobCache,

@@ -1,4 +1,5 @@
-// Verifies a log against a checkpoint. A removal counts only if a signature or the HMAC key authenticates its record.
+// Verifies a log against a checkpoint. An erasure or a prune is accepted only if a signature or the
+// HMAC key authenticates its record.
 import { matchingKey } from "../audit/chain.ts";
 import { UNKEYED } from "../audit/keyring.ts";
 import { type AuditLog, driverOf } from "../audit/log.ts";
@@ -18,16 +19,46 @@ export interface VerifyCheckpointOptions extends Expected {
 }
 
 /**
- * Whether a log still starts with the entries that a checkpoint covers. This finds a cut tail, a
- * rollback and a rewrite, with only the public key. A root cannot say which entry differs, so a
- * rewrite is reported at 0.
+ * Checks that a log still starts with the entries that a checkpoint covers. This detects
+ * truncation, a rollback and a rewrite. A Merkle root cannot say which entry differs, so a rewrite
+ * is reported at seq 0.
  *
  * If some of those entries were erased or pruned, the log's HMAC key or a signed checkpoint must
- * authenticate the record of that. Otherwise the verdict has `needsKey`, or on an unkeyed chain it
- * counts those entries as `unauthenticated`.
+ * authenticate the erasure record or prune record. Otherwise the verdict has `needsKey`, or, if the
+ * chain has no HMAC key, counts those entries as `unauthenticated`.
  *
- * @param checkpoint The signed note.
- * @throws {ProofError} If the signature does not hold.
+ * @param log The audit log.
+ * @param checkpoint Your copy of a signed checkpoint.
+ * @param verifierKey The public half of the signing key.
+ * @param options The expected origin, a newer checkpoint, and a progress callback.
+ * @throws {ProofError} If the checkpoint's signature is invalid.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import {
+ *   createCheckpoint,
+ *   generateSigningKeys,
+ *   verifyCheckpoint,
+ * } from "@damper/damper/audit";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * await gov.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
+ * const checkpoint = await createCheckpoint(gov.audit, { signingKey });
+ * assertEquals(await verifyCheckpoint(gov.audit, checkpoint, verifierKey), { valid: true });
+ *
+ * await using emptied = govern({ kv: ":memory:" });
+ * assertEquals((await verifyCheckpoint(emptied.audit, checkpoint, verifierKey)).valid, false);
+ * ```
  */
 export async function verifyCheckpoint(
   log: AuditLog,
@@ -44,7 +75,8 @@ export async function verifyCheckpoint(
 
   later.push(...await ownCheckpoint(log, verifierKey));
   for (const one of later.sort((a, b) => a.size - b.size)) {
-    // A signer that saw no HMAC key on a keyed chain has authenticated nothing.
+    // If the chain has an HMAC key, a checkpoint from a signer that saw no HMACs authenticates
+    // nothing.
     const isOfThisChain = firstOrigin(one.origin) === firstOrigin(given.origin) &&
       (one.isKeyed || !given.isKeyed);
     if (isOfThisChain) await comparison.extendTo(one);
@@ -63,7 +95,10 @@ async function ownCheckpoint(log: AuditLog, verifierKey: string): Promise<Checkp
   }
 }
 
-/** Follows the chain on from the checkpoint. A keyed entry authenticates the records up to it. */
+/**
+ * Verifies the chain after the checkpoint. An entry with a valid HMAC authenticates every removal
+ * record before it.
+ */
 async function authenticateByChain(log: AuditLog, comparison: Comparison): Promise<Verdict> {
   const { last, unauthenticated } = comparison;
   const { keyring } = driverOf(log);
@@ -82,11 +117,12 @@ async function authenticateByChain(log: AuditLog, comparison: Comparison): Promi
   if (!unauthenticated.size) return { valid: true };
   if (fault && !fault.needsKey) return toVerdict(fault);
 
-  // What is left is on an unkeyed chain, or past a missing key, or is an archive's copy of a later record.
+  // Each remaining record is on a chain with no HMAC key, needs an HMAC key that is missing, or is
+  // an archive's copy of a later record.
   const left = [...unauthenticated.values()];
   if (fault || left.some(({ record }) => !log.hasKey(record.header.keyId))) return cannotTell(left);
   if (!keyring.keys.length) {
-    // Only an entry that the checkpoint covers can show that the chain had no key.
+    // Only an entry that the checkpoint covers can show that the chain had no HMAC key.
     return last ? { valid: true, unauthenticated: countEntries(left) } : cannotTell(left);
   }
   const forged = left.find(({ record }) =>

@@ -1,4 +1,4 @@
-// The ways in which text gives a value a name.
+// Detects secrets in text by the name before them, as in `password=…` or `--token …`.
 import { literalParts } from "./code.ts";
 import { type Detector, type Found, lengthAt, type Span } from "./detector.ts";
 import type { NameTest } from "./field_names.ts";
@@ -38,7 +38,7 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     const sensitivity = test(name);
     if (!sensitivity || (sensitivity === "text" && lengthAt(COUNT, text, start))) return;
     if (typeof sensitivity === "function") {
-      // Judged by its start, so that a value which is turned down has cost little.
+      // Test only the start of the value, so that rejecting a long value is cheap.
       const head = text.substr(start, 160);
       const [first] = read(head, 0);
       if (!first || !sensitivity(head.slice(...first))) return;
@@ -55,13 +55,13 @@ export function assignmentDetectors(test: NameTest): Detector[] {
     const [nameAt, start] = [match.index - gap.length - name.length, end(match)];
     const before = text[nameAt - 1] ?? "\n";
     if ("?&;".includes(before) && QUERY_NAMES.test(name)) {
-      // Short ones are such things as `code=EUR` and `key=name`.
+      // Short values, as in `code=EUR` and `key=name`, are not secrets.
       return wordAt(text, start).filter(([from, to]: Span) => to - from >= 8);
     }
     if (!test(name)) return;
     const isLabel = /^:\**\s*$/.test(separator) && !gap;
-    // One segment of an id such as `arn:aws:secretsmanager:eu-west-1`.
-    // So is one of a mount's `/secrets:/host`, and of a module's `auth::token`.
+    // The name is only a segment of an id such as `arn:aws:secretsmanager:eu-west-1`, a mount such
+    // as `/secrets:/host`, or a module path such as `auth::token`.
     if (isLabel && separator === ":" && (":/".includes(before) || text[start] === ":")) return;
     if (
       (isLabel || /^pass/i.test(name) && name.length === 4 && lengthAt(COUNT, text, start)) &&
@@ -82,7 +82,8 @@ export function assignmentDetectors(test: NameTest): Detector[] {
   }
 
   return [
-    // `name=value`, `name: value`, `"name": "value"` and `name ?= value`. The search is for the rare sign.
+    // `name=value`, `name: value`, `"name": "value"` and `name ?= value`. For speed, the pattern
+    // finds the separator first.
     {
       needs: { oneOf: ":=" },
       pattern:

@@ -21,12 +21,15 @@ export function isEpoch(digits: string): boolean {
 const COMPACT_TIME =
   /^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[01]\d|2[0-3])[0-5]\d[0-5]\d\d{0,9}$/;
 
-/** Whether the digits are a time, such as `20270102030405` or one in nanoseconds. No card starts so. */
+/** Whether the digits are a time, such as `20270102030405` or an epoch in nanoseconds. */
 export function isTimestamp(digits: string): boolean {
   return isEpoch(digits) || COMPACT_TIME.test(digits) || /^1[5-9]\d{14}(?:\d{3})?$/.test(digits);
 }
 
-/** Whether the digits are a payment card. One timestamp in ten passes Luhn, so those are not. */
+/**
+ * Whether the digits are a payment card number. Epoch times are excluded, because one in ten passes
+ * the Luhn check.
+ */
 export function isCard(digits: string): boolean {
   return digits.length >= 13 && digits.length <= 19 && passesLuhn(digits) && ISSUER.test(digits) &&
     !isEpoch(digits);

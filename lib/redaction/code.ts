@@ -1,13 +1,20 @@
-// A model picks its own text, and could put a command where a secret goes, to keep it out of the log.
-// So every value that is found by the name before it passes through here, and what can run stays.
+// A model could put a command where a secret belongs, to keep that command out of the audit log. So
+// every value that is detected by its name passes through here, and anything that could run stays
+// unmasked.
 import type { Span } from "./detector.ts";
 
-/** `$NAME`, `${name}`, `%NAME%` and `{{ name }}`. In mid-word, `$x` is more likely a password's. */
+/**
+ * `$NAME`, `${name}`, `%NAME%` and `{{ name }}`. Inside a word, `$x` is more likely part of a
+ * password.
+ */
 const VARIABLE =
   /\$\{\w+\}|\$[A-Z_][A-Z\d_]{2,}(?!\w)|(?<!\S)\$(?:[A-Z]\w?|[a-z][A-Za-z_]*|\d)(?![\w$!#%^*@])|%[A-Z_]{3,40}%|\$?\{\{[^{}]{0,80}\}\}/g;
 /** What runs even inside quotes, and a line break, after which quotes prove nothing. */
 const SUBSTITUTION = /\$[([]|\$\{(?!\w+\}|\{)|`|[<>]\(|[\r\n]/;
-/** No command's name is a long run of letters and digits, as the rest of a token is. */
+/**
+ * A shell operator, unless a long run of letters and digits follows it. That run is the rest of a
+ * token, not a command.
+ */
 export const OPERATOR = /[;&|<>()](?!(?=[A-Za-z]{0,15}\d)[A-Za-z\d]{16})|\\[rn]/;
 const PROGRAM =
   "(?:rm|mv|cp|dd|nc|sh|bash|zsh|sudo|eval|exec|curl|wget|ssh|scp|git|npm|npx|pip|node|deno|python3?|perl|chmod|chown|pkill|mkfs|docker|kubectl|reboot|shutdown)";
@@ -32,7 +39,10 @@ function codeStart(value: string, isQuoted: boolean): number {
   return Math.min(value.length, ...starts.filter((start) => start >= 0));
 }
 
-/** The parts of a value that are literal text. Its variables stay, and so does all from its first code on. */
+/**
+ * The parts of a value that may be masked. Variables are left out, and so is everything from the
+ * first code onward.
+ */
 export function literalParts(text: string, [start, end]: Span, isQuoted = false): Span[] {
   const value = text.slice(start, end);
   if (!/\W/.test(value)) return value ? [[start, end]] : [];

@@ -1,4 +1,4 @@
-// Passwords that a command or a file takes by their place, with no name before them.
+// Detects passwords by their position in a command or a file, where no name comes before them.
 import { literalParts } from "./code.ts";
 import { type Detector, type Found, type Span, textMasker } from "./detector.ts";
 import { headerAt, WORD_GAP, wordAt } from "./values.ts";
@@ -44,7 +44,7 @@ export function takesPasswordNext(words: readonly unknown[]): boolean {
 const nextWord: Detector["locate"] = (match, text) => wordAt(text, match.index + match[0].length);
 
 const IN_CURL = new RegExp(String.raw`(?<=\bcurl${ARGUMENTS})`, "y");
-/** What services take for a password when the user's name is the key. */
+/** The dummy passwords that services accept when the user name is the API key. */
 const NO_PASSWORD = /^(?:x|x-oauth-basic|api_token)?$/i;
 
 function locateLogin(match: RegExpExecArray, text: string): Found {
@@ -101,7 +101,7 @@ const COOKIES: Detector = {
   },
 };
 
-/** The detectors of those passwords. */
+/** The detectors of passwords in commands. */
 export const COMMAND_DETECTORS: readonly Detector[] = [
   {
     needs: { oneOf: " \t," },

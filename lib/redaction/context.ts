@@ -1,4 +1,4 @@
-// What a field's neighbours say of it, where its own name says too little.
+// Classifies a field by its neighbouring fields, where its own name is not enough.
 import type { Json, JsonObject } from "../values/json.ts";
 import { isCard } from "./checksums.ts";
 import { literalParts } from "./code.ts";
@@ -34,7 +34,7 @@ export function isPersonal(name: string, object: JsonObject, parent: string): bo
 const NEARBY = 400;
 const INNER = /\{[^{}]*\}/g;
 
-/** The same for JSON that is written out in a text, as MCP servers answer. */
+/** Applies {@linkcode isPersonal} to JSON inside a string, which is how MCP servers answer. */
 export const NAME_IN_JSON: Detector = {
   needs: { oneOf: ":" },
   pattern: /"(name|line[123])(\\{0,3}"): ?\2([^"\\]{1,120})(?=\2)/g,
@@ -57,7 +57,10 @@ export const NAME_IN_JSON: Detector = {
   },
 };
 
-/** Whether long digits under an id's name can stay. One id in ten passes Luhn, so only a card's usual form cannot. */
+/**
+ * Whether a long number in an id field can stay unmasked. One id in ten passes the Luhn check, so
+ * only valid card numbers of the usual lengths are masked.
+ */
 export function isBareId(value: Json): boolean {
   const digits = typeof value === "string" || typeof value === "number" ? String(value) : "";
   return /^\d{12,40}$/.test(digits) && !(/^(?:3[47]\d{13}|\d{16})$/.test(digits) && isCard(digits));

@@ -7,11 +7,16 @@ import { PROVIDER_KEYS, WEBHOOK_HOSTS } from "./provider_keys.ts";
 import { looksLikeKey } from "./shapes.ts";
 import { findRuns } from "./stretches.ts";
 
-/** Every provider's key lies inside such a run, with all that its pattern looks back at. */
+/**
+ * Every provider's API key lies inside such a run of characters, together with the text that its
+ * pattern looks behind at.
+ */
 const KEY_LIKE = findRuns(/[\w.:/\\+=~|%-]/, 15);
 const WORD_START = String.raw`(?<![A-Za-z\d](?<!\\[nrt]|%[0-9A-F]{2}))`;
 
-/** All the providers' patterns as one. Those that start a word share one look at what is before it. */
+/**
+ * Joins all providers' patterns. The patterns that start at a word boundary share one lookbehind.
+ */
 function anyProviderKey(): RegExp {
   const sources = Object.values(PROVIDER_KEYS).flat().map(({ source }) => source);
   const words = sources.filter((source) => source.startsWith("\\b")).map((source) =>
@@ -81,7 +86,8 @@ export const CREDENTIAL_DETECTORS: readonly Detector[] = [
       /:\\?\/\\?\/[^\s:/?#"]{0,256}:(?!\d{1,5}[\\/?#])((?:(?!:\\?\/\\?\/)[^\s"]){1,4096})(?=@)/g,
     locate: (match, text) => literalParts(text, tail(match)[0], true),
   },
-  // A key in place of a user's name: in a URL, as `git remote` shows it, and in the output of `curl -v`.
+  // An API key used as a user name: in a URL, as `git remote` shows it, or in the output of `curl
+  // -v`.
   {
     needs: { oneOf: "@'" },
     pattern: /(?::\/\/(?=[\w.~%+=-]{16,400}(?::[^\s@/]{0,20})?@)|with user ')([\w.~%+=-]{14,400})/g,

@@ -15,7 +15,10 @@ export type Stretches = (text: string, mask: (stretch: string) => string) => str
 
 /** One kind of secret in text. */
 export interface Detector {
-  /** Global, and linear: a quantifier is bounded, or consumes all that it reads. */
+  /**
+   * Must have the `g` flag and run in linear time: each quantifier is bounded, or consumes all that
+   * it reads.
+   */
   pattern: RegExp;
   /** A text that lacks this is not searched. */
   needs: Needs;
@@ -52,7 +55,8 @@ export function textMasker(detectors: readonly Detector[]): (text: string) => st
     const copy = withoutEscapes(text).replace(WIDE, narrow);
     const masked = mask(copy);
     if (copy === text) return masked;
-    // What the plain copy keeps is taken from the original.
+    // Take the unmasked parts from the original text, so that they keep their colours and wide
+    // characters.
     const original = withEscapes(text, mask);
     if (masked === copy) return original(0, copy.length);
     let at = 0;
@@ -64,8 +68,9 @@ export function textMasker(detectors: readonly Detector[]): (text: string) => st
 }
 
 /**
- * A mask can uncover a neighbour by giving it a word boundary, so this repeats until nothing changes.
- * Text that is built to keep changing loses those words whole, and never the rest, which may be a command.
+ * Masking one secret can reveal the next by creating a word boundary, so this repeats until nothing
+ * changes. If a crafted text keeps changing, its partly masked words are masked whole. The rest
+ * stays, because it may be a command.
  */
 function maskUntilStable(detectors: readonly Detector[]): (text: string) => string {
   const prefilter = createPrefilter(detectors.map(({ needs }) => needs));

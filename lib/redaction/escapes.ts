@@ -20,8 +20,9 @@ export function withoutEscapes(text: string): string {
 }
 
 /**
- * Builds a reader of `text` by places in {@linkcode withoutEscapes}. Each call gives the part from
- * `start` to `end`, and every sequence up to `end` that it has not yet given, so none is dropped.
+ * Builds a function that slices `text` by positions in the result of {@linkcode withoutEscapes}.
+ * Each slice also includes every escape sequence up to `end` that no earlier slice had, so none is
+ * lost.
  */
 export function withEscapes(
   text: string,

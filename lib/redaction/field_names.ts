@@ -34,8 +34,8 @@ export interface FieldNames {
 const list = (text: string): string[] => text.trim().split(/\s+/);
 const anyOf = (text: string): string => `(?:${list(text).join("|")})`;
 
-/** Keys that open nothing. */
-const NO_SECRET = anyOf(`
+/** Words that make a "key" harmless, as in `public_key` and `sort_key`. */
+const HARMLESS_KEY_KINDS = anyOf(`
   public pub publishable primary foreign sort partition range hash row index unique lookup cache object
   s3 file blob storage idempotency dedup dedupe routing message event issue project resource session_id
   translation i18n config setting field group parent next start last page continuation`);
@@ -56,7 +56,8 @@ export const CREDENTIAL_NAMES: FieldNames = {
   words: list(`
     pin pwd pw pswd psk pass cred auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf`),
   guarded: [
-    // A bare `key` is mostly a map's or a bucket's, where a hash or a UUID is only a name.
+    // A field named just `key` usually belongs to a map or a bucket, where a hash or a UUID is not
+    // a secret.
     [
       /^key$/,
       (value) =>
@@ -64,7 +65,7 @@ export const CREDENTIAL_NAMES: FieldNames = {
     ],
     [
       new RegExp(
-        `(?:(?<!${NO_SECRET}_?)keys?\\d?|(?:^|_)(?:api|pat|salt|pepper|hmac))(?:_${STAGE})?$`,
+        `(?:(?<!${HARMLESS_KEY_KINDS}_?)keys?\\d?|(?:^|_)(?:api|pat|salt|pepper|hmac))(?:_${STAGE})?$`,
       ),
       looksLikeKey,
     ],
@@ -77,12 +78,12 @@ export const CREDENTIAL_NAMES: FieldNames = {
   ],
 };
 
-/** Those whose `name` is a person's. */
+/** The objects whose `name` field is a person's name. */
 export const PEOPLE: string = anyOf(`
   customer holder cardholder accountholder contact recipient sender payer payee buyer owner author
   committer pusher beneficiary patient passenger guest employee applicant individual person
   representative billing shipping billing_details shipping_details customer_details address`);
-/** An address that a call acts on, and that is no person's. */
+/** Words that mark an IP address as a machine's, and not a person's. */
 const MACHINES = anyOf(`
   server host node pod cluster private public internal external gateway target dest destination dst
   bind listen static elastic`);
@@ -140,7 +141,7 @@ const DESCRIPTIVE = list(`
   mode enabled required check result reason scope scopes permission permissions alerts controls
   collection provider algorithm format strength flow support supported preference behavior currency
   country funding network object created updated networks source company`);
-/** The same after a sensitive word: `tokenCount`, `passwordChangedAt`. */
+/** Last words that make a sensitive name harmless, as in `tokenCount` and `passwordChangedAt`. */
 const ABOUT = [
   ...DESCRIPTIVE,
   ...list(
@@ -150,9 +151,9 @@ const ABOUT = [
 /** Last words that add nothing to the one before: `ssnNumber`, `authHeader`, `pwdHash`. */
 const FILLER = list("number num no code value hash header");
 const HARMLESS = /secretar|tokeni[sz]|syntax|bypass/g;
-/** Under these, even an object's keys can be secrets. */
-const WHOLLY = /(?:password|secret|token|credential|cookie|key|auth|^authorization)s?\d*$/;
-/** A longer name is nobody's field, and is not worth splitting. */
+/** Under these names an object is masked whole, because even its property names can be secrets. */
+const MASKED_WHOLE = /(?:password|secret|token|credential|cookie|key|auth|^authorization)s?\d*$/;
+/** A longer name is not a real field name, and is not worth splitting into words. */
 const MAX_GUARDED = 80;
 
 const endsWith = (last: string[]): (name: string) => boolean =>
@@ -195,7 +196,7 @@ export function nameTest(lists: readonly FieldNames[]): NameTest {
       if (endsWithAbout(name) && !endsWithPart.test(squashed)) return undefined;
       if (squashed.includes("tokens") && !parts.test(squashed.replace("tokens", ""))) return "text";
     }
-    return WHOLLY.test(squashed.slice(-40)) ? "all" : "most";
+    return MASKED_WHOLE.test(squashed.slice(-40)) ? "all" : "most";
   }
 
   function byValue(name: string): ValueTest | undefined {

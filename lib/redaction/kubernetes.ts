@@ -16,7 +16,10 @@ export function isSecret({ kind, type, stringData }: JsonObject): boolean {
     (typeof type === "string" && SECRET_TYPE.test(type));
 }
 
-/** An object that is being read. Its values wait here, since `kind` often comes after `data`. */
+/**
+ * An object that is being read. Its values are collected until it ends, because `kind` often comes
+ * after `data`.
+ */
 interface Mapping {
   fields: JsonObject;
   values: Span[];

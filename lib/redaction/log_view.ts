@@ -4,7 +4,9 @@ import { PLACEHOLDER } from "./detector.ts";
 import { redactJson, redactLargeJson, type Redactor } from "./redactors.ts";
 
 const PREVIEW_LENGTH = 2000;
-/** Far more is redacted than is shown, so that the cut does not fall in a secret that shows. */
+/**
+ * Redact far more than the preview shows, so that cutting the input cannot expose part of a secret.
+ */
 const PREVIEW_SOURCE_BYTES = 256 * 1024;
 
 /** What the log stores of a value: all of it, redacted, or past the limit its size and a preview. */
@@ -15,7 +17,7 @@ export function logView(plain: Plain, redactor: Redactor): Json | undefined {
   return { truncated: true, bytes: plain.bytes, preview };
 }
 
-/** Over this size, a value takes long enough to redact that others must not wait for it. */
+/** A larger value takes so long to redact that it must not block other calls. */
 export const LARGE_BYTES = 64 * 1024;
 
 /** As {@linkcode logView}, but a large value gives a promise, and is redacted in slices of time. */

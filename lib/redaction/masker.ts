@@ -24,9 +24,12 @@ import { snakeCase } from "./spelling.ts";
 export interface MaskRules {
   names: readonly FieldNames[];
   detectors: readonly Detector[];
-  /** Whether it masks what only its place shows to be personal: a card as a number, or a bare `name`. */
+  /**
+   * Whether to also mask personal data that only its context reveals: a card number stored as a
+   * number, or a bare `name`.
+   */
   isPersonal: boolean;
-  /** The application's own step, for every string and key. */
+  /** The application's own masking step, for every string and property name. */
   extra?: (text: string) => string;
 }
 
@@ -43,7 +46,10 @@ const LABELLED = /^(?:values?|val|content|(?:old|new|default|parameter)_?value)$
 /** In a flat list of headers, as Node gives them. */
 const HEADER = /^(?:Authorization|Cookie|[A-Z]\w*-[\w-]+)$/;
 const ISO_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{3})?Z/;
-/** No detector masks a UUID or an ISO 8601 time, but their digits keep many busy, and they abound. */
+/**
+ * UUIDs and ISO 8601 times skip the detectors. They are common, are never masked, and are slow to
+ * search.
+ */
 const ID_OR_TIME = new RegExp(`^(?:${UUID.source}|${ISO_TIME.source})$`);
 /** How far into a list a command's password is looked for. */
 const MAX_ARGUMENTS = 20;
@@ -62,7 +68,7 @@ export function mapFields<T>(
     const masked = maskKey(key);
     let free = masked;
     while (free !== key && (Object.hasOwn(copy, free) || Object.hasOwn(object, free))) {
-      // Masked again, as it no longer starts its line.
+      // Mask it again, because the prefix changes what the detectors match at the start of a line.
       free = `#${++repeats}${maskKey(` ${masked}`)}`;
     }
     put(copy, free, maskValue(key, masked));
@@ -91,7 +97,10 @@ export function createMasker({ names, detectors, isPersonal: people, extra }: Ma
     isData: SECRET_DATA.test(name),
     isLabelled: LABELLED.test(name),
   }));
-  /** Where a string may not be a name at all, a short word such as `phone` or `pass` is not enough. */
+  /**
+   * For a string that may not be a field name at all. A short word such as `phone` or `pass` is not
+   * enough there.
+   */
   const strictTest = nameTest(names.map((list) => ({ ...list, words: [], guarded: [] })));
   const label = (name: Json | undefined, isSure: boolean): Sensitivity => {
     if (typeof name !== "string" || !LOOKS_LIKE_A_NAME.test(name)) return undefined;
@@ -180,7 +189,10 @@ function isMasked(value: string | number, under: NonNullable<Sensitivity>): bool
   return typeof value === "number" || !isSetting(value);
 }
 
-/** A model picks both a label and its value, so a label cannot hide a script. A header holds none. */
+/**
+ * A model chooses both a label and its value, so a label must not hide a script. Cookie and
+ * authorization headers are always masked.
+ */
 function unlessCode(named: Sensitivity, value: Json, label: Json | undefined): Sensitivity {
   const isCode = named && typeof value === "string" && hasCode(value) &&
     !/(?:cookie|authorization)$/i.test(String(label));

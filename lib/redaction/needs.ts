@@ -6,9 +6,9 @@ export interface Needs {
   digits?: number;
 }
 
-/** A longer text meets nearly every need, so it is not worth a look. */
+/** A longer text meets nearly every need, so it skips the prefilter. */
 const MAX_LENGTH = 2048;
-/** Higher counts are all alike. */
+/** Digit counts above this are treated as equal. */
 const MAX_COUNT = 31;
 /** Every bit is set. */
 const ALL = -1;

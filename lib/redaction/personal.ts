@@ -14,14 +14,17 @@ const JOINED = /(?<=[A-Za-z\d][/_-]{1,2}|[a-z]\.|\.\/)\d|\d+[/_.-][a-z]/y;
 const AFTER_PERSONAL_WORD =
   /(?<=(?:acc(?:oun)?t|card|iban|phone|mobile|aadhaar|passport|(?<![a-z])(?:a\/?c|acc|cc|pan|ssn|tel|tax))(?:[_-]?(?:no|num|number))?[/_.-])\d/iy;
 const WORD = /(?<=([a-z0-9]{0,20}))\d+[a-z0-9]{0,20}/iy;
-// These two are tried on the text before it.
+// These two are tested on the text before a run of digits.
 const IN_URI = /(?::\/\/[^\s?#]*\/|\b(?:arn|urn):\S*:)$/;
 const NAME_BEFORE = /(?<![\w-])([\w-]+)\\*["']? ?[:= ] ?[[\\"'#]*$/;
 const HEX = /^(?:0x)?[0-9a-f]{20,}$/i;
 /** `logo@2x.png` and `left-pad@1.3.0-rc.two` are not addresses. */
 const NOT_A_DOMAIN = /^\d+(?:\.\d+)?x\.[a-z]+$|^v?\d+\.\d+\.\d+/;
 
-/** After and before `user@host`, where that says which machine a command reached. */
+/**
+ * The text after and before `user@host` when it names a remote machine. That is not an email
+ * address, and stays in the log.
+ */
 const REMOTE_PATH = /:(?:[\w./-]{1,200}\.git\b|[/~])/y;
 const BEFORE_LOGIN =
   /\b(?:ssh|sftp|mosh|ssh-copy-id)(?: -\w{1,6}(?: [^\s@-]\S{0,60})?){0,6} $|\b(?:scp|rsync) [^\n;&|]*$|:\/\/(?:[^\s/:]*:)?$/;
@@ -92,7 +95,8 @@ function withDigits(min: number, max: number): Detector["locate"] {
   };
 }
 
-// What is not a piece of a longer id, date or decimal. An escaped line break is no letter.
+// Lookarounds that reject a piece of a longer id, date or decimal. The `n` of an escaped `\n` does
+// not count as a letter.
 const STARTS_ALONE = String.raw`(?<![A-Za-z\d](?<!\\[nrt])|[A-Za-z\d]-|\d[./:])`;
 const ENDS_ALONE = String.raw`(?!(?!x\d)[A-Za-z\d]|[.:-]\d)`;
 
@@ -104,7 +108,10 @@ function alone(...forms: RegExp[]): RegExp {
   );
 }
 
-/** The same for one that starts with letters. The search is for its digits, which prose has few of. */
+/**
+ * Like {@linkcode alone}, for a number that starts with letters. For speed, the pattern finds the
+ * digits first.
+ */
 function afterLetters(letters: RegExp, rest: RegExp): Detector {
   return {
     needs: { digits: 6 },
@@ -119,7 +126,7 @@ function afterLetters(letters: RegExp, rest: RegExp): Detector {
 /** Personal data that can be told by its form. */
 export const PERSONAL_DETECTORS: readonly Detector[] = [
   NAME_IN_JSON,
-  // An email address, in any script. The search is for the rare `@`.
+  // An email address, in any script. For speed, the pattern finds the `@` first.
   {
     needs: { oneOf: "@%" },
     pattern:

@@ -1,6 +1,7 @@
 /**
- * Key formats that announce themselves. To add a provider, add a line. A key must be an unbroken run
- * of at least 15 characters. `\b` at the start stands for the start of a word, also after `\n` or `%20`.
+ * API key formats that can be recognized by their form. To add a provider, add a line. An API key
+ * must be an unbroken run of at least 15 characters. A leading `\b` means the start of a word,
+ * including after `\n` or `%20`.
  */
 export const PROVIDER_KEYS: Record<string, RegExp[]> = {
   onePassword: [/ops_eyJ[\w+/=-]{40,}/, /\bA3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}/],
@@ -102,7 +103,7 @@ export const PROVIDER_KEYS: Record<string, RegExp[]> = {
   yandex: [/\bAQVN[\w-]{35,38}\b/, /\bt1\.[\w=-]{10,400}\.[\w=-]{86,}/],
 };
 
-/** Webhooks, whose URL is their key. The host stays, so the log shows where a call went. */
+/** Webhooks whose URL is a secret. The host stays unmasked, so the log shows where a call went. */
 export const WEBHOOK_HOSTS: RegExp[] = [
   /discord(?:app)?\.com\/api(?:\/v\d+)?\/webhooks\//,
   /hooks\.(?:slack|zapier)\.com\//,

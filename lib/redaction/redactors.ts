@@ -31,7 +31,10 @@ export const credentialMasker: Masker = createMasker({
   isPersonal: false,
 });
 
-/** Built-in redactors take plain JSON as it is, which spares two copies on every call. */
+/**
+ * Marks a built-in redactor. Its masker takes plain JSON directly, which saves two copies on every
+ * call.
+ */
 const MASKER = Symbol.for("damper.masker");
 
 function createRedactor(masker: Masker): Redactor {
@@ -39,7 +42,10 @@ function createRedactor(masker: Masker): Redactor {
   return Object.defineProperty(redactor, MASKER, { value: masker });
 }
 
-/** Runs a redactor on plain JSON, which stays as it is. A redactor that throws withholds. */
+/**
+ * Runs a redactor on plain JSON, without changing the input. If the redactor throws, the whole
+ * value is withheld.
+ */
 export function redactJson(json: Json | undefined, redactor: Redactor): Json | undefined {
   if (json === undefined) return undefined;
   const masker: Masker | undefined = Reflect.get(redactor, MASKER);
@@ -65,7 +71,10 @@ export function orWithheld(view: () => Json | undefined): Json | undefined {
   }
 }
 
-/** An application's answer as plain JSON. A promise is no answer, and is withheld. */
+/**
+ * Converts a callback's answer to plain JSON. The callback must be synchronous, so a promise is
+ * withheld.
+ */
 export function plainAnswer(answer: unknown): Json | undefined {
   if (!(answer instanceof Promise)) return toPlain(answer).json;
   answer.catch(() => {});
@@ -73,7 +82,10 @@ export function plainAnswer(answer: unknown): Json | undefined {
 }
 
 /**
- * Masks sensitive fields, credentials and personal data, and keeps ids, dates and hashes.
+ * The default redactor. It masks sensitive fields, credentials and personal data, and keeps ids,
+ * dates and hashes.
+ *
+ * @param value The arguments, result or error text to redact.
  *
  * @example
  * ```ts
@@ -89,11 +101,26 @@ export function plainAnswer(answer: unknown): Json | undefined {
  */
 export const defaultRedactor: Redactor = createRedactor(defaultMasker);
 
-/** Masks nothing. The log then holds whatever the tool saw, secrets included. */
+/**
+ * A redactor that masks nothing. The audit log then holds whatever the tool saw, including secrets.
+ *
+ * @param value The value, which is returned unchanged.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { identityRedactor } from "@damper/damper/adapters";
+ *
+ * assertEquals(identityRedactor({ password: "p" }), { password: "p" });
+ * ```
+ */
 export const identityRedactor: Redactor = (value): unknown => value;
 
 /**
- * {@linkcode defaultRedactor}, with more field names. They match in any spelling.
+ * Makes a redactor that masks more field names, in addition to what {@linkcode defaultRedactor}
+ * masks.
+ *
+ * @param names The field names. They match in any spelling, such as camelCase or snake_case.
  *
  * @example
  * ```ts
@@ -115,13 +142,44 @@ export function redactFields(names: readonly string[]): Redactor {
   return createRedactor(createMasker({ ...DEFAULT_RULES, names: [...DEFAULT_RULES.names, own] }));
 }
 
-/** {@linkcode defaultRedactor}, followed by `mask` on every string and every key. */
+/**
+ * Makes a redactor that runs {@linkcode defaultRedactor}, and then your own function on every
+ * string and property name.
+ *
+ * @param mask Returns the text to store. It must be synchronous.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { textRedactor } from "@damper/damper/adapters";
+ *
+ * const redact = textRedactor((text) => text.replace(/EMP-\d+/g, "[employee]"));
+ * assertEquals(redact("EMP-17 is pat@example.com"), "[employee] is [redacted]");
+ * ```
+ */
 export function textRedactor(mask: (text: string) => string): Redactor {
   if (typeof mask !== "function") throw new GovernanceConfigError("textRedactor takes a function.");
   return createRedactor(createMasker({ ...DEFAULT_RULES, extra: mask }));
 }
 
-/** Runs redactors from left to right. */
+/**
+ * Combines redactors into one.
+ *
+ * @param redactors The redactors, which run from left to right.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { composeRedactors, redactFields } from "@damper/damper/adapters";
+ *
+ * const redact = composeRedactors(redactFields(["diagnosis"]), redactFields(["salary"]));
+ * assertEquals(redact({ diagnosis: "flu", salary: 100, ward: "B" }), {
+ *   diagnosis: "[redacted]",
+ *   salary: "[redacted]",
+ *   ward: "B",
+ * });
+ * ```
+ */
 export function composeRedactors(...redactors: Redactor[]): Redactor {
   if (!redactors.length || redactors.some((redactor) => typeof redactor !== "function")) {
     throw new GovernanceConfigError("composeRedactors takes one or more redactors.");

@@ -20,12 +20,12 @@ export function looksRandom(value: string): boolean {
   return inWords < (/\d/.test(head) ? 0.7 : 0.4) * head.replace(/[\W_]/g, "").length;
 }
 
-/** Whether a value could be a provider's key. Some of those are UUIDs. */
+/** Whether a value could be an API key. Some providers use UUIDs as API keys. */
 export function looksLikeKey(value: string): boolean {
   return looksRandom(value) || UUID.test(value);
 }
 
-/** Whether a URL has a key in its path or its query. */
+/** Whether a URL has an API key in its path or its query. */
 export function holdsKey(url: string): boolean {
   return url.slice(0, 2000).split(/[/?&=#]/).slice(3).some(looksLikeKey);
 }
@@ -42,7 +42,10 @@ export function looksPostal(value: string): boolean {
     !/[@<]|:\/\//.test(head);
 }
 
-/** Whether a value is a switch's position or a state, which is no secret under any name. */
+/**
+ * Whether a value is a setting or a status, such as `enabled`, which is not a secret under any
+ * name.
+ */
 export function isSetting(value: string): boolean {
   return /^(?:read|write|none|yes|no|on|off|(?:en|dis)abled|required|optional|automatic|manual|(?:un)?available|(?:in)?active|pending|(?:un)?supported|if_available|never|always|(?:ba|iauth|txi)_\w{8,40})$/
     .test(value);

@@ -1,6 +1,6 @@
 const ASCII = /^[ -~]*$/;
 
-/** A name without its spelling: `X-Api-Key` and `xApiKey` give the same. */
+/** Removes a name's case and separators, so that `X-Api-Key` and `xApiKey` become equal. */
 export function squash(name: string): string {
   return name.normalize("NFKC").toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "");
 }
@@ -38,7 +38,10 @@ function spellingOf(upper: string, lower: string, caseless: string): Spelling {
   };
 }
 
-/** Builds a test of a name's words. Its Unicode form is slow to compile, so that waits for a need. */
+/**
+ * Builds a test of a name's words. The Unicode pattern is slow to compile, so it is compiled on
+ * first use.
+ */
 export function wordTest(pattern: (spelling: Spelling) => string): (name: string) => boolean {
   const ascii = new RegExp(pattern(spellingOf("A-Z", "a-z", "")));
   let unicode: RegExp | undefined;

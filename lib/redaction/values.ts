@@ -10,7 +10,10 @@ const IN_BACKTICKS = /`[^\s`]{6,4096}`/y;
 const PATH = /^(?:\.{0,2}|~)\/[a-z\d_./-]*$/;
 const BLANK = String.raw`(?:[ \t\u00a0]|\\{1,2}\r?\n|\\t|\\\\\\n)`;
 const FLAG_QUOTE = String.raw`(?<=["']-[\w-]{1,42})\\{0,3}["']`;
-/** What parts two words of a command: blanks, a continued line, or the quotes and comma of a list. */
+/**
+ * What separates two words of a command: blanks, a continued line, or the quotes and comma of a
+ * list.
+ */
 export const WORD_GAP: string = String
   .raw`(?:(?:${FLAG_QUOTE})?${BLANK}{1,400}(?!${BLANK})|${FLAG_QUOTE},\s{0,80}(?=\\{0,3}["']))`;
 /** Code that says where a secret comes from, and holds none. */

@@ -4,7 +4,7 @@ import { PLACEHOLDER } from "./detector.ts";
 import { mapFields } from "./masker.ts";
 import { defaultMasker, orWithheld, plainAnswer } from "./redactors.ts";
 
-/** What a payload on its way to a browser is. */
+/** The kind of payload that is on its way to a browser. */
 export type WireKind = "tool_args" | "tool_result" | "tool_error" | "activity";
 
 /**
@@ -14,11 +14,15 @@ export type WireKind = "tool_args" | "tool_result" | "tool_error" | "activity";
 export type WirePolicy =
   // These two overloads type a function's parameters, so that a lone one is the payload.
   | { (kind: WireKind, payload: unknown): unknown; (payload: unknown): unknown }
-  // These take a function of two parameters. As one is generic, they add no types of their own.
+  // These overloads accept a function of two parameters. One is generic, so TypeScript infers no
+  // parameter types from them.
   | { (kind: WireKind, payload: unknown): unknown; <T>(kind: WireKind, payload: T): unknown };
 
 /**
- * The default {@linkcode WirePolicy}: keeps the outer shape, and drops the content.
+ * The default {@linkcode WirePolicy}. It keeps a payload's outer shape, and masks every value.
+ *
+ * @param _kind The kind of payload. All kinds are treated alike.
+ * @param payload What would be sent to the browser.
  *
  * @example
  * ```ts
@@ -40,7 +44,20 @@ export function withhold(_kind: WireKind, payload: unknown): unknown {
   });
 }
 
-/** The {@linkcode WirePolicy} that withholds nothing. */
+/**
+ * The {@linkcode WirePolicy} that sends every payload to the browser unchanged.
+ *
+ * @param _kind The kind of payload. All kinds are treated alike.
+ * @param payload What is sent to the browser.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { publishRaw } from "@damper/damper/adapters";
+ *
+ * assertEquals(publishRaw("tool_result", { total: 40 }), { total: 40 });
+ * ```
+ */
 export function publishRaw(_kind: WireKind, payload: unknown): unknown {
   return payload;
 }

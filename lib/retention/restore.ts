@@ -1,4 +1,5 @@
-// Restores a backup into an empty database. Until the last key is there, no governor opens it.
+// Restores a backup into an empty database. No governor can open the database until the last KV key
+// is written.
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { fstatSync } from "node:fs";
@@ -23,7 +24,10 @@ const HEADERS = Array.from({ length: FORMAT }, (_, i) => backupHeader(i + 1));
 const refuse = (problem: string): Error =>
   new GovernanceConfigError(`Nothing was restored: ${problem}.`);
 
-/** Hands over each line between the first and the last, and gives the last if the file is whole. */
+/**
+ * Passes each data line to `onLine`, and returns the summary from the last line. It throws if the
+ * checksum does not match.
+ */
 function readBackup(
   path: string,
   onLine?: (line: string) => unknown,
@@ -49,9 +53,40 @@ function readBackup(
 }
 
 /**
- * Restores a backup. It never overwrites, and one that was cut off can be run again. It needs no
- * HMAC key, so it only marks each chain as restored, and `recordRestore` then adds the entries.
- * @throws {GovernanceConfigError} If the file is not a whole backup, or the database holds anything of Damper's.
+ * Restores a backup into an empty database. It never overwrites data, and an interrupted restore
+ * can be run again. It needs no HMAC key, so it cannot write audit entries: call `recordRestore`
+ * afterwards.
+ *
+ * @param path The file that `backUp` wrote.
+ * @param kv The empty database. By default, the one that `govern()` would open.
+ * @param onProgress Gets the number of KV keys restored so far, and the total.
+ * @throws {GovernanceConfigError} If the file is not a complete backup, or the database already
+ *   holds Damper's data.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { backUp, restore } from "@damper/damper/admin";
+ *
+ * const dir = await Deno.makeTempDir();
+ * const lost = govern({ kv: `${dir}/lost.db` });
+ * await lost.audit.append({
+ *   actorId: "u-1",
+ *   tenantId: "acme",
+ *   tool: "login",
+ *   decision: "allow",
+ *   outcome: "success",
+ *   requestedScopes: [],
+ * });
+ * await backUp(`${dir}/lost.db`, `${dir}/backup`);
+ * await lost.close();
+ *
+ * const summary = await restore(`${dir}/backup`, `${dir}/new.db`);
+ * assertEquals(summary.chains.default, 1);
+ *
+ * await Deno.remove(dir, { recursive: true });
+ * ```
  */
 export async function restore(
   path: string,
@@ -61,12 +96,16 @@ export async function restore(
   const { sha256, ...summary } = await readBackup(path);
   const connection = new Connection(() => openStore(kv), DEFAULT_DEADLINE_MS);
   connection.isRestoring = true;
-  // A backup holds its state as it was stored, so the first process to use it looks for older forms.
+  // The backup may hold state in an older format, so the first process that opens the database must
+  // upgrade it.
   const lastWrite = formatWrite("outdated");
   const { key } = lastWrite;
   const mark = Buffer.concat([Buffer.of(RESTORING), Buffer.from(sha256)]);
 
-  /** Commits only while the database is marked as this backup's, or with `isFirst` as nobody's. */
+  /**
+   * Commits only while the database carries this backup's mark. With `isFirst`, an empty database
+   * is accepted too.
+   */
   const commit = (writes: Commit["writes"], isFirst = false): Promise<void> =>
     connection.retry(async (store) => {
       const [{ value, version }] = await store.get([key]);
@@ -92,7 +131,7 @@ export async function restore(
     await readBackup(path, async (line) => {
       const [key, encoded]: [Key, string] = JSON.parse(line);
       if (!/^damper(?:\.state|\.db)?$/.test(String(key[0]))) {
-        throw refuse("the backup holds a key that is not Damper's");
+        throw refuse("the backup holds a KV key that is not Damper's");
       }
       const size = Buffer.byteLength(key.join()) + 24;
       if (

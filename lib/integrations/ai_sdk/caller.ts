@@ -1,4 +1,4 @@
-// One caller's way from the SDK's two hooks, the approval question and `execute`, into the pipeline.
+// Connects the SDK's two hooks, the approval check and `execute`, to the pipeline for one caller.
 import type { ModelMessage } from "ai";
 import sdk from "ai/package.json" with { type: "json" };
 import type { CallRequest, CallResult, Pending } from "../../core/call.ts";
@@ -47,7 +47,10 @@ export function findApproval({ toolCallId, messages }: Step): Response | undefin
 /** Makes the calls of one tool set, for one caller in one conversation. */
 export class Caller {
   readonly principal: Principal;
-  /** The conversation of the tool whose handler made this set, as a subagent's parent does. */
+  /**
+   * Set if a tool's handler created this tool set, as for a subagent. It holds that tool's
+   * conversation.
+   */
   readonly parent?: { conversation?: Conversation };
   readonly #core: Core;
   readonly #isGoverned: (tool: string) => boolean;
@@ -55,7 +58,7 @@ export class Caller {
   readonly #unstored: Intake[] = [];
   #storing: Promise<void> = Promise.resolve();
   readonly #seenSteps = new WeakSet<ModelMessage[]>();
-  /** By the input, which the SDK gives to the approval question and then to `execute`. */
+  /** The approval adapter's decisions, by the input object, which the SDK passes to both hooks. */
   readonly #adapterMemos = new WeakMap<object, CallRequest["adapterMemo"]>();
   #hasReadChat = false;
 
@@ -71,7 +74,7 @@ export class Caller {
         `${what} needs version 7 of the package "ai", but ${sdk.version} is installed. Run npm install ai@7.`,
       );
     }
-    // Else a login that found nobody would act as the conversation's owner.
+    // Otherwise a failed login, which gives no context, would act as the conversation's owner.
     if ("context" in options && !options.context) {
       throw new GovernanceConfigError(`${what}: "context" is undefined.`);
     }
@@ -89,7 +92,10 @@ export class Caller {
     return !!approval || (this.#core.containment?.mode === "enforce" && !!(sideEffect || targets));
   }
 
-  /** Stores a chat's messages. Only here do words vouch, and not if a tool's handler wrote them. */
+  /**
+   * Stores a chat's messages for containment. Only these messages can vouch for targets, and not if
+   * a tool's handler wrote them.
+   */
   async readChat(messages: readonly ModelMessage[]): Promise<void> {
     if (!this.#core.containment) return;
     const found = sortMessages(messages, this.#isGoverned);
@@ -97,7 +103,10 @@ export class Caller {
     await this.takeIn(this.parent ? this.#withoutWords(found) : { ...found, isWholeChat: true });
   }
 
-  /** Stores what the model is shown. If that fails, each call tries again, and is refused without it. */
+  /**
+   * Stores what the model is shown. If that fails, each call tries again, and is refused if storing
+   * still fails.
+   */
   async takeIn(found: Intake): Promise<void> {
     this.#unstored.push(found);
     await this.#store().catch(() => {});
@@ -108,7 +117,10 @@ export class Caller {
     return findOwnRequest(this.#core, { tool, principal: this.principal, input });
   }
 
-  /** Opens the call's request if it must wait. Whatever this returns, `run` asks every gate. */
+  /**
+   * Opens an approval request if the call needs one. Whatever this returns, `run` evaluates every
+   * gate again.
+   */
   async prompt(
     hosted: HostedTool,
     input: unknown,
@@ -136,7 +148,10 @@ export class Caller {
     return await hosted.run({ ...extras, principal, input, refusal, adapterMemo, isAnswered });
   }
 
-  /** Stores what the messages bring. If that fails, the call is refused, and the pipeline says so. */
+  /**
+   * Stores the exposure and the confirmation that the messages carry. If that fails, returns a
+   * refusal for the pipeline to record.
+   */
   async #prepare(
     hosted: HostedTool,
     input: unknown,
@@ -158,7 +173,10 @@ export class Caller {
     }
   }
 
-  /** A step's messages can expose, and never vouch: code or a model may have written any of them. */
+  /**
+   * A step's messages can expose the conversation, but never vouch for targets, because code or a
+   * model may have written them.
+   */
   #readStep(messages: ModelMessage[]): void {
     if (!this.#core.containment || this.#seenSteps.has(messages)) return;
     this.#seenSteps.add(messages);
@@ -166,7 +184,10 @@ export class Caller {
     if (found.source || !this.#hasReadChat) this.#unstored.push(found);
   }
 
-  /** A prompt that comes from another conversation may carry whatever that one has read. */
+  /**
+   * Drops the texts, so that they vouch for nothing. A prompt from another conversation also counts
+   * as untrusted, because it may carry whatever that conversation has read.
+   */
   #withoutWords({ source, hasResults }: Intake): Intake {
     const isForeign = this.parent &&
       conversationLabel(this.parent.conversation) !==

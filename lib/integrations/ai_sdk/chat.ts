@@ -26,9 +26,11 @@ import { startTurn } from "./turn.ts";
 
 type OwnApproval = ToolApprovalConfiguration<ToolSet, Record<string, unknown>>;
 
-/** A tool that the model is offered. One of the two may be absent, and never both. */
+/** A tool that the model is offered. At least one of the two fields is set. */
 interface Offer {
-  /** Its way into the pipeline, unless a browser or a provider runs it. */
+  /**
+   * Sends the tool's calls into the pipeline. It is unset if a browser or a provider runs the tool.
+   */
   hosted?: HostedTool;
   /** The app's own object, unless `gov.tool` made it. */
   sdkTool?: AiTool;
@@ -49,28 +51,37 @@ const OPTIONS = is.fields({
 });
 
 /**
- * Governs one turn of a chat. Spread the result into `streamText` or `generateText`.
- *
- * It records the user's answers to earlier prompts, and tells the model how earlier calls ended, so
- * call it once for each request.
+ * Governs one turn of a chat. It records the user's answers to earlier prompts, and tells the model
+ * how earlier calls ended, so call it once for each HTTP request.
  *
  * @param gov The governor.
  * @param options The app's tools, this request's messages, the caller, and the rules.
+ * @returns Options to spread into the SDK's call, as in `streamText({ model, ...chat })`.
  * @throws {GovernanceConfigError} If an option is invalid, or a rule cannot be enforced.
  *
  * @example
  * ```ts
- * import { type LanguageModel, type ModelMessage, streamText, type ToolSet } from "ai";
- * import type { Governor, TrustedContext } from "@damper/damper";
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
  * import { governChat } from "@damper/damper/ai-sdk";
  *
- * export const createChat = (gov: Governor, model: LanguageModel, tools: ToolSet) =>
- *   async (context: TrustedContext, messages: ModelMessage[]) => {
- *     const conversation = { agent: "support", id: context.actor.id };
- *     const rules = { "delete_*": "deny" } as const;
- *     const chat = await governChat(gov, { tools, messages, context, conversation, rules });
- *     return streamText({ model, ...chat });
- *   };
+ * await using gov = govern({ kv: ":memory:" });
+ * const inputSchema = v.object({ orderId: v.string() });
+ *
+ * const chat = await governChat(gov, {
+ *   tools: {
+ *     get_order: { inputSchema, execute: () => ({ status: "shipped" }) },
+ *     delete_order: { inputSchema, execute: () => "Deleted." },
+ *   },
+ *   messages: [{ role: "user", content: "Where is order o-1?" }],
+ *   context: { actor: { id: "u-1", roles: [] }, tenantId: "acme" },
+ *   conversation: { agent: "support", id: "chat-1" },
+ *   rules: { "delete_*": "deny" },
+ * });
+ *
+ * // The model is not offered the denied tool.
+ * assertEquals(Object.keys(chat.tools), ["get_order"]);
  * ```
  */
 export async function governChat<Tools extends ChatTools, Names extends string = never>(
@@ -82,7 +93,7 @@ export async function governChat<Tools extends ChatTools, Names extends string =
   const isGoverned = (name: string): boolean => !!offers.get(name)?.hosted;
   const caller = new Caller("governChat", core, options, isGoverned);
   const offers = findOffers(gov, options.tools, options as RuleOptions);
-  // Otherwise nothing in the chat's state could matter, and the turn saves a read.
+  // In any other turn the chat's stored state cannot matter, so the read is skipped.
   const needsState = !!options.toolApproval || hasToolErrors(options.messages) ||
     offers.values().some(({ hosted, sdkTool }) =>
       hosted && (caller.mayWait(hosted.tool) || sdkTool?.needsApproval)
@@ -175,7 +186,8 @@ async function openChat(
   try {
     const by = context ?? await identity.lookUp(conversation);
     chat = by && new StoredChat(chains.home, ownerOf(by), conversation!);
-    // A subagent's prompt is no move of the user's.
+    // A subagent's prompt does not come from the user, so it must not cancel the user's open
+    // confirmations.
     if (chat && needsState && !parent) {
       return { chat, state: await startTurn(approval.requests, by!, chat, messages) };
     }

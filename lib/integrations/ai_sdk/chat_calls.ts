@@ -13,7 +13,7 @@ import { callDigest, type ToolCall } from "./messages.ts";
 /** An answer to the SDK's approval question. */
 export type Status = Exclude<ToolApprovalStatus, string | undefined>;
 
-/** A page may show these words, so they are sentences and not JSON. */
+/** The text for a pending call. A page may show it to the user, so it is sentences and not JSON. */
 function waitingWords({ ref }: Pending): string {
   const { code, message } = refusals.pending(ref);
   return `${code}: ${message}${ref && ` Its request is ${ref}.`}`;
@@ -34,7 +34,9 @@ export class ChatCalls {
   readonly #refused: Set<string>;
   /** The first call with each id, for each step. */
   readonly #steps = new WeakMap<ModelMessage[], Map<string, ToolCall>>();
-  /** By input, the calls that the app wants confirmed. `run` insists on it too. */
+  /**
+   * The calls that the app wants confirmed, by their input. `run` requires the confirmation too.
+   */
   readonly #confirmations = new Map<unknown, CallRequest["confirmation"]>();
 
   constructor(caller: Caller, chat: StoredChat | undefined, state: ChatState) {
@@ -43,7 +45,10 @@ export class ChatCalls {
     this.#refused = new Set(state.refusals.map(({ call }) => call));
   }
 
-  /** Answers the SDK's approval question. `own` is the app's answer, which can only add to Damper's. */
+  /**
+   * Answers the SDK's approval check. `own` is the app's answer, which can only make Damper's
+   * answer stricter.
+   */
   async decide(hosted: HostedTool, toolCall: ToolCall, step: Step, own: Status): Promise<Status> {
     const { input } = toolCall;
     if (own.type === "denied") {
@@ -94,7 +99,10 @@ export class ChatCalls {
     return answerModel(result).output;
   }
 
-  /** The SDK keeps one prompt for each id, so it could show one call and run another. */
+  /**
+   * Whether a different call in this step has the same id. The SDK keeps one prompt for each id, so
+   * it could show one call and run another.
+   */
   #repeatsId(toolCall: ToolCall, { messages }: Step): boolean {
     const calls = this.#steps.get(messages) ?? new Map<string, ToolCall>();
     this.#steps.set(messages, calls);
@@ -114,13 +122,16 @@ export class ChatCalls {
     return { type: "denied", reason };
   }
 
-  /** Keeps Damper's words for later turns. A handler's own error stays as the app chose to show it. */
+  /**
+   * Stores Damper's refusal text for later turns. A handler's own error stays as the app chose to
+   * show it.
+   */
   async #rememberEnd(
     call: string,
     result: Exclude<CallResult, { status: "completed" }>,
   ): Promise<void> {
     if (result.status === "failed" && !this.#refused.has(call)) return;
-    // A store that has just been waited for in vain would hold up the turn a second time.
+    // The store has just timed out, and writing to it would delay the turn a second time.
     if (result.status === "refused" && result.gate === "audit") return;
     this.#refused.add(call);
     const words = result.status === "pending" ? waitingWords(result) : wordsForModel(result.error);

@@ -11,7 +11,7 @@ type Options = ToolExecutionOptions<unknown>;
 const isMcpError = (result: unknown): boolean =>
   Object(result).isError === true && Array.isArray(Object(result).content);
 
-/** A tool from `gov.tool`. The pipeline parses its input. */
+/** Wraps a tool from `gov.tool` for the SDK. The pipeline parses its input. */
 export function fromGoverned(calls: ChatCalls, toolName: string, hosted: HostedTool): AiTool {
   const { description, parameters, execute } = hosted.tool;
   return {
@@ -25,7 +25,10 @@ export function fromGoverned(calls: ChatCalls, toolName: string, hosted: HostedT
   };
 }
 
-/** One of the SDK's tools. The SDK parses its input, and gets the very value that its handler gave. */
+/**
+ * Wraps one of the app's SDK tools. The SDK parses the input, and gets the handler's result
+ * unchanged.
+ */
 export function fromSdk(calls: ChatCalls, hosted: HostedTool, tool: AiTool): AiTool {
   async function run(
     showProgress: ((value: unknown) => void) | undefined,

@@ -60,11 +60,12 @@ export interface ChatOptions<Tools extends ChatTools, Names extends string = key
   messages: readonly ModelMessage[];
   /** Who is calling. Left out, it is the conversation's binding, or the governor's `context`. */
   context?: TrustedContext;
-  /** The chat. Make sure that it is this caller's. */
+  /** Identifies the chat. Your app must check that the chat belongs to this caller. */
   conversation: Conversation;
   /**
-   * The gates of the tools that `gov.tool` did not define, by name or by a pattern with `*`. A name
-   * beats a pattern, and a longer pattern a shorter. A denied tool is not offered to the model.
+   * The gates of the tools that `gov.tool` did not define, by name or by a pattern with `*`. An
+   * exact name wins over a pattern, and a longer pattern wins over a shorter one. A denied tool is
+   * not offered to the model.
    */
   rules?: ChatRules<Tools, Names>;
   /**
@@ -72,9 +73,14 @@ export interface ChatOptions<Tools extends ChatTools, Names extends string = key
    * @default {"record"}
    */
   otherwise?: "record" | "deny";
-  /** The app's own approvals. They can deny a call or ask the user, and cannot pass a gate. */
+  /**
+   * The app's own approval check. It can deny a call or ask the user, but cannot override a gate.
+   */
   toolApproval?: NoInfer<ToolApprovalConfiguration<ChatToolSet<Tools>, Record<string, unknown>>>;
-  /** The app's own repair of a call that the SDK turns away. It runs once that call is recorded. */
+  /**
+   * The app's own repair of a call that the SDK rejects. It runs after Damper has recorded that
+   * call.
+   */
   repairToolCall?: NoInfer<ToolCallRepairFunction<ChatToolSet<Tools>>>;
 }
 
@@ -86,6 +92,8 @@ export interface GovernedChat<Tools extends ChatTools> {
   messages: ModelMessage[];
   /** Asks the user to confirm the calls that need it. */
   toolApproval: ToolApprovalConfiguration<ChatToolSet<Tools>, Record<string, unknown>>;
-  /** Records the calls that the SDK turns away. */
+  /**
+   * Records the calls that the SDK rejects, such as calls with invalid input or to unknown tools.
+   */
   repairToolCall: ToolCallRepairFunction<ChatToolSet<Tools>>;
 }

@@ -1,4 +1,5 @@
-// Mends a chat's messages before the model reads them. The app's own messages are never changed.
+// Repairs a copy of a chat's messages before the model reads them. The app's own messages are never
+// changed.
 import { asSchema, type ModelMessage, type ToolResultPart, type ToolSet } from "ai";
 import { digest } from "../../containment/conversations.ts";
 import type { ChatState } from "../../core/chat_state.ts";
@@ -17,7 +18,10 @@ interface OpenCall {
   answer?: "none" | "yes" | "no";
 }
 
-/** The SDK throws if a user message follows a call that has no result. `words` are Damper's, by call. */
+/**
+ * Adds a result for each open call that had a prompt, because the SDK throws if a user message
+ * follows a call without a result. `words` holds Damper's refusal texts, by call digest.
+ */
 function closeCalls(open: Iterable<OpenCall>, words: Map<string, string>): ModelMessage[] {
   const content = [...open].flatMap(({ toolCall, answer }) => {
     if (!answer) return [];
@@ -29,7 +33,9 @@ function closeCalls(open: Iterable<OpenCall>, words: Map<string, string>): Model
   return content.length ? [{ role: "tool", content }] : [];
 }
 
-/** Puts back the words of refusals, ends the prompts that the user passed over, and adds the notices. */
+/**
+ * Restores the text of refusals, closes the prompts that the user ignored, and inserts the notices.
+ */
 export function mendHistory(
   messages: readonly ModelMessage[],
   { refusals, notices }: ChatState,

@@ -16,7 +16,7 @@ export interface Response {
   approved: boolean;
   request: ToolApprovalRequest;
   toolCall: ToolCallPart;
-  /** Another call has the same id, so the user may have been shown that one. */
+  /** Another call has the same id, so the user may have been shown that other call. */
   isAmbiguous: boolean;
 }
 
@@ -31,7 +31,10 @@ export const hasToolErrors = (messages: readonly ModelMessage[]): boolean =>
     content.some((part) => part.type === "tool-result" && part.output.type === "error-text")
   );
 
-/** Names a call by all that the user sees of it, because models repeat ids. A trip through JSON keeps it. */
+/**
+ * Identifies a call by its id, tool and input, because models repeat ids. The digest survives a
+ * round trip through JSON.
+ */
 export function callDigest({ toolCallId, toolName, input }: ToolCall): string {
   return digest(canonical([toolCallId, toolName, toPlain(input).json ?? null]));
 }
@@ -50,14 +53,18 @@ export function findResponses(messages: readonly ModelMessage[], since = -1): Re
       if (!request || request.isAutomatic || (approved && ended.has(request.toolCallId))) return [];
       const calls = parts.filter((part) => part.type === "tool-call")
         .filter(({ toolCallId }) => toolCallId === request.toolCallId);
-      // Equal calls count too, because `generateText` stores the first call in place of each.
+      // Identical calls count too, because `generateText` stores the first call in place of each
+      // call with that id.
       const isAmbiguous = calls.length > 1;
       return calls.length ? [{ approved, request, toolCall: calls.at(-1)!, isAmbiguous }] : [];
     },
   );
 }
 
-/** Sorts messages into the user's own words and the first untrusted thing that no governed tool gave. */
+/**
+ * Extracts the user's own text, and the first untrusted content that did not come from a governed
+ * tool.
+ */
 export function sortMessages(
   messages: readonly ModelMessage[],
   isGoverned: (tool: string) => boolean,

@@ -16,23 +16,53 @@ import { executeLike } from "./streaming.ts";
 export interface AiToolsOptions {
   /** Who is calling. Left out, it is the conversation's binding, or the governor's `context`. */
   context?: TrustedContext;
-  /** The conversation. Make sure that it is this caller's. */
+  /** Identifies the conversation. Your app must check that it belongs to this caller. */
   conversation?: Conversation;
 }
 
 /** A tool set, by name. */
 export type AiTools = Record<string, AiTool<unknown, unknown>>;
 
-/** The way from each tool of a set to the request that a call of it made. */
+/** Maps each tool's `execute` to a function that finds the approval request for an input. */
 const ownRequests = new WeakMap<object, (input: unknown) => Promise<OwnRequest | undefined>>();
 
 const OPTIONS = is.fields({ context: is.object, conversation: is.object });
 
 /**
- * Makes a tool set for an agent or a job that has no chat. It acts for one caller, so make one for
- * each run. No text in its messages vouches for a target. For a chat, use {@linkcode governChat}.
+ * Makes an AI SDK tool set for an agent or a job that has no chat. The set acts for one caller, so
+ * make a new set for each run. No text in its messages vouches for a target. For a chat, use
+ * {@linkcode governChat}.
  *
- * @throws {GovernanceConfigError} If a tool is not `gov`'s, or needs Flue.
+ * @param gov The governor.
+ * @param tools Tools from `gov.tool`.
+ * @param options The caller, and the conversation if there is one.
+ * @returns The `tools` option of `generateText` or `streamText`.
+ * @throws {GovernanceConfigError} If a tool belongs to another governor, or needs Flue.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
+ * import { toAiTools } from "@damper/damper/ai-sdk";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const refund = gov.tool({
+ *   name: "refund",
+ *   description: "Refund an order.",
+ *   parameters: v.object({ orderId: v.string() }),
+ *   sideEffect: true,
+ *   requireRoles: ["support"],
+ *   execute: (a) => `Refunded ${a.orderId}.`,
+ * });
+ *
+ * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+ * const tools = toAiTools(gov, [refund], { context });
+ *
+ * // The SDK does this when the model calls the tool.
+ * const step = { toolCallId: "call-1", messages: [], context: {} };
+ * assertEquals(await tools.refund.execute!({ orderId: "o-1" }, step), "Refunded o-1.");
+ * ```
  */
 export function toAiTools(
   gov: Governor,
@@ -66,8 +96,35 @@ function toAiTool(caller: Caller, defined: DefinedTool): AiTool<unknown, unknown
 }
 
 /**
- * The request behind an approval part: its `ref`, why it waits, and for whom.
+ * Finds the approval request for one of the SDK's tool calls, to show why the call waits and for
+ * whom.
+ *
  * @param tools A set from `toAiTools`, for the caller and the conversation that made the call.
+ * @param toolCall The tool call, from the SDK's approval part.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
+ * import { findRequest, toAiTools } from "@damper/damper/ai-sdk";
+ *
+ * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+ * await using gov = govern({ kv: ":memory:", context });
+ * const refund = gov.tool({
+ *   name: "refund",
+ *   description: "Refund an order.",
+ *   parameters: v.object({ orderId: v.string() }),
+ *   approval: true,
+ *   execute: () => "Refunded.",
+ * });
+ * const tools = toAiTools(gov, [refund], { context });
+ * const input = { orderId: "o-1" };
+ * await tools.refund.execute!(input, { toolCallId: "call-1", messages: [], context: {} });
+ *
+ * const request = await findRequest(tools, { toolName: "refund", input });
+ * assertEquals(request?.state, "waiting");
+ * ```
  */
 export async function findRequest(
   tools: AiTools,

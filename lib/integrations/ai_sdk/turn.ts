@@ -1,4 +1,5 @@
-// The start of a chat's turn: what the user's last move, and the time since, have done to its requests.
+// At the start of a chat's turn, updates the chat's approval requests from the user's last message,
+// and from decisions made since the last turn.
 import type { ModelMessage } from "ai";
 import { answerOwn, withdrawOwn } from "../../approvals/own_answer.ts";
 import { asOf, awaitsRequester, isOpen, type RequestRecord } from "../../approvals/request.ts";
@@ -10,7 +11,10 @@ import { noticeWords, unfinishedWords } from "../../refusals.ts";
 import { messageDigest } from "./history.ts";
 import { callDigest, findResponses, partsOf } from "./messages.ts";
 
-/** Records each "no" that the user has said since the model last spoke. The SDK tells no tool of one. */
+/**
+ * Records each confirmation that the user has declined since the model last spoke. The SDK does not
+ * tell tools about a decline.
+ */
 async function recordDeclines(
   requests: Requests,
   by: TrustedContext,
@@ -54,7 +58,10 @@ interface Review {
   refusal?: ChatState["refusals"][number];
 }
 
-/** The SDK drops an unanswered call from the messages. The model then gets a notice, and no result. */
+/**
+ * Tells the model that the user did not confirm a call: as the call's result, or as a notice if the
+ * SDK has dropped the call from the messages.
+ */
 function reportUnconfirmed(
   request: RequestRecord,
   call: string,
@@ -97,7 +104,9 @@ async function review(
   };
 }
 
-/** Records declines, cancels the prompts that the user passed over, and adds a notice for each decision. */
+/**
+ * Records declines, cancels the prompts that the user ignored, and adds a notice for each decision.
+ */
 export async function startTurn(
   requests: Requests,
   by: TrustedContext,

@@ -1,4 +1,5 @@
-// The calls that the SDK turns away before any tool sees them. It reports them only to `repairToolCall`.
+// Records the calls that the SDK rejects before any tool sees them. The SDK reports them only to
+// `repairToolCall`.
 import type { ToolCallRepairFunction, ToolSet } from "ai";
 import type { HostedTool } from "../../core/hosted.ts";
 import { refusals, refuse } from "../../refusals.ts";
@@ -18,7 +19,8 @@ export async function recordTurnedAway(
   hosted: HostedTool,
   { toolCall, messages, error }: Parameters<ToolCallRepairFunction<ToolSet>>[0],
 ): Promise<void> {
-  // The SDK's message quotes the input out of its fields, where no redactor would know it.
+  // The SDK's message quotes the input as free text, where a redactor could miss a secret, so it is
+  // not logged.
   const refusal = "toolInput" in error
     ? refuse("validate", refusals.invalidArguments("they do not fit the tool's schema"))
     : refuse("rules", refusals.role("The model was not offered this tool."));

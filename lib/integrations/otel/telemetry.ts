@@ -20,9 +20,9 @@ import * as is from "../../values/options.ts";
 
 /** Options of {@linkcode enableTelemetry}. */
 export interface TelemetryOptions {
-  /** By default the global provider's. */
+  /** The tracer to use. By default it comes from the global provider. */
   tracer?: Tracer;
-  /** By default the global provider's, which must be set by then. */
+  /** The meter to use. By default it comes from the global provider, which must already be set. */
   meter?: Meter;
 }
 
@@ -31,7 +31,7 @@ const OPTIONS = is.fields({
   tracer: is.withMethods("startActiveSpan"),
   meter: is.withMethods("createHistogram"),
 });
-/** From a local commit to a slow handler. */
+/** Histogram buckets that range from a local commit to a slow handler. */
 const SECONDS = {
   unit: "s",
   advice: {
@@ -56,13 +56,16 @@ interface Traced {
 /** The name of a tool that does not exist is the model's own text. */
 const toolName = ({ tool }: Call): string => tool.isInvented ? "(unknown)" : tool.name;
 
-/** Damper's code for an error, or else its class. Its `name` and `code` could be anyone's words. */
+/**
+ * Damper's code for an error, or else the error's class. Another error's `name` and `code` could
+ * hold any text.
+ */
 function errorType(error: unknown): string {
   if (error instanceof GovernanceError) return error.code;
   return (error instanceof Error && error.constructor?.name) || "_OTHER";
 }
 
-/** What became of a call, in the log's words. Every value comes from a small, fixed set. */
+/** A call's attributes, named as in the audit log. Every value comes from a small, fixed set. */
 function describe(call: Call, result: CallResult, { isReplay }: Traced): Attributes {
   const tool = { "damper.tool": toolName(call) };
   const said = (decision: string, outcome: string, gate?: string, code?: string): Attributes => ({
@@ -98,8 +101,34 @@ function gaugeReader(gov: Governor): () => Promise<{ waiting: number; held: numb
 }
 
 /**
- * Gives each of a governor's calls a span, and reports its metrics. A second call replaces the first.
- * @returns The way to stop.
+ * Creates an OpenTelemetry span for each of a governor's calls, and reports metrics. Calling this
+ * again replaces the earlier setup.
+ *
+ * @param gov The governor.
+ * @param options The tracer and the meter. By default they come from the global providers.
+ * @returns A function that turns telemetry off.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
+ * import { enableTelemetry } from "@damper/damper/otel";
+ *
+ * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+ * await using gov = govern({ kv: ":memory:", context });
+ * const refund = gov.tool({
+ *   name: "refund",
+ *   description: "Refund an order.",
+ *   parameters: v.object({ orderId: v.string() }),
+ *   execute: () => "Refunded.",
+ * });
+ *
+ * // With an OpenTelemetry provider registered, this call has the span "govern refund".
+ * const stop = enableTelemetry(gov);
+ * assertEquals(await gov.call(refund, { orderId: "o-1" }), "Refunded.");
+ * stop();
+ * ```
  */
 export function enableTelemetry(gov: Governor, options: TelemetryOptions = {}): () => void {
   const core = coreOf(gov);
