@@ -43,67 +43,383 @@ import {
 /** How often to look for work that other processes have left. */
 export interface PollOptions {
   /**
-   * The time between two looks.
+   * The time between two polls.
+   *
    * @default {1000}
    */
   everyMs?: number;
 }
 
-/** The built-in approval inbox. */
+/** The built-in inbox of approval requests, as `gov.approvals`. */
 export interface Approvals {
   /**
-   * The requests that wait, oldest first.
-   * @throws {GovernanceConfigError} If they cannot be read with this key.
+   * Lists the requests that wait for a decision, oldest first.
+   *
+   * @param filter Which requests to list. By default, those of every tenant.
+   * @throws {GovernanceConfigError} If the requests need another HMAC key.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   *
+   * const [request] = await gov.approvals.list({ tenantId: "acme" });
+   * assertEquals(request.args, { orderId: "o-1" });
+   * ```
    */
   list(filter?: ApprovalFilter): Promise<ApprovalRequest[]>;
-  /** How many {@linkcode list} would give. It reads only an index. */
+  /**
+   * Counts the requests that {@linkcode list} would return. It reads only an index.
+   *
+   * @param filter Which requests to count.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   *
+   * assertEquals(await gov.approvals.count({ tool: "refund" }), 1);
+   * ```
+   */
   count(filter?: ApprovalFilter): Promise<number>;
-  /** One request, also for 30 days after it has ended. */
+  /**
+   * Reads one request. A request can still be read for 30 days after it has ended.
+   *
+   * @param ref The request's `ref`, such as from an `ApprovalPendingError`.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * const pending = await assertRejects(
+   *   () => gov.call(refund, { orderId: "o-1" }),
+   *   ApprovalPendingError,
+   * );
+   *
+   * assertEquals((await gov.approvals.get(pending.ref))?.state, "waiting");
+   * ```
+   */
   get(ref: string): Promise<ApprovalRequest | undefined>;
   /**
-   * One request with every version of its arguments, every vote and its result, for as long as
-   * {@linkcode get} finds it.
-   * @param act If `by` has already revealed the present arguments, they get them unmasked again.
+   * Reads one request with every version of its arguments, every vote, and its result. The history
+   * is kept for as long as {@linkcode get} finds the request.
+   *
+   * @param ref The request's `ref`.
+   * @param act If `by` has already revealed the current arguments, they are unmasked again.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   * const [{ ref }] = await gov.approvals.list();
+   * const by = { actor: { id: "kim", roles: ["approver"] }, tenantId: "acme" };
+   * await gov.approvals.decide(ref, { by, args: { orderId: "o-2" } });
+   *
+   * const history = await gov.approvals.history(ref);
+   * assertEquals(history?.versions.map(({ args }) => args), [{ orderId: "o-1" }, {
+   *   orderId: "o-2",
+   * }]);
+   * ```
    */
   history(ref: string, act?: Pick<ApprovalAct, "by">): Promise<ApprovalHistory | undefined>;
   /**
-   * Lists or searches the requests that an approver can decide, or could have in the last 30 days.
-   * The first search in a process reads every request, and later ones only what has changed.
+   * Lists or searches one approver's inbox, including requests that ended in the last 30 days. The
+   * first search in a process reads every request, and later searches read only what has changed.
+   *
+   * @param query The approver, the words to find, and the page.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   *
+   * const page = await gov.approvals.search({ approver: "kim", tenantId: "acme", text: "o-1" });
+   * assertEquals(page.counts, { needsMe: 1, waitingForOthers: 0, decided: 0 });
+   * ```
    */
   search(query: ApprovalQuery): Promise<ApprovalPage>;
   /**
-   * Approves, rejects or edits, on the record.
+   * Approves, rejects or edits a request, and records that in the audit log. It does not run the
+   * call: {@linkcode watch} or {@linkcode resume} does.
+   *
+   * @param ref The request's `ref`.
+   * @param verdict Who decides, and their answer or new arguments.
    * @throws {AuditUnavailableError} If the store does not answer. The decision may still be stored.
-   * @throws {AccessDeniedError} If `by` may not answer it.
-   * @throws {ApprovalDeniedError} If it no longer waits. The message says who decided what.
-   * @throws {GovernanceError} The gate's refusal, if an edit does not pass.
+   * @throws {AccessDeniedError} If `by` may not answer the request.
+   * @throws {ApprovalDeniedError} If the request no longer waits. The message says who decided
+   *   what.
+   * @throws {GovernanceError} The gate's refusal, if edited arguments do not pass the tool's gates.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   * const [{ ref }] = await gov.approvals.list();
+   *
+   * const by = { actor: { id: "kim", roles: ["approver"] }, tenantId: "acme" };
+   * await gov.approvals.decide(ref, { by, approve: true });
+   * assertEquals((await gov.approvals.get(ref))?.state, "approved");
+   * ```
    */
   decide(ref: string, verdict: ApprovalVerdict): Promise<void>;
   /**
-   * Ends a request that has not begun to run, on the record.
-   * @throws {AccessDeniedError} Unless `by` is its requester or an approver.
+   * Cancels a request whose call has not started, and records that in the audit log.
+   *
+   * @param ref The request's `ref`.
+   * @param act Who cancels the request, and why.
+   * @throws {AccessDeniedError} Unless `by` is the requester or an approver.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   * const [{ ref }] = await gov.approvals.list();
+   *
+   * await gov.approvals.cancel(ref, { by: context, reason: "Wrong order." });
+   * assertEquals((await gov.approvals.get(ref))?.state, "cancelled");
+   * ```
    */
   cancel(ref: string, act: ApprovalCancellation): Promise<void>;
   /**
-   * The arguments with nothing masked. Each look is on the record.
-   * @throws {AccessDeniedError} If `by` may not answer it.
+   * Returns a request's arguments with nothing masked. Each reveal is recorded in the audit log.
+   *
+   * @param ref The request's `ref`.
+   * @param act Who reads the arguments, and why.
+   * @throws {AccessDeniedError} If `by` may not answer the request.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const connect = gov.tool({
+   *   name: "connect",
+   *   description: "Connect to a service.",
+   *   parameters: v.object({ apiKey: v.string() }),
+   *   approval: true,
+   *   execute: () => "Connected.",
+   * });
+   * await assertRejects(() => gov.call(connect, { apiKey: "k-123" }), ApprovalPendingError);
+   *
+   * const [{ ref, args }] = await gov.approvals.list();
+   * assertEquals(args, { apiKey: "[redacted]" });
+   * const by = { actor: { id: "kim", roles: ["approver"] }, tenantId: "acme" };
+   * assertEquals(await gov.approvals.reveal(ref, { by }), { apiKey: "k-123" });
+   * ```
    */
   reveal(ref: string, act: ApprovalAct): Promise<Json | undefined>;
   /**
-   * Runs an approved request as its requester, through the gates again, and gives its result.
+   * Runs an approved request as its requester. The call passes through the gates again.
+   *
+   * @param ref The request's `ref`.
+   * @returns The call's result.
    * @throws {GovernanceError} If a gate refuses. The approval is then not spent.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   * const [{ ref }] = await gov.approvals.list();
+   * const by = { actor: { id: "kim", roles: ["approver"] }, tenantId: "acme" };
+   * await gov.approvals.decide(ref, { by, approve: true });
+   *
+   * assertEquals(await gov.approvals.resume(ref), "Refunded.");
+   * ```
    */
   resume(ref: string): Promise<unknown>;
-  /** Runs every request that has been approved, here or elsewhere, and hands over each notice that is due. */
+  /**
+   * Runs the approved requests of this process's tools, wherever they were approved, and delivers
+   * the notices that are due. Use it in a scheduled job, where {@linkcode watch} cannot keep
+   * running.
+   *
+   * @param onNotice Gets each notice, to pass on to its conversation.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   * const [{ ref }] = await gov.approvals.list();
+   * const by = { actor: { id: "kim", roles: ["approver"] }, tenantId: "acme" };
+   * await gov.approvals.decide(ref, { by, approve: true });
+   *
+   * const statuses: string[] = [];
+   * await gov.approvals.resumeDecided((notice) => statuses.push(notice.status));
+   * assertEquals(statuses, ["completed"]);
+   * ```
+   */
   resumeDecided(onNotice: OnNotice): Promise<void>;
   /**
-   * Does {@linkcode resumeDecided} again and again, until `gov` is closed.
-   * @returns The way to stop sooner.
+   * Repeats {@linkcode resumeDecided} until the governor is closed.
+   *
+   * @param onNotice Gets each notice, to pass on to its conversation.
+   * @param options How often to poll.
+   * @returns A function that stops watching.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * const status = Promise.withResolvers<string>();
+   * gov.approvals.watch((notice) => status.resolve(notice.status), { everyMs: 10 });
+   *
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   * const [{ ref }] = await gov.approvals.list();
+   * const by = { actor: { id: "kim", roles: ["approver"] }, tenantId: "acme" };
+   * await gov.approvals.decide(ref, { by, approve: true });
+   * assertEquals(await status.promise, "completed");
+   * ```
    */
   watch(onNotice: OnNotice, options?: PollOptions): () => Promise<void>;
   /**
-   * Tells `onRequest` of each new request once, in one of the processes that have called this.
-   * @returns The way to stop.
+   * Calls `onRequest` for each new request, for example to notify approvers. If several processes
+   * listen, only one of them gets each request.
+   *
+   * @param onRequest Gets the request. If it throws, it gets the request again later.
+   * @param options How often to poll for requests from other processes.
+   * @returns A function that stops listening.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { ApprovalPendingError, govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   approval: true,
+   *   execute: () => "Refunded.",
+   * });
+   * const tool = Promise.withResolvers<string>();
+   * gov.approvals.onRequest((request) => tool.resolve(request.tool));
+   *
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }), ApprovalPendingError);
+   * assertEquals(await tool.promise, "refund");
+   * ```
    */
   onRequest(onRequest: OnRequest, options?: PollOptions): () => Promise<void>;
 }
@@ -134,7 +450,7 @@ const READS_AT_ONCE = 25;
 
 type Round = () => Promise<Promise<void>[]>;
 
-/** Builds `gov.approvals`. The way to stop each poll is added to `stops`. */
+/** Builds `gov.approvals`. Each poll adds its stop function to `stops`. */
 export function createApprovals(
   requests: Requests,
   runner: Runner & { checkEdit: CheckEdit },
@@ -149,7 +465,7 @@ export function createApprovals(
     const stored = await requests.read(ref);
     return stored && await show(requests, asOf(stored, ledger.now()));
   }
-  /** Shows each request that is still there. One that is damaged is shown as far as its row goes. */
+  /** Reads each request that still exists. A damaged request is shown from its row in the index. */
   async function showAll(found: { ref: string; row?: Row }[]): Promise<ApprovalRequest[]> {
     const shown: (ApprovalRequest | undefined)[] = [];
     while (found.length) {
@@ -173,7 +489,7 @@ export function createApprovals(
       }),
   ];
 
-  /** Repeats rounds. Whatever a round has done makes the next one start at once. */
+  /** Runs the rounds on a timer. Whenever a task finishes, the next poll starts at once. */
   function poll(
     name: string,
     callback: unknown,

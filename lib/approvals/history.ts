@@ -1,5 +1,6 @@
-// What is kept of a request for as long as its own record: each version of its arguments, each edit,
-// and its call's result. Arguments and results are kept only with the audit log's redaction.
+// A request's history: each version of its arguments, each edit, and its call's result. It is kept
+// as long as the request itself. Arguments and results are stored only with the audit log's
+// redaction.
 import type { Address } from "../store/address.ts";
 import { defineTable, ERASED, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
@@ -22,7 +23,7 @@ export interface VersionRecord {
   expiresAt: number;
 }
 
-/** Who made a version, and the votes that this voided. */
+/** Who made an edit, and the votes that the edit voided. */
 export interface EditRecord {
   by: string;
   at: number;
@@ -48,7 +49,10 @@ export const versions: Table<VersionRecord, "ref" | "revision"> = defineTable({
   expiresAt: (version) => version.expiresAt,
 });
 
-/** Each edit. It is apart from its version, which can be too large to rewrite when a voter is erased. */
+/**
+ * Each edit. It is stored apart from its version, which can be too large to rewrite when a voter is
+ * erased.
+ */
 export const edits: Table<EditRecord, "ref" | "revision"> = defineTable({
   name: "edit",
   key: ["ref", "revision"],
@@ -70,14 +74,14 @@ export const requestOutcomes: Table<OutcomeRecord, "ref"> = defineTable({
   expiresAt: (outcome) => outcome.expiresAt,
 });
 
-/** The key of a request's present version, and of the edit that made it. */
+/** The KV key of a request's current version, and of the edit that made it. */
 export function versionKey(
   { ref, revision }: Pick<RequestRecord, "ref" | "revision">,
 ): { ref: string; revision: string } {
   return { ref, revision: String(revision) };
 }
 
-/** The keys of all of a request's versions, oldest first. */
+/** The KV keys of all of a request's versions, oldest first. */
 export function versionKeys({ ref, revision }: RequestRecord): ReturnType<typeof versionKey>[] {
   return Array.from({ length: revision + 1 }, (_, revision) => versionKey({ ref, revision }));
 }

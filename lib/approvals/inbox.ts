@@ -1,4 +1,4 @@
-// What people do to a request.
+// The actions that people take on an approval request: decide, edit, cancel and reveal.
 import { hash } from "node:crypto";
 import {
   AccessDeniedError,
@@ -32,19 +32,24 @@ export interface ApprovalAct {
 
 /** A person's cancellation of a request. */
 export interface ApprovalCancellation extends ApprovalAct {
-  /** Words for the model, such as "Offer store credit." */
+  /** A message for the model, such as "Offer store credit." */
   message?: string;
-  /** Names this answer, such as by a form's random id. Sent again, it counts once and does not throw. */
+  /**
+   * Identifies this answer, such as a form's random id. If the answer is sent again, it counts once
+   * and does not throw.
+   */
   id?: string;
 }
 
 /** A person's answer to a request. */
 export interface ApprovalVerdict extends ApprovalCancellation {
-  /** Whether the call may run. It can be left out of an edit, which is then no vote. */
+  /** Whether the call may run. An edit can leave it out, and then does not count as a vote. */
   approve?: boolean;
   /** New arguments, as the tool's schema takes them. An edit voids the earlier votes. */
   args?: unknown;
-  /** The `revision` that the person saw. If the arguments have been edited since, it throws. */
+  /**
+   * The `revision` that the person saw. If the arguments have been edited since, `decide` throws.
+   */
   revision?: number;
 }
 
@@ -78,15 +83,16 @@ const EDIT = is.fields({
 /** How many answers with an id one request remembers. */
 const MAX_ANSWERS = 30;
 
-/** A person's words as a request keeps them. */
+/** A person's text as a request stores it: shortened, with credentials masked. */
 export function keptText(text: string | undefined): string | undefined {
   return text ? clip(credentialMasker.text(text), 2000) : undefined;
 }
 
 /**
- * Makes a transition from the request as it now stands, again if another comes first. A refusal is
- * recorded. The same person's same `answer` makes only one transition, however often it is sent.
- * @returns The revision that the transition led to.
+ * Applies `change` to the current request, and tries again if the request changes meanwhile. A
+ * refusal is recorded in the audit log. If a person sends the same `answer` again, nothing changes.
+ *
+ * @returns The request's revision after the change.
  */
 function update(
   requests: Requests,
@@ -100,7 +106,7 @@ function update(
     while (true) {
       const request = await requests.require(ref);
       if (by.tenantId !== request.tenantId) {
-        throw new AccessDeniedError("The request is another tenant's.");
+        throw new AccessDeniedError("The request belongs to another tenant.");
       }
       const { answers = [] } = request;
       const earlier = answers.find(([other]) => other === digest);
@@ -134,7 +140,10 @@ async function readPayload({ ledger }: Requests, request: RequestRecord): Promis
   return value;
 }
 
-/** The transition of an edit. An approval that only repeats the arguments needs none. */
+/**
+ * Builds the transition for an edit. If an approval repeats the current arguments, there is no
+ * edit.
+ */
 async function prepareEdit(
   requests: Requests,
   checkEdit: CheckEdit,
@@ -147,7 +156,7 @@ async function prepareEdit(
   const hasMask = (value: unknown): boolean => !!JSON.stringify(value)?.includes(PLACEHOLDER);
   if (hasMask(edited) && !hasMask(plain)) {
     throw new InvalidArgumentsError(
-      `The edit holds ${PLACEHOLDER}, which would run as it is. Start from what reveal() gives.`,
+      `The edit contains ${PLACEHOLDER}, which the tool would get literally. Start from the result of reveal().`,
     );
   }
   const checked = await checkEdit(request, payload, args);
@@ -193,7 +202,7 @@ async function prepareEdit(
   };
 }
 
-/** Records an edit, a vote, or one and then the other. */
+/** Records an edit, a vote, or an edit followed by a vote. */
 export async function decide(
   requests: Requests,
   checkEdit: CheckEdit,
@@ -212,7 +221,8 @@ export async function decide(
     const refusal = transitions.mayNotAnswer(request, by);
     if (refusal) throw refusal;
     if (request.state !== "waiting") throw transitions.tooLate(request);
-    // Also where the caller named none: an edit must not slip in while this answer is on its way.
+    // If the caller gave no revision, keep the first one read, so that a concurrent edit is not
+    // approved unseen.
     if ((revision ??= request.revision) !== request.revision) {
       throw new ApprovalDeniedError(
         "The arguments have been edited since you read them. Read them again.",
@@ -255,7 +265,8 @@ export async function cancel(
   await update(requests, ref, by, id && [id, "cancel"], (request) => {
     const next = orThrow(transitions.cancel(request, by, requests.ledger.now(), keptText(reason)));
     return Promise.resolve({
-      // The model is told that a message is an approver's.
+      // The model is told that a message comes from an approver, so the requester's own message is
+      // dropped.
       next: { ...next, message: isActor(request, by) ? undefined : keptText(message) },
       action: "cancel",
       fields: { detail: reason, args: loggedMessage(requests, message) },
@@ -263,7 +274,7 @@ export async function cancel(
   });
 }
 
-/** Gives the arguments unmasked, once that is on the record. */
+/** Records the reveal in the audit log, and only then returns the unmasked arguments. */
 export async function reveal(
   requests: Requests,
   ref: string,

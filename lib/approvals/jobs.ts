@@ -14,7 +14,10 @@ const RETRY_MS = [0, 0, 1000, 5000, 30_000, 300_000];
 /** What a job is for: a notice to hand over, or a request to run, to announce, or to check for expiry. */
 export type JobKind = "notice" | "run" | "announce" | "timer";
 
-/** What a notice's job says of whose it is. Every other job is only a request's ref. */
+/**
+ * The body of a notice's job, which says whom the notice is for. Any other job holds only a
+ * request's ref.
+ */
 interface Addressed {
   ref: string;
   tenantId: string;
@@ -37,7 +40,7 @@ export interface QueuedJob<T> extends Row<T> {
   at: Address;
 }
 
-/** A new job that is due at `dueAt`. By default that is at once, whatever a clock says. */
+/** Builds a job that is due at `dueAt`. The default of 0 makes it due at once on any clock. */
 export function newJob<T extends JobBody>(
   app: string,
   kind: JobKind,
@@ -58,8 +61,9 @@ export function enqueue(tx: Transaction, kind: JobKind, job: JobBody, dueAt?: nu
 }
 
 /**
- * A transactional outbox: a job is stored in the commit that calls for it, and is kept until a
- * process has finished it. Jobs are in order of time, so a poll reads only those that are due.
+ * A transactional outbox: a job is stored in the same commit as the change that causes it, and is
+ * kept until a process has finished it. Jobs are sorted by due time, so a poll reads only those
+ * that are due.
  */
 export const jobs: Table<Row<JobBody>, "app" | "kind" | "dueAt" | "order"> = defineTable({
   name: "job",
@@ -74,7 +78,7 @@ export const jobs: Table<Row<JobBody>, "app" | "kind" | "dueAt" | "order"> = def
     },
   erase: "delete",
   expiresAt: "never",
-  // A request that is recovered makes its own jobs anew.
+  // Recovering a request creates its jobs again, so only notices are carried over.
   recover(tx, at, { job }) {
     tx.delete(at);
     if (typeof job !== "string") enqueue(tx, "notice", job);
@@ -104,7 +108,10 @@ export class JobQueue<T extends JobBody> {
     }
   }
 
-  /** Takes a job for a while, unless another process has. */
+  /**
+   * Reserves a job for {@linkcode LEASE_MS}. It returns `undefined` if another process took the job
+   * first.
+   */
   lease(queued: QueuedJob<T>): Promise<QueuedJob<T> | undefined> {
     return this.#replace(queued, this.#now() + LEASE_MS, queued.tries);
   }

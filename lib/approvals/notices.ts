@@ -10,7 +10,10 @@ import { enqueue, JobQueue, LEASE_MS, newJob, type QueuedJob } from "./jobs.ts";
 /** How long an ended request, and a notice that nobody takes, are kept. */
 export const RETENTION_MS = 30 * 24 * 3_600_000;
 
-/** What became of a request or of a held key, and what to tell its conversation. */
+/**
+ * Says what happened to an approval request or a held idempotency key, for the conversation that
+ * made the call.
+ */
 export interface ApprovalNotice {
   /** The request, or the id of the claim. */
   ref: string;
@@ -22,7 +25,11 @@ export interface ApprovalNotice {
   actorId: string;
   /** The conversation that asked. A direct call has none. */
   conversation?: Conversation;
-  /** `repeat` means that it runs when the model makes the call again. `confirm`, that it now waits for the user. `settled` is of a held key. */
+  /**
+   * `repeat` means that the call is approved, and runs when the model makes it again. `confirm`
+   * means that the call now waits for the user. `settled` means that a held idempotency key was
+   * settled.
+   */
   status:
     | "completed"
     | "failed"
@@ -32,16 +39,19 @@ export interface ApprovalNotice {
     | "repeat"
     | "confirm"
     | "settled";
-  /** For the model. It holds nothing that the tool's own answer would not, but an approver's `message`. */
+  /**
+   * The text for the model. It reveals no more than the tool's own answer would, except for an
+   * approver's `message`.
+   */
   message: string;
   /** The model's view of the result, if it completed. */
   result?: Json;
 }
 
-/** Takes a notice. If it throws, it is given the notice again later. */
+/** Receives a notice. If it throws, it gets the notice again later. */
 export type OnNotice = (notice: ApprovalNotice) => unknown;
 
-/** What makes a notice too large for the queue, and is stored beside it. */
+/** The parts of a notice that can be too large for the queue, and are stored separately. */
 export interface Particulars {
   /** The model's view of the result. */
   result?: Json;
@@ -67,7 +77,10 @@ export function addNotice(tx: Transaction, notice: Job): void {
   enqueue(tx, "notice", notice);
 }
 
-/** The notices that have yet to be taken. They are stored with what they tell of, so none is lost. */
+/**
+ * The undelivered notices. Each is stored in the same commit as the event that it reports, so none
+ * is lost.
+ */
 export class Notices {
   readonly queue: JobQueue<Job>;
   readonly #ledger: Ledger;
@@ -77,12 +90,18 @@ export class Notices {
     this.queue = new JobQueue(ledger, "notice");
   }
 
-  /** A notice whose process is about to add the particulars. If that process dies, it goes without. */
+  /**
+   * Builds a delayed notice, to give this process time to add the particulars. If the process dies,
+   * the notice is delivered without them.
+   */
   reserve(notice: Job): QueuedJob<Job> {
     return newJob(this.#ledger.chain, "notice", notice, this.#ledger.now() + LEASE_MS);
   }
 
-  /** Stores a notice with its particulars, in place of `previous`, unless someone has taken that. */
+  /**
+   * Replaces the job `previous` with a notice and its particulars, unless another process has taken
+   * that job.
+   */
   async publish(
     previous: QueuedJob<unknown>,
     notice: Job,
@@ -104,7 +123,7 @@ export class Notices {
     });
   }
 
-  /** A queued notice, whole. */
+  /** Adds the stored particulars to a queued notice. */
   async complete(notice: Job): Promise<ApprovalNotice> {
     const { value: { result, edited } = {} } = await this.#ledger.records.snapshot(
       noticeParticulars.at(notice),
@@ -116,7 +135,7 @@ export class Notices {
     };
   }
 
-  /** Forgets a notice that has been taken. */
+  /** Deletes a notice that has been delivered. */
   async finish(queued: QueuedJob<Job>): Promise<void> {
     const at = noticeParticulars.at(queued.job);
     await this.#ledger.commit(undefined, {

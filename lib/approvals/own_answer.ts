@@ -1,5 +1,5 @@
-// A requester's answer that comes through a framework's own way to ask. Such an answer can be sent
-// again, so each has an id that counts once.
+// A requester's answer that arrives through a framework's own confirmation prompt. A client can
+// send such an answer again, so each answer has an id that counts only once.
 import { hash } from "node:crypto";
 import type { TrustedContext } from "../identity/context.ts";
 import { defineTable, OPERATOR, type Table } from "../store/table.ts";
@@ -8,9 +8,9 @@ import { RETENTION_MS } from "./notices.ts";
 import { asOf, awaitsRequester, cancel, type RequestRecord, vote } from "./request.ts";
 import type { Requests } from "./requests.ts";
 
-/** What a user said to their own call. */
+/** A user's answer to the confirmation of their own call. */
 export interface OwnAnswer {
-  /** Is the same when the same answer comes again. */
+  /** Stays the same if the answer is sent again. */
   id: string;
   approve: boolean;
   /** The `revision` of the arguments that they saw. */
@@ -35,7 +35,7 @@ function nextState(
 ): [action: string, next: RequestRecord | Error] | undefined {
   if (!awaitsRequester(request)) return approve ? undefined : ["cancel", cancel(request, by, now)];
   if (approve && revision !== request.revision) return undefined;
-  // The call that brought the answer runs it. A watcher does so only if that call is lost.
+  // The call that carried the answer runs the request. A watcher runs it only if that call is lost.
   const runAfter = revision ? undefined : now + LEASE_MS;
   const next = vote(request, by, { approve, at: now });
   return [

@@ -3,18 +3,21 @@ import type { TrustedContext } from "../identity/context.ts";
 import * as is from "../values/options.ts";
 import { combine, type Need } from "./request.ts";
 
-/** Whose answer a call needs, and why. */
+/** Who must approve a call, and why. */
 export interface ApprovalRequirement {
-  /** What they read. */
+  /** The reason that approvers read. */
   reason?: string;
   /**
    * How many different people must approve.
    * @default {1}
    */
   approvers?: number;
-  /** The role that they need, in place of the inbox's. */
+  /** The role that approvers need, in place of the inbox's default role. */
   role?: string;
-  /** Asks the user themself, and nobody else. It is no gate. */
+  /**
+   * Asks the calling user to confirm, and nobody else. A user's own confirmation is not
+   * authorization, so a side effect also needs `scope`, `authorize` or `requireRoles`.
+   */
   from?: "requester";
 }
 
@@ -31,11 +34,11 @@ export interface ApprovalPolicy<Args> {
   readonly requires?: Pick<ApprovalRequirement, "approvers" | "role">;
 }
 
-/** An answer that asks, in one form. */
+/** A policy's answer in normalized form, if it asks for approval. */
 export interface Demand {
   need: Need;
   reason?: string;
-  /** It named no number and no role. */
+  /** The policy gave a reason or `true`, and not a requirement object. */
   isPlain?: boolean;
 }
 
@@ -75,9 +78,31 @@ export function toDemand(answer: ApprovalAnswer, inboxRole: string): Demand | un
 }
 
 /**
- * Asks for approval of every call.
- * @param requirement What the approver reads, or whose answer is needed.
+ * Makes an `approval` policy that requires approval of every call.
+ *
+ * @param requirement The reason that approvers read, or an object that says who must approve.
  * @throws {GovernanceConfigError} If the requirement is malformed.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { always, govern } from "@damper/damper";
+ *
+ * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+ * await using gov = govern({ kv: ":memory:", context });
+ * const refund = gov.tool({
+ *   name: "refund",
+ *   description: "Refund an order.",
+ *   parameters: v.object({ orderId: v.string() }),
+ *   sideEffect: true,
+ *   approval: always({ approvers: 2, role: "finance" }),
+ *   execute: () => "Refunded.",
+ * });
+ *
+ * const { needs } = await gov.check(refund, { orderId: "o-1" }, { explain: true });
+ * assertEquals(needs, { approvers: 2, role: "finance", confirmation: false });
+ * ```
  */
 export function always(requirement?: string | ApprovalRequirement): ApprovalPolicy<unknown> {
   if (typeof requirement !== "object") {
@@ -91,7 +116,31 @@ export function always(requirement?: string | ApprovalRequirement): ApprovalPoli
   });
 }
 
-/** Never asks for approval. It says so to the reader, and is no gate. */
+/**
+ * Makes an `approval` policy that never requires approval. It only documents that choice, and does
+ * not count as a gate.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern, never } from "@damper/damper";
+ *
+ * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+ * await using gov = govern({ kv: ":memory:", context });
+ * const refund = gov.tool({
+ *   name: "refund",
+ *   description: "Refund an order.",
+ *   parameters: v.object({ orderId: v.string() }),
+ *   sideEffect: true,
+ *   requireRoles: ["support"],
+ *   approval: never(),
+ *   execute: () => "Refunded.",
+ * });
+ *
+ * assertEquals(await gov.call(refund, { orderId: "o-1" }), "Refunded.");
+ * ```
+ */
 export function never(): ApprovalPolicy<unknown> {
   return Object.assign((): ApprovalAnswer => false, { asks: "never" as const });
 }
@@ -112,7 +161,10 @@ export interface ApprovalDecision {
 
 /** An application's own approval system, in place of the built-in inbox. */
 export interface ApprovalAdapter {
-  /** Called on every call that needs approval. Spending an approval only once is its job. */
+  /**
+   * Runs for every call that needs approval. The adapter must make sure that each approval is used
+   * only once.
+   */
   request(
     request:
       & { tool: string; args: unknown; ctx: TrustedContext }
@@ -120,7 +172,30 @@ export interface ApprovalAdapter {
   ): ApprovalDecision | Promise<ApprovalDecision>;
 }
 
-/** Approves everything, and says so on the record. For local work. */
+/**
+ * An approval adapter for local development. It approves every call, and the audit log names
+ * "auto-approve" as the approver.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
+ * import { autoApprove } from "@damper/damper/adapters";
+ *
+ * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+ * await using gov = govern({ kv: ":memory:", context, approval: autoApprove });
+ * const refund = gov.tool({
+ *   name: "refund",
+ *   description: "Refund an order.",
+ *   parameters: v.object({ orderId: v.string() }),
+ *   approval: true,
+ *   execute: () => "Refunded.",
+ * });
+ *
+ * assertEquals(await gov.call(refund, { orderId: "o-1" }), "Refunded.");
+ * ```
+ */
 export const autoApprove: ApprovalAdapter = {
   request: () => ({ approved: true, approver: "auto-approve" }),
 };

@@ -1,4 +1,5 @@
-// How many requests wait for one actor. They are counted by deadline, so a count ends by itself.
+// Counts each actor's waiting requests. They are counted by deadline, so an expired request stops
+// counting without a write.
 import { defineTable, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { RequestRecord } from "./request.ts";
@@ -33,7 +34,7 @@ export function waitForRoom(tx: Transaction, asker: Asker, max: number, now: num
   return Math.max(0, Math.ceil(deadline - now));
 }
 
-/** Counts a request in or out. */
+/** Adds `change` to the number of the actor's waiting requests. */
 export function countWaiting(
   tx: Transaction,
   request: RequestRecord,

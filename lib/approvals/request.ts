@@ -27,17 +27,17 @@ export type ApprovalState =
   | "done"
   | "failed";
 
-/** Whose answers a request needs. */
+/** Who must answer a request. */
 export interface Need {
   /** How many different people, other than the requester. */
   approvers: number;
   /** The roles that each of them must have. */
   roles: string[];
-  /** Whether the tool named them, in place of the inbox's role. */
+  /** Whether the tool's policy named these roles, in place of the inbox's default role. */
   isNamed?: boolean;
   /** Whether the requester must confirm. */
   requester: boolean;
-  /** The targets that their confirmation vouches for. */
+  /** The targets that the requester's confirmation vouches for. */
   targets?: string[];
 }
 
@@ -53,11 +53,11 @@ export interface Vote {
 export interface RequestRecord {
   ref: string;
   state: ApprovalState;
-  /** Counts every change, so that none is made on an outdated reading. */
+  /** Increases with every change, so that a change based on an outdated read is refused. */
   version: number;
   /** Counts the edits. */
   revision: number;
-  /** Who made the last. */
+  /** Who made the last edit. */
   editedBy?: string;
   /** Everyone who has edited it, or whose vote an edit has voided. `history.ts` has what they did. */
   earlierDeciders?: string[];
@@ -74,7 +74,10 @@ export interface RequestRecord {
   callId: string;
   /** A hash of the actor and the present arguments. */
   fingerprint: string;
-  /** The slots of the first arguments and of the present ones, by which a repeated call finds it. */
+  /**
+   * The slots of the original arguments and of the current ones. A repeated call finds the request
+   * through its slot.
+   */
   slots: string[];
   reason?: string;
   need: Need;
@@ -83,11 +86,11 @@ export interface RequestRecord {
   revealedTo: string[];
   /** The approvers' words for the model. */
   message?: string;
-  /** Only the model can run it, by repeating the call. */
+  /** Only the model can run the call, by making it again. */
   needsTurn: boolean;
   requestedAt: number;
   deadline: number;
-  /** Sorts requests with one deadline. */
+  /** Orders the requests that have the same deadline. */
   order: string;
   /** Once it is approved, no watcher runs it before this time. */
   runAfter?: number;
@@ -101,9 +104,12 @@ export interface RequestRecord {
   expiresAt: number;
 }
 
-/** An expiry that lies this far in a clock's future was recorded by a clock that was wrong. */
+/** If an expiry is dated this far in the future, the clock that recorded it was wrong. */
 const WRONG_CLOCK_MS = 3_600_000;
-/** An expiry that is noticed this soon is on time, and so is final. */
+/**
+ * An expiry that is noticed within this time of the deadline is final. A later one may be a clock
+ * error.
+ */
 const ON_TIME_MS = 60_000;
 /** How often one request can be edited, so that its history can be read and erased at once. */
 const MAX_EDITS = 50;
@@ -129,12 +135,15 @@ function lose(request: RequestRecord, at: number): RequestRecord {
   return { ...request, state: "failed", effect: "unknown", ended: { at } };
 }
 
-/** Whether it has neither ended nor begun to run. */
+/** Whether a request has neither ended nor started to run. */
 export function isOpen({ state, running }: RequestRecord): boolean {
   return state === "waiting" || (state === "approved" && !running);
 }
 
-/** The answers that two demands need together: never fewer, and every role that either names. */
+/**
+ * Combines two needs into one that asks for the larger number of approvers, and for every role that
+ * either names.
+ */
 export function combine(a: Need, b: Need): Need {
   const roles = [a, b].flatMap((need) => need.isNamed ? need.roles : []);
   return {
@@ -146,7 +155,7 @@ export function combine(a: Need, b: Need): Need {
   };
 }
 
-/** Whether `by` is one of the people that a request's `approvers` counts. */
+/** Whether `by` can count as one of a request's approvers. */
 export function isApprover(
   { tenantId, actorId, need }: RequestRecord,
   by: TrustedContext,
@@ -155,7 +164,7 @@ export function isApprover(
     need.roles.every((role) => by.actor.roles.includes(role));
 }
 
-/** Why `by` may not answer a request, if they may not. */
+/** Returns an error if `by` may not answer the request. */
 export function mayNotAnswer(
   request: RequestRecord,
   by: TrustedContext,
@@ -173,7 +182,7 @@ export function mayNotAnswer(
   );
 }
 
-/** Says who decided what, and what came of it. */
+/** The error for acting on a request too late. It says who decided, and what happened then. */
 export function tooLate(request: RequestRecord): ApprovalDeniedError {
   const { state, votes, ended, running, effect } = request;
   const approved = `approved by ${votes.map((vote) => vote.by).join(" and ")}`;
@@ -205,7 +214,7 @@ export function vote(
     return new ApprovalDeniedError(`${id} has already approved. The request needs someone else.`);
   }
   const votes = [...request.votes.filter((earlier) => earlier.by !== id), { by: id, ...answer }];
-  // An earlier approver's words would mislead beside a rejection.
+  // A rejection replaces an earlier approver's message, which would mislead the model.
   if (!answer.approve) {
     return { ...request, votes, message, state: "rejected", ended: { at: answer.at, by: id } };
   }
@@ -219,17 +228,17 @@ export function isSatisfied({ votes, actorId }: RequestRecord, need: Need): bool
   return others >= need.approvers && (!need.requester || others < votes.length);
 }
 
-/** Whether it waits for the requester's confirmation, among others. */
+/** Whether a request still needs the requester's confirmation. It may need approvers too. */
 export function awaitsRequester({ state, need, votes, actorId }: RequestRecord): boolean {
   return state === "waiting" && need.requester && !votes.some((vote) => vote.by === actorId);
 }
 
-/** Whether it lacks the approval of someone other than the requester. */
+/** Whether a request still needs approval from someone other than the requester. */
 export function needsApprover(request: RequestRecord): boolean {
   return !isSatisfied(request, { ...request.need, requester: false });
 }
 
-/** Whether all that it still waits for is the requester's confirmation. */
+/** Whether the requester's confirmation is all that a request still needs. */
 export function waitsOnlyForRequester(request: RequestRecord): boolean {
   return request.state === "waiting" && !needsApprover(request);
 }
@@ -259,7 +268,8 @@ export function edit(
     ],
     fingerprint: change.fingerprint,
     slots: [...new Set([request.slots[0], change.slot])],
-    // The requester is shown a new reason, which may not name them.
+    // The requester is shown a new reason that may not list the old targets, so confirming must not
+    // vouch for them.
     need: { ...need, targets: undefined },
     reason: change.reason,
     votes: [],
@@ -297,7 +307,8 @@ export function withoutPerson(request: RequestRecord, id: string): RequestRecord
   const mayHaveWritten = [editedBy, ended?.by, ...votes.map((vote) => vote.by)].includes(id);
   return {
     ...request,
-    // While it waits, their vote goes too. Without its name, they could vote a second time.
+    // While the request waits, the person's vote is removed. An anonymous vote would let them vote
+    // twice.
     votes: votes.flatMap((vote) =>
       vote.by !== id
         ? [vote]
@@ -340,23 +351,23 @@ export function finish(
   if (!isOpen(request) && !request.running) return undefined;
   const ended = { ...request, running: undefined, ended: { at: now } };
   if (outcome === "done") return { ...ended, state: "done", effect: undefined };
-  // A late error says less than a person who has checked.
+  // A person's settlement outranks an error that arrives late.
   if (request.effect === "settled") return { ...request, running: undefined };
   return { ...ended, state: "failed", effect: outcome === "unknown" ? outcome : "none" };
 }
 
-/** Takes a person's finding on the held key of the request's call. */
+/** Updates a request after a person has settled its call's held idempotency key. */
 export function settle(request: RequestRecord, isDone: boolean, now: number): RequestRecord {
   const { ended = { at: now } } = request;
   return { ...request, state: isDone ? "done" : "failed", effect: "settled", ended };
 }
 
-/** What the passing of time does to a stored request, if anything. */
+/** Returns the request as expired or lost if its time has run out, and otherwise `undefined`. */
 export function tick(request: RequestRecord, now: number): RequestRecord | undefined {
   const { state, deadline } = request;
   if (isLost(request, now)) return lose(request, now);
   if (!isOpen(request) || now < deadline) return undefined;
-  // Found long after its time, it may be the clock that is wrong, so it keeps what it was.
+  // If the expiry is noticed late, this clock may be wrong, so keep the earlier state in `was`.
   const was = now - deadline < ON_TIME_MS ? undefined : state as "waiting" | "approved";
   return { ...request, state: "expired", ended: { at: now, was } };
 }

@@ -23,7 +23,7 @@ export interface Payload {
   expiresAt: number;
 }
 
-/** A row of the lists of open requests. It has what a list filters by. */
+/** A row in the index of open requests, with the fields that `list` filters by. */
 export interface Listing
   extends Pick<RequestRecord, "ref" | "tool" | "tenantId" | "actorId" | "state"> {
   /** The roles of its approvers. Absent if only the requester must answer. */
@@ -75,7 +75,10 @@ function deciders(request: RequestRecord): (string | undefined)[] {
   return [ended?.by, ...earlierDeciders, ...revealedTo, ...votes.map((vote) => vote.by)];
 }
 
-/** One empty record for each shard of the requests. Its version changes whenever one of them does. */
+/**
+ * One empty record for each shard of the requests. Its version changes whenever a request in that
+ * shard does.
+ */
 export const shardMarkers: Table<object, "app" | "shard"> = defineTable({
   name: "shard",
   key: ["app", "shard"],
@@ -147,7 +150,7 @@ export function slotFor(
   return digest([tenantId, tool, fingerprint, conversationLabel(conversation)]);
 }
 
-/** Writes a request, with every index and job that the change calls for. */
+/** Writes a request, and updates its indexes and jobs in the same commit. */
 export function saveRequest(
   tx: Transaction,
   before: RequestRecord | undefined,
@@ -189,7 +192,7 @@ function updateSlots(
 
 function updateLists(tx: Transaction, request: RequestRecord): void {
   const { ref, tool, tenantId, actorId, deadline, order, ended, need } = request;
-  // An expiry that may be a wrong clock's keeps its rows.
+  // Keep the rows of an expired request if the expiry may be a clock error.
   const state = ended?.was ?? (isOpen(request) ? request.state : undefined);
   const roles = need.approvers && !waitsOnlyForRequester(request) ? need.roles : undefined;
   for (const scope of [[], [tenantId], [tenantId, actorId]] as ListScope[]) {

@@ -31,12 +31,14 @@ export function newRef(): string {
   return crypto.randomUUID().replaceAll("-", "");
 }
 
-/** Damper itself, as the actor of what time and failure do in a tenant. */
+/** Damper's own identity in a tenant, for the entries that record an expiry or a failure. */
 export function asDamper(tenantId: string): TrustedContext {
   return { actor: { id: "damper", roles: [] }, tenantId };
 }
 
-/** The start of a request's notice. `words` are given the name of its call. */
+/**
+ * Builds a request's notice, without its particulars. `words` gets the phrase that names the call.
+ */
 export function noticeFor(
   request: RequestRecord,
   status: Job["status"],
@@ -56,9 +58,11 @@ export class Requests {
   readonly runs: JobQueue<string>;
   /** The refs of new requests, for `onRequest`. */
   readonly announcements: JobQueue<string>;
-  /** The refs of requests that time may have changed. */
+  /** The refs of requests to check for expiry or a lost run. */
   readonly timers: JobQueue<string>;
-  /** Each is told when this process has opened a request, so that it need not wait for its next poll. */
+  /**
+   * Called when this process opens a request, so that `onRequest` need not wait for its next poll.
+   */
   readonly openListeners: Set<() => void> = new Set();
 
   constructor(chains: Chains) {
@@ -110,7 +114,7 @@ export class Requests {
       ) {
         return "changed";
       }
-      // Its deadline may have passed while the entry was on its way.
+      // The deadline may have passed while this commit was queued.
       if (isOpen(next) && this.ledger.now() >= next.deadline) return "changed";
       saveRequest(tx, before, next);
       also?.(tx);
@@ -119,7 +123,7 @@ export class Requests {
     return !await this.chains.named(next.chain).commit(entry, { plan });
   }
 
-  /** Records what time has done to a request by `now`. */
+  /** Records that a request has expired, or that its run was lost, if that is true at `now`. */
   async tick(ref: string, now: number): Promise<void> {
     while (true) {
       const stored = await this.read(ref);
@@ -142,14 +146,18 @@ export class Requests {
       const ended = { at: this.ledger.now(), by: by.actor.id };
       const next = { ...request, state: "cancelled" as const, message: undefined, ended };
       const inTenant = { ...by, tenantId: request.tenantId };
-      // The arguments may be all that the erasure selects it by, so their versions must not outlast them.
+      // The erasure may match this request only by its arguments, so delete their versions in the
+      // same commit.
       const also: Plan = (tx) => (fence(tx), deleteVersions(tx, request));
       if (await this.apply({ next, by: inTenant, action: "cancel", also })) return request.chain;
     }
   }
 }
 
-/** The notice of a change that no call reports: an ending, or the requester's turn after the approvers'. */
+/**
+ * The notice for a change that no call reports: the request ended without a result, or now waits
+ * only for its requester.
+ */
 export function endingNotice(request: RequestRecord): Job | undefined {
   const { state } = request;
   if (request.votes.length && waitsOnlyForRequester(request)) {

@@ -3,18 +3,24 @@ import { sortable } from "../store/address.ts";
 import { type RequestIndex, statusAt, type Summary } from "./search_index.ts";
 import type { ApprovalRequest } from "./view.ts";
 
-/** The lists of one approver's inbox. `decided` has all that no longer wait, also expired ones. */
+/**
+ * The lists of one approver's inbox. `decided` has every request that no longer waits, including
+ * expired requests.
+ */
 export type ApprovalList = "needsMe" | "waitingForOthers" | "decided";
 
 /** Whose inbox to search, and for what. */
 export interface ApprovalQuery {
   /** The approver's actor id. */
   approver: string;
-  /** The approver's roles. Left out, they have every role. */
+  /** The approver's roles. By default, the approver is assumed to have every role. */
   roles?: readonly string[];
-  /** Also finds the waiting requests that need a role which they lack, though not by their arguments. */
+  /**
+   * Also finds waiting requests that need a role the approver lacks. Their arguments are not
+   * searched.
+   */
   includeOtherRoles?: boolean;
-  /** Only this tenant's. Left out, every tenant's. */
+  /** Only this tenant's requests. By default, every tenant's. */
   tenantId?: string;
   /** Only this list. Left out, all three. */
   list?: ApprovalList;
@@ -85,7 +91,8 @@ export async function findSummaries(
     if (!isQualified && !(isWaiting && query.includeOtherRoles)) continue;
     const match = words.length ? rank(isQualified ? request.searchable!.text : request.about) : 0;
     if (match === undefined) continue;
-    const needsMe = isQualified && request.needsApprover && !request.barred.includes(approver);
+    const needsMe = isQualified && request.needsApprover &&
+      !request.cannotApprove.includes(approver);
     const list = !isWaiting ? "decided" : needsMe ? "needsMe" : "waitingForOthers";
     counts[list]++;
     if (list !== (query.list ?? list) || !limit) continue;

@@ -1,6 +1,7 @@
-// A summary in memory of every request that approvers could decide. Requests are split into 256 shards
-// by their refs, and each change rewrites its shard's marker in the same commit. So one read of the
-// markers says which shards to read again, whichever process changed them and whatever its clock says.
+// An in-memory summary of every request that needs approvers. Requests are split into 256 shards by
+// their refs, and each change rewrites its shard's marker in the same commit. Reading the markers
+// therefore shows which shards to reload, whichever process changed them and whatever its clock
+// says.
 import { splitAddress } from "../store/address.ts";
 import { inBatches } from "../store/bulk.ts";
 import { needsApprover, type RequestRecord } from "./request.ts";
@@ -16,17 +17,20 @@ const SHARDS_AT_ONCE = 8;
 /** What lists and searches need of one request. */
 export interface Summary extends Pick<RequestRecord, "ref" | "tenantId" | "deadline" | "order"> {
   revision: number;
-  /** As it is stored, or as it was before an expiry that may be a wrong clock's. */
+  /** The stored state, or the state before an expiry that may be a clock error. */
   status: "waiting" | "approved" | "ended";
   roles: string[];
   needsApprover: boolean;
   /** Those who cannot give the missing approval: the requester, and whoever has voted. */
-  barred: string[];
+  cannotApprove: string[];
   decidedAt?: number;
   keptUntil: number;
   /** What is searched apart from the arguments, with one value on each line. */
   about: string;
-  /** `about` and the arguments, once a search has needed them, and which arguments those were. */
+  /**
+   * The text of `about` and the arguments, loaded by the first search. `of` identifies that version
+   * of the arguments.
+   */
   searchable?: { text: string; of: string };
   /** All that is known, if the request's own record is damaged. */
   row?: Row;
@@ -47,7 +51,7 @@ function* leaves(value: unknown): Generator<string> {
 function toLines(values: unknown): string {
   const lines = [...new Set(leaves(values))].sort((a, b) => a.length - b.length);
   const text = lines.map((line) => line.slice(0, MAX_SEARCHED_LENGTH).replace(/\s+/g, " "));
-  // Changing the case comes last, because that copies the slice and so frees the rest.
+  // Change the case last. That copies the slice, so the full text can be garbage-collected.
   return `\n${text.join("\n").slice(0, MAX_SEARCHED_LENGTH)}\n`.toLowerCase();
 }
 
@@ -64,7 +68,7 @@ function summarize(request: RequestRecord, earlier?: Summary): Summary {
     status: state === "waiting" || state === "approved" ? state : "ended",
     roles: request.need.roles,
     needsApprover: needsApprover(request),
-    barred: [actorId, ...votes.map((vote) => vote.by)],
+    cannotApprove: [actorId, ...votes.map((vote) => vote.by)],
     decidedAt: ended?.at ?? (state === "approved" ? votes.at(-1)?.at : undefined),
     keptUntil: request.expiresAt,
     about,
@@ -84,7 +88,7 @@ function summarizeDamaged(row: Row): Summary {
     status: "waiting",
     roles,
     needsApprover: true,
-    barred: [actorId],
+    cannotApprove: [actorId],
     keptUntil: deadline,
     about: toLines([ref, tool, tenantId, actorId]),
     row,
@@ -104,7 +108,8 @@ export class RequestIndex {
 
   /** Every summary, with each change that was stored before this was called. */
   async read(): Promise<Summary[]> {
-    // Callers share a refresh, but never one that has already begun.
+    // Callers share a refresh only before it starts, because a running refresh may miss their
+    // change.
     const refresh = this.#nextRefresh ??= this.#lastRefresh.then(() => {
       this.#nextRefresh = undefined;
       return this.#refresh();

@@ -5,7 +5,10 @@ import { addNotice } from "./notices.ts";
 import { settle } from "./request.ts";
 import { requestTable, saveRequest } from "./request_records.ts";
 
-/** Passes a held key's settlement on, in its own commit, to the call's request and its conversation. */
+/**
+ * Runs in a settlement's commit. It updates the call's approval request, and queues a notice for
+ * its conversation.
+ */
 export function onSettled(tx: Transaction, claim: HeldClaim, requestRef?: string): void {
   const { id: ref, tool, key, tenantId, actorId, conversation } = claim;
   const { done, at } = claim.settled!;

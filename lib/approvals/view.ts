@@ -1,4 +1,4 @@
-// Requests as people read them.
+// The public form of approval requests, and the functions that build it.
 import type { Conversation } from "../identity/context.ts";
 import { credentialMasker } from "../redaction/redactors.ts";
 import { type Address, sortable, splitAddress } from "../store/address.ts";
@@ -27,11 +27,11 @@ export interface ApprovalVote {
   approve: boolean;
   /** Why. */
   reason?: string;
-  /** ISO 8601. */
+  /** When the request was opened, in ISO 8601. */
   at: string;
 }
 
-/** A call that waits for people, or once did. */
+/** A call that waits for approval or confirmation, or that did so earlier. */
 export interface ApprovalRequest {
   /** Names the request. */
   ref: string;
@@ -51,15 +51,15 @@ export interface ApprovalRequest {
   args: Json | undefined;
   /** Once it has ended, its last arguments with the audit log's redaction. */
   loggedArgs?: Json;
-  /** Its call failed or was lost, and may have taken effect all the same. */
+  /** The call failed or was lost, but may still have taken effect. */
   outcomeUnknown: boolean;
-  /** The id of its call's held key, for `gov.claims`, while that is held and after it is settled. */
+  /** The id for `gov.claims`, if the call's idempotency key is held or was settled. */
   claimId?: string;
   /** Whether anything in `args` is masked. `reveal` shows it. */
   masked: boolean;
   /** Who has been shown these arguments unmasked. */
   revealedTo: string[];
-  /** It cannot be read in full, so it cannot be approved. */
+  /** Part of the request cannot be read, so it cannot be approved. */
   damaged?: true;
   /** How often the arguments have been edited. Pass it to `decide`. */
   revision: number;
@@ -87,11 +87,11 @@ export interface ApprovalRequest {
   chain?: string;
   /** The conversation that asked. */
   conversation?: Conversation;
-  /** ISO 8601. */
+  /** When the request was opened, in ISO 8601. */
   requestedAt: string;
-  /** ISO 8601. */
+  /** When the request was opened, in ISO 8601. */
   expiresAt: string;
-  /** Its place in the list. Pass it as `after`, to get those that follow. */
+  /** The request's position in the list. Pass it as `after` to get the next page. */
   cursor: string;
 }
 
@@ -107,7 +107,7 @@ export interface ApprovalVersion {
   changed: string[][];
   /** Who made it, when and why. The first version has none. */
   edit?: { by: string; at: string; reason?: string };
-  /** The answers to it. Those of any version but the last are void. */
+  /** The votes on this version. Only the votes on the last version count. */
   votes: ApprovalVote[];
 }
 
@@ -172,7 +172,7 @@ export async function readArguments(
   return { payload, plain, args: plain === undefined ? plain : credentialMasker.json(plain) };
 }
 
-/** A request for a person. It must be as it now stands. */
+/** Builds the public form of a request. `request` must already have been through `asOf`. */
 export async function show(
   requests: Requests,
   request: RequestRecord,
@@ -219,7 +219,10 @@ export async function show(
   };
 }
 
-/** A request with its history. It must be as it now stands. */
+/**
+ * Builds the public form of a request and its history. `request` must already have been through
+ * `asOf`.
+ */
 export async function showHistory(
   requests: Requests,
   request: RequestRecord,

@@ -1,4 +1,5 @@
-// Works off the jobs that requests call for. Each job goes on by itself, so none holds up the rest.
+// Processes the job queues of approval requests. Each job runs independently, so a slow job does
+// not delay the others.
 import { AuditUnavailableError, isGovernanceError } from "../errors.ts";
 import { noticeWords, wordsForModel } from "../refusals.ts";
 import { deadline, printFailure } from "../runtime/time.ts";
@@ -10,15 +11,20 @@ import { payloads } from "./request_records.ts";
 import { asDamper, noticeFor, type Requests } from "./requests.ts";
 import { type ApprovalRequest, show } from "./view.ts";
 
-/** How often a call is tried whose gate throws, or whose key is busy. */
+/**
+ * How often a call is retried if a gate throws, or if another call is using its idempotency key.
+ */
 const MAX_TRIES = 5;
-const PASSING = ["governance_error", "idempotency_conflict"];
+const TRANSIENT_CODES = ["governance_error", "idempotency_conflict"];
 /** How many jobs of a kind one round starts. */
 export const ROUND = 100;
 
 /** Runs approved requests. */
 export interface Runner {
-  /** Who can run one: a tool here, only the model by repeating the call, or another process. */
+  /**
+   * Who can run a request: a tool in this process, only the model by repeating the call, or another
+   * process.
+   */
   where(request: RequestRecord): "here" | "model" | "elsewhere";
   /** Gives the test of whether a request's call is switched off. */
   readSwitches(): Promise<(request: RequestRecord) => boolean>;
@@ -28,10 +34,13 @@ export interface Runner {
   rememberNotice(notice: ApprovalNotice): Promise<void>;
 }
 
-/** Is told of a new request. If it throws, it is told again later. */
+/** Receives a new request. If it throws, it gets the request again later. */
 export type OnRequest = (request: ApprovalRequest) => unknown;
 
-/** Starts `work` on up to a round of due jobs, and gives their promises. It passes over those that give none. */
+/**
+ * Starts `work` on up to {@linkcode ROUND} due jobs, and returns their promises. A job is skipped
+ * if `work` returns no promise for it.
+ */
 async function startDue<T extends JobBody>(
   queue: JobQueue<T>,
   now: number,
@@ -46,7 +55,7 @@ async function startDue<T extends JobBody>(
   return started;
 }
 
-/** Takes a job's lease, and hands it over. It is finished only if that succeeds. */
+/** Leases a job and passes it to `handOver`. If that fails, the job is retried later. */
 async function deliver<T extends JobBody>(
   queue: JobQueue<T>,
   queued: QueuedJob<T>,
@@ -96,7 +105,7 @@ export function startNotices(
   ]);
 }
 
-/** Tells of the new requests that still wait. */
+/** Passes each new request to `onRequest`, if the request still waits. */
 export function startAnnouncements(
   requests: Requests,
   onRequest: OnRequest,
@@ -123,13 +132,13 @@ export function startRuns(requests: Requests, runner: Runner): Promise<Promise<v
       error instanceof AuditUnavailableError ? Promise.reject(error) : undefined
     );
     const request = stored && asOf(stored, ledger.now());
-    // By the stored state, so that a wrong clock drops no job.
+    // Decide by the stored state, so that a wrong clock cannot drop a job.
     if (!stored || (stored.ended?.was ?? stored.state) !== "approved" || stored.running) {
       return [runs.finish(queued)];
     }
     if (!isOpen(request!)) return ledger.now() >= stored.expiresAt ? [runs.finish(queued)] : [];
     const where = runner.where(request!);
-    // One that is switched off waits, with its approval unspent.
+    // A call that is switched off waits, and its approval stays unspent.
     if (where === "elsewhere" || (await (switches ??= runner.readSwitches()))(request!)) return [];
     return [
       where === "model"
@@ -170,7 +179,9 @@ async function run(
       if (code === "audit_unavailable" || code === "tool_disabled") {
         return await runs.retry(leased, ledger.now() + 1000);
       }
-      if (PASSING.includes(code) && leased.tries < MAX_TRIES) return await runs.retry(leased);
+      if (TRANSIENT_CODES.includes(code) && leased.tries < MAX_TRIES) {
+        return await runs.retry(leased);
+      }
       const next = finish(present, "failed", ledger.now())!;
       const notice = noticeFor(
         next,

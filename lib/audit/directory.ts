@@ -1,5 +1,6 @@
-// Which chains share a default chain's state, and which tenants have entries in them. A chain's rows
-// are stored in the commit of its first entry, so no chain is unlisted, and a listed one is never empty.
+// The directory of tenants' chains: which chains share a default chain's state, and which tenants
+// have entries in them. A chain's rows are stored in the same commit as its first entry, so every
+// chain is listed, and a listed chain is never empty.
 import { addressOf } from "../store/address.ts";
 import type { Connection } from "../store/connection.ts";
 import { defineTable, OPERATOR, type Table, type TableKey } from "../store/table.ts";
@@ -8,7 +9,7 @@ import type { Plan } from "../store/transaction.ts";
 /** How many of one chain's tenants a process remembers having listed. */
 const REMEMBERED = 256;
 
-/** A row counts by being there, so it is read without the HMAC key. */
+/** Only a row's existence matters, so it can be read without the HMAC key. */
 const ROW = { people: "nobody", erase: "keep", expiresAt: "never", repair: () => ({}) } as const;
 
 /** The tenants' chains of each app. */
@@ -49,7 +50,7 @@ export async function* listTenantChains(
   for await (const [chain, app] of rows(connection, table, tenantId)) if (app === home) yield chain;
 }
 
-/** The default chain of each tenant's chain, or of one. */
+/** Maps each tenant's chain, or only `chain`, to its app's default chain. */
 export async function findHomes(
   connection: Connection,
   chain?: string,
@@ -71,7 +72,7 @@ export class Membership {
     this.#onEntry = onEntry;
   }
 
-  /** `plan`, and with it the rows for an entry of `tenantId`, unless they are known to be there. */
+  /** Extends `plan` to write the directory rows for `tenantId`, unless they are known to exist. */
   extend<Veto>(plan: Plan<Veto> | undefined, tenantId: string): Plan<Veto> | undefined {
     if (this.#listed.has(tenantId)) return plan;
     return (tx) => {

@@ -21,7 +21,7 @@ export type Observed = Partial<
 
 /** What a log is asked to append. The log adds the position, the links and the hash. */
 export interface AuditInput {
-  /** ISO 8601. Now, if it is left out. */
+  /** When it happened, in ISO 8601. By default, now. */
   ts?: string;
   /** Who called, or `"unknown"` for a call without an identity. */
   actorId: string;
@@ -41,7 +41,7 @@ export interface AuditInput {
   kind?: "primitive";
   /** The context's `requestId`. */
   requestId?: string;
-  /** The Flue conversation, as `agent/id`. */
+  /** The conversation, as `agent/id`. */
   conversation?: string;
   /** The call's idempotency key. Not redacted. */
   idempotencyKey?: string;
@@ -63,11 +63,14 @@ export interface AuditInput {
   error?: string;
   /** Why, in words. Redacted. */
   detail?: string;
-  /** Why, as fields that hold no payload. */
+  /** The reason as structured fields, which never hold arguments or results. */
   facts?: Facts;
-  /** Its conversation first took in untrusted text here, or the call was held for that, or would have been. */
+  /**
+   * `exposed` if the conversation first read untrusted text here. `held` if containment required
+   * confirmation, and `would_hold` if it would have in enforce mode.
+   */
   containment?: "exposed" | "held" | "would_hold";
-  /** What the tool's `observe` gates said. It changed nothing. */
+  /** The verdicts of the tool's `observe` gates, which were not enforced. */
   observed?: Observed;
   /** The fields of a refusal that were too large, each with the size and SHA-256 of its JSON. */
   cut?: Record<string, { bytes: number; sha256: string }>;
@@ -85,15 +88,17 @@ export interface Pruned {
 
 /** A stored entry. */
 export interface AuditEntry extends AuditInput {
-  /** The position, dense from 0. */
+  /** The entry's position, counted from 0 without gaps. */
   seq: number;
-  /** ISO 8601. */
+  /** When it happened, in ISO 8601. */
   ts: string;
   /** The `hash` of the entry before. */
   prevHash: string;
-  /** Names the HMAC key, without giving it away. */
+  /** Identifies the HMAC key, without revealing it. */
   keyId?: string;
-  /** On a change of key: the old key's consent to the new one. */
+  /**
+   * When the HMAC key changes: proof, made with the old HMAC key, that the new one may take over.
+   */
   handover?: string;
   /** The arguments, redacted. */
   args?: Json;
@@ -105,9 +110,9 @@ export interface AuditEntry extends AuditInput {
   salt?: string;
   /** If those fields are gone, the seq of the erasure record. */
   erased?: number;
-  /** On the record of an erasure, the ranges of seqs that it covers, as `[first, last]`. */
+  /** On an erasure record, the ranges of seqs that were erased, as `[first, last]`. */
   erases?: [number, number][];
-  /** On the record of a prune, what the log no longer starts with. */
+  /** On a prune record, a summary of the entries that were removed from the start of the log. */
   prunes?: Pruned;
   /** SHA-256, or HMAC-SHA256, of the canonical text of the other fields, in hex. */
   hash: string;
@@ -121,7 +126,7 @@ export interface AuditSink {
   entries(): Promise<readonly AuditEntry[]> | readonly AuditEntry[];
 }
 
-/** The `tool` of the entry that adds or changes the key. */
+/** The `tool` of the entry that adds or changes the HMAC key. */
 export const KEY_TOOL = "damper.key";
 
 /** The fields of an entry for something that Damper did to the log itself. */

@@ -25,9 +25,12 @@ export class FileDriver extends LogDriver {
   readonly #deadlineMs: number;
   readonly #queue: Queue<Draft | undefined>;
   #isHealthy = false;
-  /** What this writer last wrote. The file may grow past it, but never fall short of it. */
+  /** The end of this writer's last write. The file may grow past it, but must never be shorter. */
   #written = EMPTY;
-  /** Places that earlier reads passed, in order. */
+  /**
+   * Offsets that earlier reads passed, in order, so that a later read can start near its first
+   * entry.
+   */
   #marks: Mark[] = [];
   #loose?: { version: string; lines: string[] };
 
@@ -101,16 +104,22 @@ export class FileDriver extends LogDriver {
     await this.#queue.close();
   }
 
-  /** The size between two appends, so that a reader never takes one in progress for a torn line. */
+  /**
+   * The file's size between two appends, so that a reader never mistakes an append in progress for
+   * a torn line.
+   */
   async #settledSize(fd: number): Promise<number> {
-    // The lock is taken only if need be, since a stream of readers would keep the writer out.
+    // Take the lock only when needed, because a stream of readers would block the writer.
     const unlocked = fstatSync(fd).size;
     if (endsLine(fd, unlocked)) return unlocked;
     return await withLock(this.path, "shared", this.#deadlineMs, () => fstatSync(fd).size)
       .catch((error) => Promise.reject(unavailable(error)));
   }
 
-  /** The file is opened anew each time, so that one which was moved away is not written to. */
+  /**
+   * Writes the next batch. The file is reopened each time, so that a file which was moved away is
+   * not written to.
+   */
   async #step(): Promise<void> {
     let jobs = this.#queue.jobs;
     try {
@@ -130,7 +139,7 @@ export class FileDriver extends LogDriver {
       this.#queue.fault = error;
       if (isLocked(error)) return;
       this.#isHealthy = false;
-      // What has happened is tried again, and whoever only asks to begin is refused at once.
+      // An entry for something that has already happened is retried. Any other job fails at once.
       const isRetried = (job: Job<unknown>): boolean =>
         !!job.persist && !(error instanceof GovernanceError);
       for (const job of jobs) if (!isRetried(job)) this.#queue.fail(job, unavailable(error));
@@ -192,7 +201,10 @@ export class FileDriver extends LogDriver {
   }
 }
 
-/** Only the start of one of our own lines counts, so that no other kind of file is ever cut. */
+/**
+ * Whether the last line is a partly written entry. It must start like an entry, so that no other
+ * kind of file is ever truncated.
+ */
 function isTorn({ text, unfinished }: LastLine): boolean {
   const isOurs = /^(?:\{"|\{$|\0+$)/.test(text) && !text.includes("\r");
   return unfinished && isOurs && (parseLine(text) as Unreadable).code === "not_json";

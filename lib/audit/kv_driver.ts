@@ -16,7 +16,7 @@ import type { Listeners } from "./listeners.ts";
 import type { BlobCache, End, Row, RowOptions } from "./rows.ts";
 
 const MAX_PAGE = 500;
-/** What a page of entries should weigh, at most. */
+/** The target size of a page of entries. */
 const PAGE_BYTES = 4 * 1024 * 1024;
 
 /** What a chain shares with its app's default chain. */
@@ -34,7 +34,7 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
   readonly cache: BlobCache;
   readonly appKey: AppKey;
   isStale = true;
-  /** Set if this chain shares another's state. */
+  /** Set for a tenant's chain, which shares the default chain's state. */
   readonly #membership?: Membership;
   readonly #staging = new Set<Promise<unknown>>();
   #hasWritten = false;
@@ -156,7 +156,7 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
         isNumbered ? layout.checkHead(end, verified, this.keyring) : {
           at: verified.count,
           kind: "end",
-          reason: "a key among the entries is not a sequence number",
+          reason: "a KV key among the entries is not a sequence number",
         },
     };
   }
@@ -173,7 +173,7 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
       this.layout.readEnd(store),
       this.#hasWritten ? undefined : this.appKey.load(),
     ]);
-    // An operator who adopts a key has already chosen to change it.
+    // Skip the check of the app's HMAC key if an operator is deliberately adopting a new one.
     if (!end.last && !this.adopted) await this.appKey.require(appKey);
     const last = end.last && await this.layout.toRow(end.last);
     const tip = last ? await this.tipAfter(last.text) : EMPTY;
@@ -219,7 +219,7 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
   }
 }
 
-/** Fewer entries a page where they are large, so that memory stays flat. */
+/** The size of the next page. Large entries get smaller pages, so that memory stays bounded. */
 function nextLimit(page: Item[]): number {
   const bytes = page.reduce((sum, { value }) => sum + (value?.length ?? 0), 1);
   return Math.max(1, Math.min(MAX_PAGE, Math.floor(PAGE_BYTES * page.length / bytes)));

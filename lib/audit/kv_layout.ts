@@ -55,12 +55,15 @@ export interface EndVersions {
 }
 
 const ROOT = "damper";
-/** The head of a chain that has been moved to a file. It stays, so that no writer starts the name anew. */
+/**
+ * The head record of an archived chain. It stays in the database, so that no writer reuses the
+ * chain's name.
+ */
 export const ARCHIVED_HEAD = '{"archived":true}';
 const POINTER_BYTES = 600;
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
-/** How one chain is laid out in a database: its keys, its values and its head record. */
+/** How one chain is laid out in a database: its KV keys, its values and its head record. */
 export class KvLayout {
   readonly connection: Connection;
   readonly chain: string;
@@ -76,7 +79,10 @@ export class KvLayout {
     return [ROOT, this.chain, ...parts];
   }
 
-  /** The keys of some entries. From 0, it takes in those that sort before, so that none can hide. */
+  /**
+   * The KV keys of a range of entries. A range from 0 includes KV keys that sort before seq 0, so
+   * nothing can hide there.
+   */
   range(from: number, to: number): KeyRange {
     return {
       start: from ? this.key("entry", from) : this.key("entry"),
@@ -188,7 +194,7 @@ export class KvLayout {
     }
     const key = keyring.find(actual.keyId)!;
     if (key.id && !isDigest(key, this.#headText(count, actual.hash), mac)) {
-      return fault("the head is not signed by the chain's key: the tail may be cut");
+      return fault("the head is not signed by the chain's HMAC key: the tail may be cut");
     }
   }
 
@@ -197,7 +203,7 @@ export class KvLayout {
   }
 }
 
-/** What a head record says, which nothing has checked. */
+/** Parses a head record, without verifying it. */
 export function parseHead(value: unknown): Record<string, unknown> {
   try {
     const head = JSON.parse(decoder.decode(value as Uint8Array));

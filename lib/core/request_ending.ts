@@ -26,7 +26,8 @@ export function endRequest(
   const ref = call.spends ?? resumes?.ref;
   if (!ref) return undefined;
   const { notices } = requests;
-  // Without an idempotency key, nothing can say that a side effect which threw did not happen.
+  // Without an idempotency key there is no `releaseOn`, so a side effect that threw may have
+  // happened.
   const mayHaveRun = (): boolean => call.isHeld || (!!tool.sideEffect && !tool.idempotency);
   const notice = (error?: { error: unknown }): ReturnType<typeof noticeFor> =>
     error
@@ -47,7 +48,8 @@ export function endRequest(
       if (!next) return;
       saveRequest(tx, stored, next);
       if (next.need.approvers) saveOutcome(tx, next, entry);
-      // Whether the key is held was not yet known when the notice was reserved.
+      // Rebuild the notice, because it was reserved before it was known whether the idempotency key
+      // is held.
       if (reserved) putJob(tx, { ...reserved, job: notice(failure) });
     },
     async report(result) {
@@ -57,7 +59,7 @@ export function endRequest(
         edited: resumes.edited,
         result: isCompleted ? result.output ?? null : undefined,
       };
-      // If this fails, the reserved notice is given when its lease ends.
+      // If this fails, the reserved notice is delivered when its lease ends.
       await notices.publish(reserved, notice(isCompleted ? undefined : result), particulars).catch(
         () => {},
       );

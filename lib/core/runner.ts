@@ -1,4 +1,4 @@
-// Runs and checks stored requests as those who asked, through the one pipeline.
+// Runs approved requests and checks edits, as the requester and through the usual pipeline.
 import { type CheckEdit, keptText } from "../approvals/inbox.ts";
 import { isOpen, type RequestRecord, tooLate } from "../approvals/request.ts";
 import { type Payload, payloads } from "../approvals/request_records.ts";
@@ -15,7 +15,7 @@ import type { Calls } from "./calls.ts";
 import type { Definition, Registry } from "./registry.ts";
 import type { Services } from "./services.ts";
 
-/** The way from the inbox back to a governor's tools. */
+/** Connects the inbox to a governor's tools. */
 export function createRunner(
   services: Services,
   calls: Calls,
@@ -39,7 +39,8 @@ export function createRunner(
     if (payload.context !== undefined) {
       return identity.of(restoreContext(payload.context), conversation);
     }
-    // The conversation's present context, so that roles lost since the request stay lost.
+    // Look up the conversation's current context, so that a role revoked since the request does not
+    // count.
     async function identify(): Promise<TrustedContext> {
       const context = await identity.lookUp(conversation);
       if (context && isActor(request, context)) return context;
@@ -74,7 +75,8 @@ export function createRunner(
       );
     },
 
-    // Wording cannot prove that a Flue signal is Damper's, since anyone can copy it. A digest can.
+    // Anyone can copy a notice's wording, so store its digest to prove that a Flue signal came from
+    // Damper.
     async rememberNotice({ conversation, message, ...owner }) {
       if (!conversation) return;
       await containment?.conversations.vouch(conversation, owner, { notices: [digest(message)] });

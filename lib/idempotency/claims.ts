@@ -1,4 +1,4 @@
-// The claims that wait for a person, and settling one.
+// Lists and settles held idempotency keys: those whose call may or may not have taken effect.
 import { Buffer } from "node:buffer";
 import { AccessDeniedError, GovernanceConfigError, IdempotencyConflictError } from "../errors.ts";
 import { actEntry, attempt } from "../identity/acts.ts";
@@ -26,7 +26,7 @@ export interface HeldClaim {
   tenantId: string;
   /** The tool. */
   tool: string;
-  /** The key, cut after 500 characters. */
+  /** The idempotency key, cut after 500 characters. */
   key: string;
   /** Who called. */
   actorId: string;
@@ -40,21 +40,29 @@ export interface HeldClaim {
   role: string;
   /** When the call started, in ISO 8601. */
   startedAt: string;
-  /** Whether the handler threw, or never came back, or the claim's own record cannot be read. */
+  /**
+   * `error` if the handler threw, `stale` if it never returned, or `damaged` if the claim's record
+   * cannot be read.
+   */
   cause: "error" | "stale" | "damaged";
   /** What the handler threw, redacted. */
   error?: string;
-  /** The handler never came back, or was cut off, so its effect may yet happen. */
+  /** The handler never returned, or was aborted, so its side effect may still happen. */
   mayBeRunning: boolean;
   /** Set by `get`, once it is settled. */
   settled?: { by: string; done: boolean; reason?: string; at: string };
 }
 
-/** An operator's finding on a held claim. */
+/** What a person has found out about a held idempotency key. */
 export interface Settlement {
-  /** The operator: of the claim's tenant, with the approver's role, and not the one who called. */
+  /**
+   * Who settles the claim. They need the claim's `role` in its tenant, and cannot be the actor who
+   * made the call.
+   */
   by: TrustedContext;
-  /** Whether the effect happened. If not, the key is free again. */
+  /**
+   * Whether the side effect happened. If it did not, the idempotency key is released for a retry.
+   */
   done: boolean;
   /** How they know. */
   reason?: string;
@@ -68,20 +76,103 @@ export interface ClaimFilter {
   limit?: number;
 }
 
-/** The keys that are held until a person finds out what happened. */
+/** The idempotency keys that are held until a person finds out what happened, as `gov.claims`. */
 export interface Claims {
   /**
-   * The held keys, oldest first.
-   * @throws {GovernanceConfigError} If they cannot be read with this key.
+   * Lists the held idempotency keys, oldest first.
+   *
+   * @param filter Which claims to list. By default, those of every tenant.
+   * @throws {GovernanceConfigError} If the claims need another HMAC key.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   sideEffect: true,
+   *   requireRoles: ["support"],
+   *   idempotency: { key: (a) => a.orderId },
+   *   execute: () => Promise.reject(new Error("The bank did not answer.")),
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }));
+   *
+   * const [claim] = await gov.claims.list({ tenantId: "acme" });
+   * assertEquals(claim.key, "o-1");
+   * ```
    */
   list(filter?: ClaimFilter): Promise<HeldClaim[]>;
-  /** One claim, while it is held and for 30 days after it is settled. */
+  /**
+   * Reads one claim, while it is held and for 30 days after it is settled.
+   *
+   * @param id The claim's `id`, from {@linkcode list}.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   sideEffect: true,
+   *   requireRoles: ["support"],
+   *   idempotency: { key: (a) => a.orderId },
+   *   execute: () => Promise.reject(new Error("The bank did not answer.")),
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }));
+   * const [{ id }] = await gov.claims.list();
+   *
+   * assertEquals((await gov.claims.get(id))?.error, "The bank did not answer.");
+   * ```
+   */
   get(id: string): Promise<HeldClaim | undefined>;
   /**
-   * Settles one, on the record. Its conversation gets a notice.
-   * @throws {AccessDeniedError} If `by` may not settle it.
-   * @throws {AuditUnavailableError} If the store does not answer. The settlement may still be stored.
-   * @throws {IdempotencyConflictError} If it is settled already, or has yet to go stale.
+   * Records in the audit log whether a held call took effect. The call's conversation gets a
+   * notice.
+   *
+   * @param id The claim's `id`, from {@linkcode list}.
+   * @param settlement Who checked, and whether the side effect happened.
+   * @throws {AccessDeniedError} If `by` may not settle the claim.
+   * @throws {AuditUnavailableError} If the store does not answer. The settlement may still be
+   *   stored.
+   * @throws {IdempotencyConflictError} If the claim is already settled, or its call is still
+   *   running.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals, assertRejects } from "@std/assert";
+   * import * as v from "valibot";
+   * import { govern } from "@damper/damper";
+   *
+   * const context = { actor: { id: "u-1", roles: ["support"] }, tenantId: "acme" };
+   * await using gov = govern({ kv: ":memory:", context });
+   * const refund = gov.tool({
+   *   name: "refund",
+   *   description: "Refund an order.",
+   *   parameters: v.object({ orderId: v.string() }),
+   *   sideEffect: true,
+   *   requireRoles: ["support"],
+   *   idempotency: { key: (a) => a.orderId },
+   *   execute: () => Promise.reject(new Error("The bank did not answer.")),
+   * });
+   * await assertRejects(() => gov.call(refund, { orderId: "o-1" }));
+   * const [{ id }] = await gov.claims.list();
+   *
+   * const by = { actor: { id: "kim", roles: ["approver"] }, tenantId: "acme" };
+   * await gov.claims.settle(id, { by, done: false, reason: "The bank has no such refund." });
+   * assertEquals(await gov.claims.list(), []);
+   * ```
    */
   settle(id: string, settlement: Settlement): Promise<void>;
 }
@@ -91,7 +182,7 @@ const KEPT_MS = 30 * 24 * 3_600_000;
 const FILTER = is.fields({ tenantId: is.tenantFilter, limit: is.amount });
 const SETTLEMENT = is.fields({ reason: is.string }, { by: is.object, done: is.flag });
 
-/** How each held key was settled. */
+/** How each held idempotency key was settled. */
 export const settlements: Table<{ claim: HeldClaim; expiresAt: number }, "callId"> = defineTable({
   name: "settled",
   key: ["callId"],
@@ -128,7 +219,7 @@ export function createClaims(
       return;
     }
     const [, tenantId, tool, key] = splitAddress(at);
-    // A damaged claim is told from a later one by its version.
+    // A damaged claim has no call id, so its record's version distinguishes it from a later claim.
     const {
       callId = `damaged-${version}`,
       actorId = "unknown",
@@ -181,7 +272,7 @@ export function createClaims(
     const [callId, at] = parseId(id);
     await attempt(chains, TOOL, by, {}, async () => {
       if (!isPart(openClaims.keyOf(at).tenantId, by.tenantId)) {
-        throw new AccessDeniedError("The claim is another tenant's.");
+        throw new AccessDeniedError("The claim belongs to another tenant.");
       }
       while (true) {
         const { version } = await ledger.records.snapshot(at);

@@ -5,9 +5,9 @@ import type { Records } from "./records.ts";
 import { Batch, type Cost, type Transaction } from "./transaction.ts";
 import type { Appendable, Sequence, Work } from "./work.ts";
 
-/** What Deno KV takes in a commit. */
+/** The most checks that Deno KV accepts in one commit. */
 const MAX_CHECKS = 100;
-/** The checks of the commit marker and of the yield key. */
+/** Every commit has these checks: the commit marker, and the KV key of `Fairness`. */
 const OWN_CHECKS = 2;
 /** The checks of a sequence's next entry, its last and its head. */
 const SEQUENCE_CHECKS = 3;
@@ -19,14 +19,14 @@ export class Limits {
   sequences = Infinity;
   checks: number = MAX_CHECKS;
 
-  /** Halves the commits, until a job that the store will never take is alone. */
+  /** Halves the jobs in a commit, so that a job which the store always rejects ends up alone. */
   afterThrow({ jobs }: Attempt, error: unknown): void {
-    // Node's KV and self-hosted denokv 0.12 take only ten.
+    // Node's KV and self-hosted denokv 0.12 accept only ten checks.
     if (/too ?many ?checks/i.test(errorMessage(error))) this.checks = 10;
     this.jobs = Math.max(1, jobs.length >> 1);
   }
 
-  /** Halves the chains in a commit, so that one which others write to does not hold up the rest. */
+  /** Halves the chains in a commit, so that a contended chain does not delay the others. */
   afterLostRace({ items }: Attempt): void {
     this.sequences = Math.max(1, items.size >> 1);
   }
@@ -54,7 +54,8 @@ export class Attempt {
   constructor(id: string, records: Records, limits: Limits, size: number, hasFailed: boolean) {
     this.id = id;
     this.#maxJobs = Math.min(size, limits.jobs);
-    // With few checks, a batch is worth reading ahead for, unless that has just lost to another writer.
+    // If the store accepts few checks, let the batch read more records than that, unless the last
+    // attempt failed.
     const beyond = hasFailed ? 0 : MAX_CHECKS - limits.checks;
     const { maxChecks = limits.checks } = records.connection;
     // The version of all state can stand in for records' checks, but not for a sequence's.
@@ -63,21 +64,22 @@ export class Attempt {
     this.batch = new Batch(records, maxChecks - OWN_CHECKS, beyond);
   }
 
-  /** Whether this attempt ends before `work`. It takes its first job in any case. */
+  /** Whether `work` must wait for the next attempt. The first job is always accepted. */
   endsBefore({ sequence, item, plan, isRetry, isSuspect }: Work): boolean {
     const first = this.jobs[0]?.[0].work;
     if (!first) return false;
     if (this.jobs.length >= this.#maxJobs || isSuspect || first.isSuspect) return true;
     const isNew = !!item && !this.items.has(sequence!);
-    // Two logs of one name would both write the next seq.
+    // Two log objects for the same chain would both write the next seq.
     if (isNew && (this.items.size >= this.#maxSequences || this.#names.has(sequence!.chain))) {
       return true;
     }
-    // A retry shares its commit with no new plan, or a stream of outdated caches could starve it.
+    // A retry never shares its commit with a new plan. Otherwise new plans with outdated caches
+    // could make it fail forever.
     return !!first.isRetry && !isRetry && (!!plan || (isNew && this.items.size > 0));
   }
 
-  /** Takes a job, or answers `false` and is then full. */
+  /** Adds a job, or returns `false` if the commit is full. */
   add(job: Job<Work>, tx: Transaction | undefined, item: Appendable | undefined): boolean {
     const sequence = job.work.sequence!;
     // A sequence takes its checks and the write of its head, once in a commit.

@@ -10,19 +10,22 @@ import type { Sequence } from "./work.ts";
 /** How many commits for tenants' chains may be on their way to a remote store at once. */
 const LANES = 8;
 
-/** Converts the state of an older format. It does nothing to a database of the present one. */
+/** Converts state from an older format. It does nothing if the database has the current format. */
 export type Upgrade = (connection: Connection) => Promise<void>;
 
-/** One database, as this process has it open. The logs and the state are its users. */
+/** This process's handle on one database. The audit logs and the state share it. */
 export class Database {
   readonly connection: Connection;
   readonly records: Records;
   readonly writer: GroupCommit;
-  /** Gives its path or URL, if it was opened by one. It is no field, so that printing shows no password. */
+  /**
+   * Returns the database's path or URL, if known. It is a function so that printing this object
+   * shows no password.
+   */
   readonly location: () => string | undefined;
   /** Whether it is known to be on this machine, where a read costs nothing. */
   readonly isLocal: boolean;
-  /** How often other processes write to the tenants' chains that this one does. */
+  /** How often other processes write to the same tenants' chains as this process. */
   readonly contention: Contention = new Contention();
   readonly #lanes: GroupCommit[] = [];
 
@@ -49,8 +52,9 @@ export class Database {
   }
 
   /**
-   * The writer for a tenant's next entry. A local file syncs one commit at a time, so there all share one.
-   * Elsewhere a chain keeps its last lane while it has work there, and else takes the least delayed.
+   * Picks the writer for a tenant's next entry. A local file syncs one commit at a time, so all
+   * chains share one writer. On a remote store, a chain keeps its last lane while it has work
+   * there, and otherwise takes the lane with the smallest backlog.
    */
   laneFor(sequence: Sequence, last?: GroupCommit): GroupCommit {
     if (this.isLocal) return this.writer;

@@ -8,13 +8,14 @@ const PATIENCE_MS = 200;
 type Contended = Set<{ chain: string; isStale: boolean }>;
 
 /**
- * Keeps a busy writer from starving the rest. The last winner knows the head and needs one round
- * trip, while a loser needs two. So a loser writes its chains' names to a key that every commit
- * checks, and whoever writes to those chains yields for a few round trips.
+ * Keeps a busy writer from starving the others. The last winner knows the chain's head and needs
+ * one round trip, while a loser needs two. So a writer that keeps losing writes its chains' names
+ * to a KV key that every commit with entries checks, and the other writers of those chains pause
+ * for a few round trips.
  */
 export class Fairness {
   readonly key: Key = ["damper.db", "yield"];
-  /** `undefined` until the key is first read. */
+  /** The KV key's version, or `undefined` until it is first read. */
   #version?: string | null;
   #losingSince?: number;
   #roundTripMs = 1;
@@ -38,7 +39,10 @@ export class Fairness {
     this.#version = await store.commit({ checks: [], writes: [{ key: this.key, value }] });
   }
 
-  /** Takes the key as it now is, and waits if another writer has asked for one of `chains`. */
+  /**
+   * Remembers the KV key's current version, and pauses if another writer has asked for one of
+   * `chains`.
+   */
   async giveWay({ version, value }: Item, chains: Contended): Promise<void> {
     const isNew = this.#version !== undefined && version !== this.#version;
     this.#version = version;

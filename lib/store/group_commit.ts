@@ -29,7 +29,9 @@ import {
 import { type Batch, type Plan, Transaction } from "./transaction.ts";
 import type { Sequence, Work } from "./work.ts";
 
-/** How long a writer that nobody waits for goes on trying to learn what became of an attempt. */
+/**
+ * How long a writer with no waiting callers keeps trying to learn whether an attempt was stored.
+ */
 const DOUBT_MS = 5 * 60_000;
 
 /** The commit markers of all writers. */
@@ -50,16 +52,21 @@ export class GroupCommit {
   readonly #size = new BatchSize();
   readonly #marker: Key = [...MARKERS.start, crypto.randomUUID()];
   #markerVersion: string | null = null;
-  /** The attempts that may have been stored, or may yet be. */
+  /** The attempts that may have been stored, or may still be stored later. */
   #inDoubt: Attempt[] = [];
   #doubtUntil = 0;
-  /** If so, the marker outlives this writer, to keep out an attempt that comes very late. */
+  /**
+   * If true, the marker stays after this writer closes, so that a very late attempt still fails its
+   * check.
+   */
   #hasBeenInDoubt = false;
-  /** The last attempt, if what it assumed is to be read before the next. */
+  /**
+   * The last attempt, if the records that it relied on must be read again before the next attempt.
+   */
   #failed?: Attempt;
   #attempts = 0;
   #failures = 0;
-  /** The store has thrown, and has taken no commit since. */
+  /** The store has thrown, and no commit has succeeded since. */
   #isDown = false;
 
   constructor(records: Records) {
@@ -77,7 +84,10 @@ export class GroupCommit {
     return this.#queue.push(work, options);
   }
 
-  /** Nothing while `sequence` is known to take items; else a wait until it does. */
+  /**
+   * Returns `undefined` if `sequence` is known to be writable, and otherwise a promise that
+   * resolves once it is.
+   */
   ready(sequence: Sequence): Promise<unknown> | undefined {
     if (this.#isDown || sequence.isStale) {
       return this.#queue.push({ chain: sequence.chain, sequence });
@@ -90,13 +100,13 @@ export class GroupCommit {
       !!this.#queue.jobs.findLast(({ work, isDone }) => work.sequence === sequence && !isDone);
   }
 
-  /** How far behind it is: the jobs that wait, times the age of the first. */
+  /** How far behind this writer is: the number of waiting jobs, times the age of the oldest. */
   backlog(now: number): number {
     const { jobs } = this.#queue;
     return jobs.length && jobs.length * (now - jobs[0].since);
   }
 
-  /** Finishes what waits. */
+  /** Finishes the waiting jobs, and deletes the commit marker if that is safe. */
   async close(): Promise<void> {
     await this.#queue.close();
     if (!this.#markerVersion || this.#hasBeenInDoubt) return;
@@ -123,7 +133,7 @@ export class GroupCommit {
     }
   }
 
-  /** Nothing, unless something must be read before the next attempt. */
+  /** Reads whatever the next attempt needs. It returns `undefined` if there is nothing to read. */
   #refresh(): Promise<void> | undefined {
     const failed = this.#failed;
     const sequences = new Set(failed?.items.keys());
@@ -166,7 +176,7 @@ export class GroupCommit {
     await this.#fairness.giveWay(yielded, sequences);
   }
 
-  /** A sequence that must not be built on fails its own jobs, and no others. */
+  /** Reads a sequence's end. If the sequence is broken, only its own jobs fail. */
   #readEnd(store: Store, sequence: Sequence): Promise<() => void> {
     return sequence.readEnd(store).catch((error) => {
       if (!isPermanent(error)) throw error;
@@ -221,7 +231,8 @@ export class GroupCommit {
   async #send(attempt: Attempt): Promise<void> {
     const { id, batch, jobs, items } = attempt;
     for (const [job] of jobs) job.work.isRetry = true;
-    // In doubt, even an empty commit is of use: it moves the marker, so no earlier one can be stored.
+    // While an attempt is in doubt, even an empty commit helps: it changes the marker, so that
+    // attempt can no longer be stored.
     const isDue = items.size || batch.writes.size || this.#inDoubt.length ||
       (this.#isDown && jobs.length);
     if (isDue || jobs.length) this.#failed = attempt;
@@ -279,7 +290,10 @@ export class GroupCommit {
     for (const [job, tx] of jobs) this.#answer(job, tx);
   }
 
-  /** A job that was alone in a commit that threw goes to the back, and no longer shares one. */
+  /**
+   * If a commit threw with only one job in it, moves that job to the back of the queue, where it
+   * commits alone.
+   */
   #isolate({ jobs }: Attempt): void {
     if (jobs.length !== 1) return;
     const [[job]] = jobs;

@@ -12,8 +12,8 @@ interface ReadBatch {
 }
 
 /**
- * Lets reads that are asked for together share their requests. None joins a request that is already
- * on its way, so each sees every commit that was stored when it was asked for.
+ * Combines concurrent reads into shared requests. A read never joins a request that was already
+ * sent, so it sees every commit that was stored before the read began.
  */
 export class ReadBatcher {
   readonly #connection: Connection;
@@ -23,7 +23,7 @@ export class ReadBatcher {
     this.#connection = connection;
   }
 
-  /** Reads up to ten keys, from one snapshot. */
+  /** Reads up to ten KV keys, from one snapshot. */
   async get(keys: Key[]): Promise<Item[]> {
     const { requests, answers } = this.#batch ??= this.#start();
     if (requests.at(-1)!.length + keys.length > MAX_GET_KEYS) requests.push([]);
@@ -33,7 +33,9 @@ export class ReadBatcher {
     return (await answers)[at].slice(end - keys.length, end);
   }
 
-  /** Reads a key that many ask for, once in a batch. They pass the same array. */
+  /**
+   * Reads a KV key once for all callers in a batch. The callers must pass the same array object.
+   */
   getShared(key: Key): Promise<Item[]> {
     const { shared } = this.#batch ??= this.#start();
     return shared.get(key) ?? shared.set(key, this.get([key])).get(key)!;

@@ -2,7 +2,7 @@
 import type { Commit, Store } from "./store.ts";
 import type { Plan } from "./transaction.ts";
 
-/** Something to append, with at least its size in the store. */
+/** Something to append. `bytes` is an upper bound of its size in the store. */
 export interface Appendable {
   bytes: number;
 }
@@ -12,9 +12,15 @@ export interface Sequence<T extends Appendable = Appendable> {
   readonly chain: string;
   /** Whether its end must be read before anything is appended. */
   isStale: boolean;
-  /** Reads the end, and gives the function that adopts it. Throws if it must not be built on. */
+  /**
+   * Reads the sequence's end, and returns a function that adopts that end. It throws if the
+   * sequence is broken.
+   */
   readEnd(store: Store): Promise<() => void>;
-  /** Adds items and the check of the end to a commit. Gives what to call if that is stored. */
+  /**
+   * Adds items to a commit, with a check that the end has not moved. It returns a function to call
+   * if the commit is stored.
+   */
   extend(commit: Commit, items: T[]): (version: string) => void;
 }
 
@@ -25,8 +31,8 @@ export interface Work {
   sequence?: Sequence;
   item?: Appendable;
   plan?: Plan<unknown>;
-  /** It was in an attempt that failed, so what it reads has been read again. */
+  /** The work was in a failed attempt, so its records have just been read again. */
   isRetry?: boolean;
-  /** The store threw when it was alone in a commit, so it no longer shares one. */
+  /** The store threw when this work was alone in a commit, so it no longer shares a commit. */
   isSuspect?: boolean;
 }
