@@ -27,7 +27,7 @@ export interface ApprovalVote {
   approve: boolean;
   /** Why. */
   reason?: string;
-  /** When the request was opened, in ISO 8601. */
+  /** When they answered, in ISO 8601. */
   at: string;
 }
 
@@ -89,7 +89,7 @@ export interface ApprovalRequest {
   conversation?: Conversation;
   /** When the request was opened, in ISO 8601. */
   requestedAt: string;
-  /** When the request was opened, in ISO 8601. */
+  /** When the request expires unless its call has started, in ISO 8601. */
   expiresAt: string;
   /** The request's position in the list. Pass it as `after` to get the next page. */
   cursor: string;

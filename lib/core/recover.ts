@@ -44,7 +44,8 @@ const OPTIONS = is.fields({ from: is.text, archive: is.text }, { to: is.text, by
  * import { govern } from "@damper/damper";
  * import { recoverChain } from "@damper/damper/admin";
  *
- * await using gov = govern({ kv: ":memory:" });
+ * using kv = await Deno.openKv(":memory:");
+ * await using gov = govern({ kv });
  * await gov.audit.append({
  *   actorId: "u-1",
  *   tenantId: "acme",
@@ -54,9 +55,12 @@ const OPTIONS = is.fields({ from: is.text, archive: is.text }, { to: is.text, by
  *   requestedScopes: [],
  * });
  *
- * const moved = await recoverChain(gov, { to: "default-2", by: "ops-1" });
- * assertEquals(moved, 0);
- * // Now restart the app with govern({ chain: "default-2" }).
+ * await recoverChain(gov, { to: "default-2", by: "ops-1" });
+ *
+ * // The app restarts on the new chain, whose first entry links to the old chain.
+ * await using restarted = govern({ kv, chain: "default-2" });
+ * const [first] = await restarted.audit.entries();
+ * assertEquals(first.tool, "damper.recover");
  * ```
  */
 export async function recoverChain(gov: object, options: RecoverOptions): Promise<number> {

@@ -63,8 +63,8 @@ export interface Gates<Args> extends ObservedGates<Args> {
    */
   source?: "trusted" | "untrusted";
   /**
-   * For containment: whom or what the call reaches. `"none"` means that nothing leaves the user's
-   * own data.
+   * For containment: whom or what the call reaches. `"none"` means that it reaches nobody but
+   * the user.
    */
   targets?: "none" | ((args: Args, ctx: TrustedContext) => Values | Promise<Values>);
 }

@@ -3,9 +3,9 @@
 // Group commit: waiting calls share one transaction, and none is answered before it is stored.
 // Optimistic concurrency: plans run on cached records, and the commit checks each version. After a
 // conflict, the writer reads those records again, and plans again.
-// Commit marker: a remote commit can be stored though it reports failure, or be stored late. So each
-// commit checks and sets a key of the writer's own. At most one unanswered attempt can then succeed,
-// and reading the key says which.
+// Commit marker: a remote commit can be stored although it reports failure, or be stored late. So
+// each commit checks and sets a KV key that belongs to its writer. At most one unanswered attempt
+// can then succeed, and reading that KV key shows which attempt it was.
 import { Buffer } from "node:buffer";
 import { isLocked } from "../runtime/kv.ts";
 import { backOff, unavailable } from "../runtime/time.ts";
