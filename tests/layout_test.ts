@@ -13,7 +13,7 @@ const SOURCE = ["mod.ts", ...filesIn("lib"), ...filesIn("dashboard")];
 
 /** What a file imports: paths in the checkout, and names of packages. */
 function imports(path: string, { typesToo = true } = {}): string[] {
-  return [...read(path).matchAll(/^(?:import|export)( type)?\b[^;=(]*?from "([^"]+)";/gm)]
+  return [...read(path).matchAll(/^(?:import|export)( type)?\b[^;=(`]*?from "([^"]+)";/gm)]
     .filter(([, isType]) => typesToo || !isType)
     .map(([, , target]) => target.startsWith(".") ? join(dirname(path), target) : target);
 }
