@@ -16,23 +16,20 @@ function json(c: Visit, value: unknown): Response {
  */
 export function apiStatus(c: Visit): Response {
   const { site, view, viewer: { tenantId } } = c.var;
-  const { state, sites, passEndedAt } = view;
+  const { sites, census, census: { state, passEndedAt } } = view;
   const { checked, headHash, isKeyed, checkpoint } = site.monitor.current;
-  const { fault } = view.inState(state)[0].monitor.current;
-  const others = sites.filter((one) => one !== c.var.home);
+  const [{ monitor: { current: { fault } } }] = census.inState(state);
   return json(c, {
     state,
     valid: state === "broken" ? false : state === "verified" || null,
     ...sites.length > 1 && {
-      chains: others.length,
+      chains: sites.length - Number(sites.includes(c.var.home)),
       brokenChains: view.inState("broken").map(({ name }) => name).sort(),
     },
-    count: tenantId === undefined
-      ? sites.reduce((sum, { monitor }) => sum + monitor.current.count, 0)
-      : view.count(),
+    count: tenantId === undefined ? census.entries : view.count(),
     brokenAt: state === "broken" ? fault!.at : null,
     reason: fault ? reasonFor(c, fault) : null,
-    keyed: isKeyed || sites.some(({ monitor }) => monitor.current.isKeyed),
+    keyed: isKeyed || census.keyed > 0,
     ...site.monitor.replaced && { replacedAt: new Date(site.monitor.replaced.at).toISOString() },
     lastFullPassAt: passEndedAt ? new Date(passEndedAt).toISOString() : null,
     ...tenantId === undefined && { checked, headHash, checkpointSize: checkpoint ?? null },

@@ -52,9 +52,9 @@ export async function chooseChains(
 
   const site = chosen ?? lastWritten(own) ?? watcher.home;
   const isVisible = (one: Site): boolean =>
-    !candidates || one === site || own.includes(one) || one.monitor.isBehind ||
+    one === site || own.includes(one) || one.monitor.isBehind ||
     one.monitor.owners.has(tenantId!);
-  const visible = [...candidates ?? watcher.sites.values()].filter(isVisible);
+  const visible = candidates ? [...candidates].filter(isVisible) : watcher.census.sites;
   c.set("site", site);
   c.set("home", watcher.home);
   c.set("view", new View(watcher, tenantId, visible, chosen));

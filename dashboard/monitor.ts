@@ -19,6 +19,8 @@ export interface MonitorContext {
   everyMs: number;
   /** Whether the dashboard lacks the app's HMAC key, which an empty chain cannot show. */
   lacksAppKey: boolean;
+  /** Counts the requests that allow every chain a full pass, as `allowPass` does for one. */
+  passesAllowed?: number;
 }
 
 interface MonitorOptions {
@@ -27,6 +29,8 @@ interface MonitorOptions {
   shared?: DerivedState;
   /** Watched this chain in the database that this one has replaced. */
   previous?: Monitor;
+  /** Called whenever `current` has been set. */
+  onChange?: () => void;
 }
 
 /** How far verification has come. Plain data, so that another isolate can take it up. */
@@ -84,15 +88,19 @@ export class Monitor {
   readonly #context: MonitorContext;
   readonly #shared?: DerivedState;
   readonly #mayBeEmpty?: boolean;
+  readonly #onChange?: () => void;
   readonly #steps = new SharedTask((size: number, isPatrol: boolean) => this.#step(size, isPatrol));
   #progress: Progress;
   #hasReadStart = false;
   /** What pages have found since the last step. */
   #reported?: Fault;
   #wanted?: "if due" | "now";
+  #passesAllowed?: number;
 
   constructor(log: AuditLog, context: MonitorContext, options: MonitorOptions = {}) {
-    const { mayBeEmpty, shared, previous } = options;
+    const { mayBeEmpty, shared, previous, onChange } = options;
+    this.#onChange = onChange;
+    this.#passesAllowed = context.passesAllowed;
     this.#log = log;
     this.#context = context;
     this.#shared = shared;
@@ -124,6 +132,7 @@ export class Monitor {
     if (this.current.doubtFrom! <= fault.at) return;
     this.#reported = earlier(this.#reported, fault);
     this.current = { ...this.current, ...broken(fault) };
+    this.#onChange?.();
   }
 
   /** Has the next step start a full pass, if the last one is old. */
@@ -192,6 +201,7 @@ export class Monitor {
       passEndedAt,
       checkpoint,
     };
+    this.#onChange?.();
     if (this.#shared && JSON.stringify(progress) !== before) await this.#publish();
     return isBehind || (!!pass && !pass.isPatrol) || this.#wanted === "now";
   }
@@ -272,7 +282,9 @@ export class Monitor {
     }
     // The index may have taken in a forged entry, which only the link after it gave away.
     if (isNow && this.current.state === "broken") this.#dropIndex();
-    const { everyMs } = this.#context;
+    const { everyMs, passesAllowed } = this.#context;
+    if (passesAllowed !== this.#passesAllowed) this.allowPass();
+    this.#passesAllowed = passesAllowed;
     const isDue = !!this.#reported || (!!this.#wanted && age >= everyMs);
     const { pass } = progress;
     // An urgent pass is never started over, or asking often would keep it from ending.

@@ -1,17 +1,9 @@
+import { Census } from "./census.ts";
 import type { ChainState } from "./monitor.ts";
 import { type Filter, toQuery } from "./search/filter.ts";
 import { STARTS_CALL } from "./search/summary.ts";
 import type { Tally } from "./search/tally.ts";
 import type { Site, Watcher } from "./watcher.ts";
-
-/** The states of a chain, the worst first. */
-export const WORST_FIRST: ChainState["state"][] = [
-  "broken",
-  "needs_key",
-  "verifying",
-  "verified",
-  "empty",
-];
 
 /** What one request covers: every chain that its viewer may see, or the one that its URL names. */
 export class View {
@@ -23,7 +15,12 @@ export class View {
   readonly #tenantId?: string;
   readonly #chosen?: Site;
 
-  constructor(watcher: Watcher, tenantId: string | undefined, visible: Site[], chosen?: Site) {
+  constructor(
+    watcher: Watcher,
+    tenantId: string | undefined,
+    visible: readonly Site[],
+    chosen?: Site,
+  ) {
     this.#watcher = watcher;
     this.#tenantId = tenantId;
     this.#chosen = chosen;
@@ -31,10 +28,15 @@ export class View {
     this.sites = chosen ? [chosen] : visible;
   }
 
+  /** The totals of its chains as they are now. Those of all chains are kept up to date between requests. */
+  get census(): Census<Site> {
+    const isAll = this.#tenantId === undefined && !this.#chosen;
+    return isAll ? this.#watcher.census : new Census(this.sites, this.#tenantId);
+  }
+
   /** The worst state of its chains. */
   get state(): ChainState["state"] {
-    const states = new Set(this.sites.map(({ monitor }) => monitor.current.state));
-    return WORST_FIRST.find((state) => states.has(state))!;
+    return this.census.state;
   }
 
   /** Whether counts and lists still lack some entries. */
@@ -42,36 +44,9 @@ export class View {
     return this.sites.some(({ monitor }) => monitor.isBehind);
   }
 
-  /** When the least recent of its chains' last full passes ended, once each has had one. */
-  get passEndedAt(): number | undefined {
-    let oldest = Infinity;
-    for (const { monitor: { current } } of this.sites) {
-      // A chain that was broken when it was first read has had none, and says so in its own way.
-      if (!current.passEndedAt && ["empty", "broken"].includes(current.state)) continue;
-      oldest = Math.min(oldest, current.passEndedAt ?? 0);
-    }
-    return oldest % Infinity || undefined;
-  }
-
-  /** Changes whenever what this viewer sees of the chains does. */
-  get version(): string {
-    const entries = toQuery({ terms: [], tenantId: this.#tenantId });
-    let version = Math.floor((this.passEndedAt ?? 0) / 60_000);
-    const mix = (part = -1): void => void (version = Math.imul(version ^ part, 0x01000193) + 1);
-    for (
-      const { monitor: { index, current: { state, checked, fault, checkpoint } } } of this.sites
-    ) {
-      mix(index.total(entries));
-      mix(WORST_FIRST.indexOf(state));
-      mix(state === "verifying" ? checked : fault?.at);
-      mix(checkpoint);
-    }
-    return (version >>> 0).toString(16);
-  }
-
   /** Its chains that are in one state. */
   inState(state: ChainState["state"]): Site[] {
-    return this.sites.filter(({ monitor }) => monitor.current.state === state);
+    return [...this.census.inState(state)];
   }
 
   /** Its calls by the hour and by the tool. Each count is the length of the list that it stands for. */

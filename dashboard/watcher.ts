@@ -5,6 +5,7 @@ import { onDeploy } from "../lib/runtime/environment.ts";
 import { delay } from "../lib/runtime/time.ts";
 import type { AuditLog, Governor } from "../mod.ts";
 import type { AccessLog } from "./access_log.ts";
+import { Census } from "./census.ts";
 import { Monitor, type MonitorContext } from "./monitor.ts";
 import { Tallies } from "./search/tally.ts";
 import { forEach, SharedTask } from "./worker.ts";
@@ -44,6 +45,9 @@ export class Watcher implements MonitorContext {
   readonly tallies: Tallies = new Tallies();
   readonly everyMs: number;
   lacksAppKey = true;
+  passesAllowed = 0;
+  /** The totals of all chains. */
+  readonly census: Census<Site> = new Census();
   /** The default chain's. */
   readonly home: Site;
   readonly sites: Map<string, Site> = new Map();
@@ -98,7 +102,8 @@ export class Watcher implements MonitorContext {
   async look(sites: Site[] | undefined, urgency: "poll" | "visit" | "now"): Promise<void> {
     const { home } = this;
     const isFree = urgency !== "poll" || home.isLocal;
-    for (const { monitor } of isFree ? sites ?? this.sites.values() : []) monitor.allowPass();
+    if (isFree && sites) sites.forEach(({ monitor }) => monitor.allowPass());
+    else if (isFree) this.passesAllowed++;
     const age = performance.now() - this.#lastRound.endedAt;
     const mustWait = urgency === "now" || (isFree && this.sites.size <= FEW) ||
       (urgency === "visit" && age > STALE_MS);
@@ -123,6 +128,7 @@ export class Watcher implements MonitorContext {
   /** Stops watching a chain that has been taken out of the database. */
   forget(site: Site): void {
     this.sites.delete(site.name);
+    this.census.remove(site);
     this.defaults.delete(site);
     this.#due.delete(site.monitor);
     this.#patrol.queue = [];
@@ -147,9 +153,17 @@ export class Watcher implements MonitorContext {
     const { name, gov, log } = base;
     const shared = onDeploy() ? derivedState(gov, log.chain) : undefined;
     const mayBeEmpty = !this.sites.size;
-    const site = { ...base, monitor: new Monitor(log, this, { mayBeEmpty, shared, previous }) };
+    const onChange = (): void => this.#recount(site);
+    const monitor = new Monitor(log, this, { mayBeEmpty, shared, previous, onChange });
+    const site = { ...base, monitor };
     this.sites.set(name, site);
+    this.#recount(site);
     return site;
+  }
+
+  #recount(site: Site): void {
+    // A step can end after its chain has been forgotten.
+    if (this.sites.get(site.name) === site) this.census.update(site);
   }
 
   /** Lists the chains, and looks at the end of each. */
@@ -162,6 +176,7 @@ export class Watcher implements MonitorContext {
       site.monitor.isUnlisted = this.defaults.has(site)
         ? site !== this.home && !site.monitor.current.count
         : !listed.has(site);
+      this.#recount(site);
     }
     const endedAt = performance.now();
     this.#lastRound = { endedAt, took: endedAt - startedAt };
@@ -169,7 +184,9 @@ export class Watcher implements MonitorContext {
 
   #stepAll(sites: Site[]): Promise<void> {
     const size = Math.max(STEP / FEW, Math.floor(STEP / sites.length));
-    return forEach(sites, CHAINS_AT_ONCE, async ({ monitor }) => {
+    // A few chains are read together, since a request waits for them. Many must not crowd out the app.
+    const width = sites.length <= FEW ? sites.length : CHAINS_AT_ONCE;
+    return forEach(sites, width, async ({ monitor }) => {
       // Among many, a chain that is being verified in the background is not waited for.
       if (sites.length <= FEW || !this.#due.has(monitor)) await this.#step(monitor, size);
     });

@@ -4,6 +4,7 @@ import { html } from "hono/html";
 import { databaseLocation } from "../../lib/admin.ts";
 import type { Fault } from "../../lib/audit.ts";
 import { isFile, isPostgres, isRemote } from "../../lib/runtime/kv.ts";
+import { damperCommand, flag } from "../../lib/values/command_line.ts";
 import { reasonFor } from "../entry_view.ts";
 import type { Site, Visit } from "../site.ts";
 import { baseOf } from "./chains.ts";
@@ -26,39 +27,32 @@ const MEANINGS: Record<Fault["kind"], (at: number) => string> = {
 
 /** The break in plain words, and what it puts in doubt. */
 export function describeBreak(c: Visit, site: Site): Html {
-  const { fault, doubtFrom, count } = site.monitor.current;
+  const { current: { fault, doubtFrom, count }, isUnlisted } = site.monitor;
+  if (isUnlisted && !count) {
+    return html`The chain is no longer in the database. It was archived or deleted.`;
+  }
   const first = c.var.viewer.tenantId === undefined && doubtFrom! < count
     ? html`<a href="${baseOf(c, site)}/entries/${doubtFrom}">entry ${doubtFrom}</a>`
     : `entry ${doubtFrom}`;
   return html`${MEANINGS[fault!.kind](fault!.at)} Nothing from ${first} on can be trusted.`;
 }
 
-/** A flag and its value, as a POSIX shell reads them. */
-function flag(name: string, value: string): string {
-  const word = /^[\w./:@-]+$/.test(value) ? value : `'${value.replaceAll("'", `'\\''`)}'`;
-  return `--${name}${value.startsWith("-") ? "=" : " "}${word}`;
-}
-
-/** The flags that name a site's log to a command, and what else the command needs. They never hold a password. */
-function sourceFlags({ log, gov }: Site): [flags: string, needs?: Html] {
-  if (log.chain === undefined) return [flag("file", resolve(log.path!))];
-  const [location = "", chain] = [databaseLocation(gov), flag("chain", log.chain)];
-  if (location && isFile(location)) return [`${flag("kv", resolve(location))} ${chain}`];
-  const url = isRemote(location) && URL.parse(location);
-  if (!url) {
-    // Unless it is set, the shell stops, and no command falls back on the default database.
+/** How to write a command for a site's log, and what else the command needs. */
+function commandsFor({ log, gov }: Site): [write: (words: string) => string, needs?: Html] {
+  const { chain, path } = log;
+  if (chain === undefined) return [(words) => `damper ${words} ${flag("file", resolve(path!))}`];
+  const kv = databaseLocation(gov) ?? "";
+  if (kv && isFile(kv)) return [(words) => damperCommand(words, { kv: resolve(kv), chain })];
+  if (!isRemote(kv)) {
+    // DAMPER_KV may name another database, so the shell stops unless DATABASE is set.
     return [
-      `--kv "\${DATABASE:?}" ${chain}`,
+      (words) => `damper ${words} --kv "\${DATABASE:?}" ${flag("chain", chain)}`,
       html`The dashboard was not told where its database is. Set <code>DATABASE</code> to its path or URL first.`,
     ];
   }
-  url.password = "";
-  for (const name of [...url.searchParams.keys()]) {
-    if (/password|token|secret/i.test(name)) url.searchParams.delete(name);
-  }
-  const secret = isPostgres(location) ? "PGPASSWORD" : "DAMPER_KV_ACCESS_TOKEN";
+  const secret = isPostgres(kv) ? "PGPASSWORD" : "DAMPER_KV_ACCESS_TOKEN";
   return [
-    `${flag("kv", url.href)} ${chain}`,
+    (words) => damperCommand(words, { kv, chain }),
     html`These commands take the database's secret from <code>${secret}</code>.`,
   ];
 }
@@ -74,33 +68,34 @@ function successorName({ var: { view } }: Visit, name: string): string {
 }
 
 function repairSteps(c: Visit, site: Site): Html {
-  const [source, needs] = sourceFlags(site);
+  const [write, needs] = commandsFor(site);
   const next = successorName(c, site.name);
   const file = site.name.replace(/\.jsonl$/, "").replace(/\W+/g, "_");
-  const command = (name: string, ...flags: string[]): Html =>
-    html`<pre tabindex="0">${["damper", name, source, ...flags].join(" ")}</pre>`;
+  const command = (...words: string[]): Html =>
+    html`<pre tabindex="0">${write(words.join(" "))}</pre>`;
   const move = site === c.var.home
     ? html`restart the app and this dashboard with <code>DAMPER_CHAIN=${next}</code>`
-    : html`have the app's <code>chain</code> function give <code>${next}</code>`;
+    : html`change the app's <code>chain</code> function to return <code>${next}</code> for this tenant`;
   const isRecovered = c.var.view.visible.some(({ name }) => name === next);
   const recovery = html`
     <li>${isRecovered
       ? html`The chain <code>${next}</code> has taken over from this one.`
       : html`Start a new chain, and then ${move}.${command("recover", flag("to", next))}`}</li>
-    <li>Once the app has moved, take the broken chain out of the database.${command(
+    <li>Once the app writes to the new chain, move the broken chain to a file.${command(
       "recover",
       flag("to", next),
       flag("archive", `${file}-archive.jsonl`),
     )}</li>
+    <li>Have an auditor of all tenants press “Verify all again”, which accepts that the chain is gone.</li>
   `;
   return html`
     ${needs ? html`<p>${needs}</p>` : ""}
     <ol class="steps">
-      <li>Keep the evidence. Export the log, and copy the database too, since only that can show a cut tail.${command(
+      <li>Keep the evidence. Export the log, and copy the database too, because an export cannot show that the last entries were deleted.${command(
         "export",
         flag("out", `${file}-broken.jsonl`),
       )}</li>
-      <li>Find out who could write to it. If you add <code>--checkpoint</code> and a checkpoint's file, this also shows whether the entries under it are whole.${command(
+      <li>Confirm the break, and find out who could write to the database. Add <code>--checkpoint</code> with a checkpoint's file to check the entries that it covers.${command(
         "verify",
       )}</li>
       ${site.log.chain === undefined ? html`<li>Restart the app with a new file.</li>` : recovery}
@@ -115,12 +110,12 @@ export function nextSteps(c: Visit, site: Site): Html {
     ? "The break is at the log's end, where Damper will not write. Calls are refused once a writer sees it."
     : fault!.kind === "history" || fault!.kind === "key"
     ? "A process that wrote to the earlier log refuses calls. A new one may go on writing to this one."
-    : "Calls still go on, and are recorded. A break this far back does not stop writers.";
+    : "Calls still run and are recorded, because only a break at the log's end stops them.";
   return html`
     <section id="repair" class="card">
       <h2>What to do</h2>
       <p>${isUnlisted
-        ? "The chain was taken out of the database. If that was meant, an auditor of all tenants accepts it with “Verify all again”, on the record."
+        ? "If the chain was removed on purpose, have an auditor of all tenants press “Verify all again”. That accepts the removal, and is recorded."
         : calls}</p>
       ${c.var.viewer.tenantId !== undefined
         ? html`<p>Tell an operator, whose overview has the steps to take.</p>`

@@ -1,9 +1,9 @@
 // Every chain that the viewer may see, the broken ones first.
 import { html } from "hono/html";
 import { toChainName } from "../../lib/admin.ts";
+import { Census, WORST_FIRST } from "../census.ts";
 import type { Result } from "../meta.ts";
 import type { Site, Visit } from "../site.ts";
-import { WORST_FIRST } from "../view.ts";
 import { page, STATES } from "./layout.ts";
 import { action, ago, type Html, number, plural, text } from "./parts.ts";
 
@@ -51,20 +51,19 @@ function row(c: Visit, site: Site): Html {
 
 /** The Chains page. */
 export async function chainsPage(c: Visit): Promise<Response> {
-  const { view: { sites }, viewer, base } = c.var;
+  const { view: { census }, viewer, base } = c.var;
   const query = c.req.query("q")?.trim() ?? "";
-  const unlisted = sites.filter(({ monitor }) => monitor.isUnlisted).length;
+  const unlisted = census.unlisted.size;
   const [hashed, part] = [toChainName(query), query.toLowerCase()];
-  const found = sites.filter(({ name, monitor }) =>
+  const matches = ({ name, monitor }: Site): boolean =>
     name.toLowerCase().includes(part) || name === hashed ||
-    (viewer.tenantId === undefined && monitor.owners.has(query))
-  ).sort((a, b) => a.name < b.name ? -1 : 1);
-  const groups = WORST_FIRST.map((state) =>
-    found.filter(({ monitor }) => monitor.current.state === state)
-  );
-  const counts = groups.flatMap(({ length }, i) =>
-    length ? [`${STATES[WORST_FIRST[i]][0]}: ${number(length)}.`] : []
-  );
+    (viewer.tenantId === undefined && monitor.owners.has(query));
+  const listed = query ? new Census(census.sites.filter(matches)) : census;
+  const found = listed.ranked;
+  const counts = WORST_FIRST.flatMap((state) => {
+    const { size } = listed.inState(state);
+    return size ? [`${STATES[state][0]}: ${number(size)}.`] : [];
+  });
   const from = Math.max(0, Number(c.req.query("from")) || 0);
   const next = new URLSearchParams({ q: query, from: `${from + PAGE}` });
   const body = html`
@@ -95,7 +94,7 @@ export async function chainsPage(c: Visit): Promise<Response> {
             <th>Last full pass</th>
           </tr>
         </thead>
-        <tbody>${groups.flat().slice(from, from + PAGE).map((site) => row(c, site))}</tbody>
+        <tbody>${found.slice(from, from + PAGE).map((site) => row(c, site))}</tbody>
       </table>
       ${found.length > from + PAGE ? html`<p><a href="?${next}">Next ${PAGE}</a></p>` : ""}
     </section>

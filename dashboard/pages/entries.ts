@@ -25,7 +25,7 @@ import { describeEnding, waited } from "./timeline.ts";
 
 const headings = (
   fifth: string,
-): string[] => ["Seq", "Time (UTC)", "Actor", "Tool", fifth, "Details"];
+): string[] => ["Seq", "Time (UTC)", "Actor and tenant", "Tool", fifth, "Details"];
 
 function details(
   { requestedScopes: [scope, ...others], unreadable }: Meta,
@@ -35,15 +35,15 @@ function details(
   const ending = describeEnding(last);
   // The row's marks and its ending already say what the other facts do.
   const told = !last.action && !last.facts?.untrusted && describeFacts(last);
-  if (told) {
-    return html`${ending}${ending ? "." : ""} <span class="soft sentence">${
-      text(told, 200)
+  const target = scope === undefined
+    ? ""
+    : html`<span class="soft mono">${text(scope, 48)}${
+      others.length ? ` +${others.length}` : ""
     }</span>`;
-  }
-  if (ending || scope === undefined) return ending;
-  return html`<span class="soft mono">${text(scope, 48)}${
-    others.length ? ` +${others.length}` : ""
-  }</span>`;
+  if (!told) return ending && target ? html`${ending} ${target}` : ending || target;
+  return html`${ending}${ending ? "." : ""} <span class="soft sentence">${
+    text(told, 200)
+  }</span> ${target}`;
 }
 
 interface Row {

@@ -202,6 +202,14 @@ function callout(c: Visit, { meta, check }: Found): Html | string {
     }</p>`;
   }
   const told = text(meta.action ? undefined : describeFacts(meta), 2000);
+  if (!meta.code && !meta.action && resultOf(meta) === "failed") {
+    const { revealed, viewer } = c.var;
+    const how = can(viewer, "auditor") ? "“Show stored values” shows it" : "an auditor can show it";
+    return html`<p class="callout failed"><strong>The call passed its gates, and then failed.</strong>
+      Its error is under Payloads${
+      revealed ? "" : `. If it is withheld there, ${how}`
+    }. ${told}</p>`;
+  }
   if (!meta.code) {
     return meta.facts && !meta.action ? html`<p class="callout neutral">${told}</p>` : "";
   }

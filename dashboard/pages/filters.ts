@@ -157,7 +157,7 @@ export function filterBar(c: Visit, filter: Filter | string): Html {
       <input name="q" type="search" value="${normalize(
         query.q ?? "",
       )}" aria-label="Search by any id"
-        placeholder="Any id, name or scope">
+        placeholder="Any id or scope">
       ${hidden(query, names)}
       <button>Search</button>
       <a class="button to-filters" href="#filters">Filters</a>

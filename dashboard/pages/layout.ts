@@ -82,7 +82,7 @@ function navigation(c: Visit): Html {
 
 /** Changes whenever a page would. Its first word is the chain's state. */
 export function pageVersion({ var: { view } }: Visit): string {
-  return `${view.state} ${view.version}`;
+  return `${view.state} ${view.census.version}`;
 }
 
 /** The overview says it at length. */

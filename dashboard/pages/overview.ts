@@ -52,7 +52,7 @@ function describeBreaks(c: Visit): [title: string, Html] {
 }
 
 function describeState(c: Visit): [title: string, Html] {
-  const { view, view: { sites, state, passEndedAt }, viewer } = c.var;
+  const { view, view: { sites, census: { state, passEndedAt } }, viewer } = c.var;
   const isOne = sites.length === 1;
   switch (state) {
     case "verified": {
@@ -63,7 +63,7 @@ function describeState(c: Visit): [title: string, Html] {
         Date.now() - passEndedAt! < RECENT_MS
           ? `${subject} ${is} verified`
           : `${subject} ${was} verified ${ago(passEndedAt!)}`,
-        html`<p>New entries, and each that is shown, are checked as they are read. An edit of any other is found by the next full pass.</p>`,
+        html`<p>New entries are checked as they arrive, and older ones whenever they are shown and at each full pass.</p>`,
       ];
     }
     case "empty":
@@ -110,7 +110,7 @@ function chainFacts(c: Visit, { monitor }: Site): Parameters<typeof facts>[0] {
 }
 
 function stateCard(c: Visit): Html {
-  const { site, home, view, view: { sites, state, passEndedAt }, viewer } = c.var;
+  const { site, home, view, view: { sites, census: { state, passEndedAt } }, viewer } = c.var;
   const isOne = sites.length === 1;
   const [title, words] = describeState(c);
   const mayExport = isOne && (viewer.tenantId === undefined || site !== home) &&
@@ -154,35 +154,39 @@ async function needsAPerson(c: Visit, { tools }: Tally): Promise<Html | string> 
   const { site, view, viewer, base } = c.var;
   if (!site.hasInbox) return "";
   const [requests, claims] = await countWaiting(c) ?? [];
-  const item = (count: number | undefined, tone: string, words: string): Html | string => {
-    if (!count) return "";
-    const label = can(viewer, "approver") ? html`<a href="${base}/approvals">${words}</a>` : words;
-    return html`<li class="callout row spread ${tone}">${label}<strong>${number(count)}${
-      count === MAX_COUNT ? "+" : ""
-    }</strong></li>`;
-  };
-  const nothing = claims === 0
-    ? "Nothing needs an approver."
-    : "The inbox is encrypted with the chain's key.";
   const isWhole = view.sites.length === view.visible.length;
+  // The chart's "Waiting" also counts calls that need no approver, so those get rows too.
   const waiting = [...tools.values()].reduce((total, { result }) => total + result.waiting, 0);
   const others = isWhole && requests! < MAX_COUNT ? waiting - requests! : 0;
+  const confirmations = others > 0
+    ? await site.gov.approvals.count({
+      ...viewer.tenantId !== undefined && { tenantId: viewer.tenantId },
+      needsApprovers: false,
+      limit: others,
+    })
+    : 0;
+  const inbox = can(viewer, "approver") ? `${base}/approvals` : undefined;
+  const list = entriesUrl(c, { result: "waiting" }, "/calls");
+  const item = (words: string, count = 0, tone: string, url?: string): Html[] => {
+    const label = url ? html`<a href="${url}">${words}</a>` : words;
+    const figure = `${number(count)}${count === MAX_COUNT ? "+" : ""}`;
+    return count > 0
+      ? [html`<li class="callout row spread ${tone}">${label}<strong>${figure}</strong></li>`]
+      : [];
+  };
+  const items = [
+    ...item("Calls waiting for approval", requests, "waiting", inbox),
+    ...item("Calls waiting for their user to confirm", confirmations, "waiting", list),
+    ...item("Calls approved but not run, or overdue", others - confirmations, "neutral", list),
+    ...item("Calls with an unknown outcome", claims, "failed", inbox),
+  ];
+  const nothing = claims === 0
+    ? "Nothing needs an approver."
+    : "The inbox cannot be read without the HMAC key.";
   return html`
     <section id="people" class="card">
       <h2>Needs a person${isWhole ? "" : ", in all chains"}</h2>
-      ${requests || claims
-        ? html`<ul>${item(requests, "waiting", "Calls waiting for approval")}${
-          item(claims, "failed", "Calls with an unknown outcome")
-        }</ul>`
-        : html`<p class="soft">${nothing}</p>`}
-      ${others > 0
-        ? html`<p class="soft">Of <a href="${entriesUrl(c, { result: "waiting" }, "/calls")}">${
-          plural(waiting, "waiting call")
-        }</a>,
-          ${number(others)} ${
-          others > 1 ? "are" : "is"
-        } not in the inbox: approved and yet to run, for the user to confirm, or out of time.</p>`
-        : ""}
+      ${items.length ? html`<ul>${items}</ul>` : html`<p class="soft">${nothing}</p>`}
     </section>
   `;
 }

@@ -20,8 +20,10 @@ const APPROVAL = {
   never: "",
 };
 
+const OBSERVED_NOTE =
+  "“Would refuse” and “Would ask” count the calls that a tool's observed gates would have stopped.";
 const CONTAINMENT_NOTE =
-  "“Held” counts those that containment sent to their user to confirm, and “Would hold” those that " +
+  "“Held” counts the calls that containment sent to their user to confirm, and “Would hold” those that " +
   "it only observed. It treats every result as untrusted, unless the tool is labelled as trusted.";
 
 function checkWords({ requireRoles, scope, authorize, approval }: Checks): (string | false)[] {
@@ -92,6 +94,19 @@ export async function toolsPage(c: Visit): Promise<Response> {
     Object.values(tally.tools.get(name)?.containment ?? {}).some(Boolean)
   );
 
+  const hasObserved = [...known].some((name) =>
+    Object(findGates(published, name)).observe ||
+    Object.values(tally.tools.get(name)?.observed ?? {}).some(Boolean)
+  );
+  const columns = [
+    "Calls",
+    "Refused",
+    "Failed",
+    ...hasObserved ? ["Would refuse", "Would ask"] : [],
+    ...hasContainment ? ["Held", "Would hold"] : [],
+  ];
+  const notes = [hasObserved && OBSERVED_NOTE, hasContainment && CONTAINMENT_NOTE].filter(Boolean);
+
   function row(name: string): Html {
     const entry = known.has(name) ? findGates(published, name) : undefined;
     const counts = tally.tools.get(name);
@@ -128,6 +143,10 @@ export async function toolsPage(c: Visit): Promise<Response> {
         <span class="tag label">${word}</span>
       `
     );
+    const observed = [
+      count("Would refuse", objections?.deny, { observed: "deny" }),
+      count("Would ask", objections?.ask, { observed: "ask" }),
+    ];
     const held = [
       count("Held", counts?.containment.held, { containment: "held" }),
       count("Would hold", counts?.containment.would_hold, { containment: "would_hold" }),
@@ -148,8 +167,8 @@ export async function toolsPage(c: Visit): Promise<Response> {
         <td class="gates">${gates(entry)} ${tags} ${faults}</td>
         ${count("Calls", counts?.calls)}
         ${count("Refused", counts?.result.refused, { result: "refused" })}
-        ${count("Would refuse", objections?.deny, { observed: "deny" })}
-        ${count("Would ask", objections?.ask, { observed: "ask" })}
+        ${count("Failed", counts?.result.failed, { result: "failed" })}
+        ${hasObserved ? observed : ""}
         ${hasContainment ? held : ""}
         <td>${maySwitch(c) && isSingle(name) && !isOff
           ? html`<a class="off" href="${switchOffUrl(c, name)}">Switch off…</a>`
@@ -164,25 +183,13 @@ export async function toolsPage(c: Visit): Promise<Response> {
         <tr>
           <th>Tool</th>
           <th>Gates</th>
-          <th class="count">Calls</th>
-          <th class="count">Refused</th>
-          <th class="count">Would refuse</th>
-          <th class="count">Would ask</th>
-          ${hasContainment
-            ? html`
-              <th class="count">Held</th>
-              <th class="count">Would hold</th>
-            `
-            : ""}
+          ${columns.map((label) => html`<th class="count">${label}</th>`)}
           <td></td>
         </tr>
       </thead>
       <tbody>${names.map(row)}</tbody>
     </table>
-    <p
-      class="soft">“Would refuse” and “Would ask” count the calls that a tool's observed gates would have stopped. ${hasContainment
-        ? CONTAINMENT_NOTE
-        : ""}</p>
+    ${notes.length ? html`<p class="soft">${notes.join(" ")}</p>` : ""}
   `;
   const body = html`
     <h1>Tools</h1>

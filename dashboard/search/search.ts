@@ -8,7 +8,9 @@ import { type Filter, hasIds, toQuery } from "./filter.ts";
 
 /** One request reads at most this many entries, so that few large ones are held at once. */
 const MAX_RANGE = 64;
-const READS_AT_ONCE = 16;
+/** Reads are issued together, up to this many, and up to `ENTRIES_AT_ONCE` entries between them. */
+const READS_AT_ONCE = 128;
+const ENTRIES_AT_ONCE = 1024;
 
 /** An entry's position. */
 export interface Position {
@@ -138,8 +140,12 @@ export async function readPositions<T>(
     toRanges(wanted.keys(), metaOnly ? 8 : 0).map(([from, to]) => ({ site, wanted, from, to }))
   );
   while (ranges.length) {
+    let room = ENTRIES_AT_ONCE;
+    const fitting = ranges.slice(0, READS_AT_ONCE).filter(({ from, to }) =>
+      (room -= to - from) >= 0
+    );
     await Promise.all(
-      ranges.splice(0, READS_AT_ONCE).map(async ({ site, wanted, from, to }) => {
+      ranges.splice(0, fitting.length).map(async ({ site, wanted, from, to }) => {
         for await (const found of readEntries(site, from, to, metaOnly)) {
           const { seq, unreadable = "has been replaced" } = found.meta;
           if (!wanted.has(seq)) continue;

@@ -47,7 +47,11 @@ Deno.test(
 
     await click("Entries", "link");
     await inspect(page, "entries");
-    await page.getByText("More filters").click();
+    // A page ignores a click on a control that an update has just moved.
+    await eventually(async () => {
+      await page.getByText("More filters").click();
+      return await page.getByLabel("Actor").isVisible();
+    });
     await page.getByLabel("Actor").fill("customer-199");
     await page.getByLabel("Scope").evaluate((input) => Object(input).value = "order:INV-1");
     await click("Filter");

@@ -1,4 +1,4 @@
-import { assert, assertEquals, assertStringIncludes } from "@std/assert";
+import { assert, assertEquals, assertMatch, assertStringIncludes } from "@std/assert";
 import { recoverChain } from "../../lib/admin.ts";
 import { verifyChain } from "../../lib/audit.ts";
 import type { TrustedContext } from "../../mod.ts";
@@ -68,7 +68,7 @@ Deno.test("an operator sees all chains, the broken ones first, and the status sa
   const { text } = await operator.get("/chains");
   const links = [...text.matchAll(/href="\/chains\/(\w+)"/g)].map(([, name]) => name);
   assertEquals([links.length, ...links.slice(0, 3)], [43, "globex", "t7", "acme"]);
-  assertStringIncludes((await operator.get("/chains/globex")).text, "--chain globex --to globex-2");
+  assertMatch((await operator.get("/chains/globex")).text, /--to globex-2 .* --chain globex</);
   assertEquals((await site.as("admin").json("/api/status")).valid, true);
 
   await tamper(site.kv, 1, "eve", "gus", "globex");
@@ -112,6 +112,7 @@ Deno.test("after a recovery the old chain's calls are found until it is archived
   await site.as("viewer").post("/verify");
   assertStringIncludes((await globex.get("/calls")).text, ">1 call<");
   assertStringIncludes((await operator.get("/chains")).text, "Taken out of the database: 1 chain");
+  assertStringIncludes((await operator.get("/")).text, "It was archived or deleted.");
   assertEquals((await operator.json("/api/status")).valid, false);
   await operator.post("/verify");
   await eventually(async () => (await operator.json("/api/status")).valid);

@@ -42,7 +42,7 @@ Deno.test("the chain is never green for entries that were not checked", async ()
   assertEquals(verdict(status), { valid: false, count: 9000, brokenAt: 8990 });
   assertMatch(
     (await viewer.get("/")).text,
-    /Entry 8990 was changed[^]*href="\/entries\/8990"[^]*Calls still go on/,
+    /Entry 8990 was changed[^]*href="\/entries\/8990"[^]*Calls still run/,
   );
 });
 

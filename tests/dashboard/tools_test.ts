@@ -31,7 +31,7 @@ Deno.test("the Tools page shows another process's gates, counts and budgets, eac
   const all = words((await site.as("viewer").get("/tools")).text);
   assertMatch(
     all,
-    /refund Side effect scope &lt;b&gt;payouts: 5,000 in 1 day 9 in 1 minute observes authorize caller observes may ask 5 1 1 2 /,
+    /refund Side effect scope &lt;b&gt;payouts: 5,000 in 1 day 9 in 1 minute observes authorize caller observes may ask 5 1 0 1 ?2 /,
   );
   assertMatch(
     all,
@@ -39,7 +39,7 @@ Deno.test("the Tools page shows another process's gates, counts and budgets, eac
   );
   assertEquals(/PRIVATE|Switch off/.test(all), false);
   const theirs = words((await site.as("globex").get("/tools")).text);
-  assertEquals([/may ask 1 0 0 0 .*zed in globex/.test(theirs), /acme|alice/.test(theirs)], [
+  assertEquals([/may ask 1 0 0 0 ?0 .*zed in globex/.test(theirs), /acme|alice/.test(theirs)], [
     true,
     false,
   ]);
