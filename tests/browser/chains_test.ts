@@ -30,7 +30,7 @@ Deno.test(
     await page.getByRole("link", { name: "Chains", exact: true }).click();
     await inspect(page, "chains");
     await page.locator("td.name a").first().click();
-    await see("--chain globex --to globex-2");
+    await see("damper recover --to globex-2");
     await inspect(page, "tenant-broken");
 
     await page.goBack();

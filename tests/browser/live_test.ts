@@ -15,7 +15,8 @@ onEachDevice("an open page gains rows, and keeps its place, selection and input"
   await field.fill("half typed");
   const row = page.locator("tbody").getByText("old_5", { exact: true });
   await row.evaluate((element) => element.scrollIntoView({ block: "center" }));
-  if (desk.device === "laptop") await row.hover();
+  // The row's link lies over its text.
+  if (desk.device === "laptop") await row.hover({ force: true });
   const before = (await row.boundingBox())!.y;
 
   await write("new_1", "new_2", "new_3");
