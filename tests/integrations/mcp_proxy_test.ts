@@ -72,6 +72,19 @@ test("no form of tools/call reaches the server unchecked", async () => {
   assertEquals(await server.outcomes(WRITE), ["denied", "denied"]);
 });
 
+test("a call that brings the server's input is checked for ambiguous fields too", async () => {
+  await using server = scriptedServer();
+  await using client = server.connect({ deny: ["move"] });
+  const args = { result: { resultType: "input_required", requestState: "s" } };
+  const call = { name: "write", arguments: args };
+  await client.request("tools/call", call);
+  await client.request("tools/call", { ...call, requestState: "s", Name: "move" });
+  assertEquals(server.ran(), ["write"]);
+  assertEquals(await server.outcomes(WRITE), ["executing", "denied"]);
+  await client.request("tools/call", { ...call, requestState: "s" });
+  assertEquals(server.ran(), ["write", "write"]);
+});
+
 test("a flag only makes a rule stricter, and annotations loosen nothing", async () => {
   await using server = scriptedServer();
   const policy = {

@@ -19,7 +19,7 @@ import {
 } from "./messages.ts";
 import type { Peer } from "./peer.ts";
 import { ServerCalls } from "./server_calls.ts";
-import { callTool, type Connection } from "./tool_calls.ts";
+import { callTool, type Connection, findProblem } from "./tool_calls.ts";
 
 const CANCELLED = "notifications/cancelled";
 const TOOLS_CHANGED = "notifications/tools/list_changed";
@@ -150,7 +150,7 @@ export class Relay {
 
   #callTool(request: Message, respond: Respond, signal: AbortSignal): void {
     const turn = { request, respond };
-    if (request.id != null && this.#connection.serverCalls.resumeWithInput(turn)) return;
+    if (!findProblem(request) && this.#connection.serverCalls.resumeWithInput(turn)) return;
     this.#track(request, respond, callTool(this.#connection, turn, signal));
   }
 

@@ -130,7 +130,7 @@ async function screen(
  * Finds anything that could make the server read the call differently from the gates, or never
  * answer it.
  */
-function findProblem({ id, params }: Message): string | undefined {
+export function findProblem({ id, params }: Message): string | undefined {
   if (id === undefined || id === null) return "the request has no id";
   if (!isRecord(params) || typeof params.name !== "string") return "the request names no tool";
   if (!isRecord(params.arguments ?? {})) return "they are not an object";
