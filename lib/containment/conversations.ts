@@ -138,6 +138,8 @@ export const unconfirmedTargets: Table<Unconfirmed, keyof Owner | "conversation"
   key: ["tenantId", "actorId", "conversation"],
   tenant: (key) => key.tenantId,
   people: (key) => [key.actorId],
+  // It has no ids, because erasing one call must not let the user's words vouch for these targets.
+  contents: (_, { conversation, actorId }) => ({ conversation, data: [conversation?.id, actorId] }),
   erase: "delete",
   expiresAt: "never",
   repair: () => UNKNOWN_UNCONFIRMED,
@@ -325,7 +327,12 @@ export class Conversations {
   async addUnconfirmed(conversation: Conversation, owner: Owner, digests: string[]): Promise<void> {
     const at = unconfirmedAt(conversation, owner);
     await this.#ledger.commit(undefined, {
-      plan: (tx) => void tx.set(at, withDigests(toUnconfirmed(tx.snapshot(at)), digests)),
+      plan: (tx) =>
+        void tx.set(at, {
+          ...withDigests(toUnconfirmed(tx.snapshot(at)), digests),
+          conversation,
+          actorId: owner.actorId,
+        }),
     });
   }
 

@@ -2,6 +2,7 @@
 // these targets, because "Never mail x@example.net" names the address just as "Mail x@example.net"
 // does.
 import { hash } from "node:crypto";
+import type { Conversation } from "../identity/context.ts";
 import { linksIn, trimPunctuation } from "./links.ts";
 import { lowerCase, parseWebLink } from "./parsing.ts";
 
@@ -14,6 +15,9 @@ export interface Unconfirmed {
   digests: string[];
   /** Some digests did not fit, so the user's messages no longer vouch for any target. */
   isIncomplete?: boolean;
+  /** An erasure finds the record by these two. They are absent after a repair. */
+  conversation?: Conversation;
+  actorId?: string;
 }
 
 const ADDRESS = /\w[\w.+'-]{0,63}@[a-z\d.-]{1,253}/gi;

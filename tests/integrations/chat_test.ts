@@ -18,11 +18,12 @@ import { type ChatTools, governChat } from "../../lib/integrations/ai_sdk/mod.ts
 import { govern, GovernanceConfigError, type Governor, type Rule } from "../../mod.ts";
 import { MockLanguageModelV4 } from "../npm/ai.ts";
 import { z } from "../npm/zod.ts";
-import { alice, boss, order, refundTool, trail } from "../support/basics.ts";
+import { alice, boss, dump, order, refundTool, trail, user } from "../support/basics.ts";
 import { ChatClient } from "../support/chat_client.ts";
 import { scriptedModel } from "../support/hosts.ts";
 
 const caller = { context: alice, conversation: { agent: "support", id: "c-1" } };
+const admin = user("ops", { roles: ["admin"] });
 const confirms: Rule = { approval: () => ({ reason: "Sure?", from: "requester" }) };
 const says = (content: string): ModelMessage => ({ role: "user", content });
 const stopWhen = stepCountIs(5);
@@ -451,6 +452,19 @@ Deno.test("a target that the user typed over needs confirmation until they confi
   await page.call("send", { to: ADDRESS, body: "Again." });
   assertEquals(effects.length, 2);
 });
+
+for (const selector of [{ conversation: caller.conversation }, { contains: "alice" }]) {
+  Deno.test(`an erasure by ${Object.keys(selector)} leaves no unconfirmed target`, async () => {
+    using kv = await Deno.openKv(":memory:");
+    await using gov = govern({ kv, containment: "enforce" });
+    const { tools, rules } = mailTools();
+    const page = openPage(gov, tools, { rules });
+    await page.call("read", {});
+    await page.call("send", { to: ADDRESS });
+    await gov.erase(selector, { by: admin });
+    assertEquals((await dump(kv)).match(/.*alice.*/g), null);
+  });
+}
 
 Deno.test("an address that was edited out of the chat no longer vouches", async () => {
   await using gov = govern({ kv: ":memory:", containment: "enforce" });
