@@ -143,7 +143,10 @@ export class RequestIndex {
     while (stale.length) {
       await Promise.all(
         stale.splice(0, SHARDS_AT_ONCE).map(async ([name, version]) => {
-          this.#shards.set(name, { version, summaries: await this.#readShard(name) });
+          const summaries = await this.#readShard(name);
+          // A repair changes no marker, so a shard with a damaged request is read every time.
+          const isDamaged = summaries.some(({ row }) => row);
+          this.#shards.set(name, { version: isDamaged ? null : version, summaries });
         }),
       );
     }

@@ -97,3 +97,16 @@ Deno.test("a request whose own record is damaged is listed, until it is cleared"
   await clearDamaged(gov, (await listDamaged(gov))[0].id, { by: admin });
   assertEquals(await gov.approvals.list(), []);
 });
+
+Deno.test("a damaged request leaves another process's search once it is cleared", async () => {
+  using kv = await Deno.openKv(":memory:");
+  await using gov = govern({ kv });
+  await using other = govern({ kv });
+  const needsBoss = async () => (await other.approvals.search({ approver: "boss" })).counts.needsMe;
+  await refundTool(gov, { approval: true }).call().catch(() => {});
+  await damage(kv, "request");
+  assertEquals(await needsBoss(), 1);
+  const [{ id }] = await listDamaged(gov);
+  await clearDamaged(gov, id, { by: admin });
+  assertEquals(await needsBoss(), 0);
+});
