@@ -85,6 +85,17 @@ test("a call that brings the server's input is checked for ambiguous fields too"
   assertEquals(server.ran(), ["write", "write"]);
 });
 
+test("an argument that differs from the schema's only in case never reaches the server", async () => {
+  await using server = scriptedServer();
+  const properties = { path: {}, a: {}, A: {}, edits: { items: { properties: { key: {} } } } };
+  server.lists({ tools: [{ name: "write", inputSchema: { type: "object", properties } }] });
+  await using client = server.connect();
+  assertMatch(await client.call("write", { path: "a.md", Path: "b.sh" }), /"path" is in another/);
+  assertMatch(await client.call("write", { edits: [{ "\u212Aey": 1 }] }), /"key" is in another/);
+  assertEquals(server.ran(), []);
+  assertEquals(await client.call("write", { path: "a.md", a: 1, A: 2, more: 3 }), "ran write");
+});
+
 test("a flag only makes a rule stricter, and annotations loosen nothing", async () => {
   await using server = scriptedServer();
   const policy = {

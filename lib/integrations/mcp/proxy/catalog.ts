@@ -60,6 +60,11 @@ export class Catalog {
     return this.#isPinned(name) ? "pinned" : this.#listed.has(name) ? "changed" : "unknown";
   }
 
+  /** The input schema of a tool that is pinned. */
+  schemaOf(name: string): unknown {
+    return JSON.parse(this.#pinned.get(name)!).inputSchema;
+  }
+
   /** A page of `tools/list`, without the tools that are denied or changed. */
   async filterTools(request: Message, result: Fields): Promise<Fields> {
     await this.#list(request);

@@ -116,7 +116,12 @@ async function screen(
   if (rule === "deny") return unlisted(refuse("rules", refusals.role("No rule allows this tool.")));
   try {
     const standing = await catalog.standing(name, request);
-    if (standing === "pinned") return { tool };
+    if (standing === "pinned") {
+      const field = findMiscased(catalog.schemaOf(name), request.params!.arguments);
+      if (field === undefined) return { tool };
+      const problem = `the name "${field}" is in another case`;
+      return { tool, refusal: refuse("validate", refusals.invalidArguments(problem)) };
+    }
     if (standing === "changed") return unlisted(refuse("pins", proxyWords.changed(inbox)));
     tool.isInvented = true;
     return unlisted(refuse("rules", refusals.role("There is no such tool.")));
@@ -173,4 +178,24 @@ function refusalOf(request: Message, text: string): Message {
   return expectsResult(request)
     ? success(request, errorResult(text))
     : failure(request, CODES.internal, text);
+}
+
+/**
+ * Finds a property of the schema that `value` spells in another case. Some servers read `Path` as
+ * `path`, and a rule that checks `path` would not see it.
+ */
+function findMiscased(schema: unknown, value: unknown): string | undefined {
+  if (!isRecord(schema)) return undefined;
+  const { properties, items } = schema;
+  if (Array.isArray(value)) {
+    return value.values().map((item) => findMiscased(items, item)).find(Boolean);
+  }
+  if (!isRecord(properties) || !isRecord(value)) return undefined;
+  const fold = (name: string): string => name.toUpperCase().toLowerCase();
+  const declared = new Map(Object.keys(properties).map((name) => [fold(name), name]));
+  return Object.keys(value).values().map((name) =>
+    Object.hasOwn(properties, name)
+      ? findMiscased(properties[name], value[name])
+      : declared.get(fold(name))
+  ).find(Boolean);
 }
