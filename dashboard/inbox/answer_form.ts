@@ -1,4 +1,4 @@
-// The one form that approves, rejects, edits or cancels a request, so that what is typed serves them all.
+// The form that approves, rejects, edits or cancels a request. All four share the reason and message.
 import { html } from "hono/html";
 import { visibleJson } from "../../lib/values/visible.ts";
 import type { ApprovalHistory, ApprovalRequest } from "../../mod.ts";
@@ -37,7 +37,7 @@ export function lacksApprovers({ state, votes, actorId, approvers }: ApprovalReq
   return state === "waiting" && votes.filter(({ by }) => by !== actorId).length < approvers;
 }
 
-/** The ways to edit. Each names the revision, so that what was typed for an older one does not survive. */
+/** The two editors. Their ids hold the revision, so a live update drops input for older arguments. */
 function editors({ args = null, revision }: ApprovalRequest, typed: Form): Html {
   const own = typed.revision === String(revision) ? typed : {};
   const editor = (kind: string, title: string, content: Html): Html =>
@@ -48,14 +48,14 @@ function editors({ args = null, revision }: ApprovalRequest, typed: Form): Html 
         <summary>${title}</summary>
         <div class="decide">
           ${content}
-          <p class="soft">An edit voids earlier approvals, and is none itself. You then see what would run.</p>
+          <p class="soft">Saving does not approve the request, and it voids earlier approvals. To answer without editing, close this section.</p>
           <div class="row">${choice(kind, "Save the edit", "primary")}</div>
         </div>
       </details>
     `;
   const [simple, json] = [inputs(args, own), visibleJson(args, 2)];
   const area = html`
-    <label>Arguments, as the tool's schema takes them
+    <label>Arguments, as JSON
       <textarea name="args" rows="10" spellcheck="false">${own.args ?? json}</textarea>
     </label>
   `;
@@ -74,18 +74,18 @@ export function answerCard(c: Visit, history: ApprovalHistory, typed: Form = {})
   const why = obstacle(c, request);
   if (why) return html`<p class="card soft">${why}</p>`;
 
-  // An editor's reason and message were stored with the edit, and are theirs to send again.
+  // After the viewer's own edit, the form is filled with the reason and message that they gave.
   const { edit } = history.versions.at(-1)!;
   const isOwnEdit = edit?.by === c.var.viewer.id && !request.votes.length;
   const words = html`
     ${textField(
       "reason",
-      "Reason, for the log and other approvers",
+      "Reason, for the audit log and other approvers",
       typed.reason ?? (isOwnEdit ? edit.reason : ""),
     )}
     ${textField(
       "message",
-      "Message, for the model",
+      "Message, for the AI agent",
       typed.message ?? (isOwnEdit ? request.message : ""),
     )}
   `;
@@ -101,7 +101,8 @@ export function answerCard(c: Visit, history: ApprovalHistory, typed: Form = {})
         )}</div></div>
       </details>
     `;
-  // The id makes a form that is sent twice count once. Unlike type="hidden", a new one disarms no button.
+  // The id makes a form that is sent twice count once. It is not type="hidden", because a live
+  // update that changes such an input briefly disables the buttons, and this id changes every time.
   const form = (content: Html): Html =>
     choiceForm(
       c,

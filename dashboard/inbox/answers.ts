@@ -1,4 +1,4 @@
-// What the inbox's forms do. Each says truly whether it was taken, was refused, or may yet be stored.
+// Handles the inbox's forms. Each reports whether the answer was stored, was refused, or timed out.
 import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
 import { errorMessage } from "../../lib/values/thrown.ts";
@@ -38,8 +38,8 @@ const EDIT_REFUSALS: Partial<Record<GovernanceErrorCode, string>> = {
   governance_error: "One of the tool's checks failed to answer. Try again later.",
 };
 
-function forAPerson({ code, message, detail, cause }: GovernanceError): string {
-  // Only the words for a model come with a separate detail.
+function messageForApprover({ code, message, detail, cause }: GovernanceError): string {
+  // An error with a `detail` is worded for the model. Any other is already fit for a person.
   if (detail === undefined) return message;
   if (code === "invalid_arguments") return `The tool does not take these arguments: ${cause}.`;
   return EDIT_REFUSALS[code] ?? `The person who asked may not make the edited call (${code}).`;
@@ -47,10 +47,10 @@ function forAPerson({ code, message, detail, cause }: GovernanceError): string {
 
 function toProblem(error: unknown): Problem {
   if (!isGovernanceError(error)) throw error;
-  return { status: STATUSES[error.code] ?? 409, message: forAPerson(error) };
+  return { status: STATUSES[error.code] ?? 409, message: messageForApprover(error) };
 }
 
-/** Reads nothing from the store that has just failed, and turns into the page at `url` once it is back. */
+/** The page for a timeout. It needs no store, and updates to the page at `url` once the store is back. */
 function unconfirmedPage(c: Visit, tool: string, url: string): Promise<Response> {
   const body = html`${
     heading(c, tool, html``)

@@ -75,7 +75,7 @@ export function fields(value: Json, changes: Changes = { changed: [] }): Html {
   `;
 }
 
-/** Every value that holds no others, with its path. */
+/** Every value that is not an object or an array, with its path. */
 function* leaves(value: Json, path: string[] = []): Generator<[string[], Json]> {
   if (!isNested(value)) return yield [path, value];
   for (const [key, inner] of Object.entries(value)) yield* leaves(inner, [...path, key]);

@@ -23,19 +23,19 @@ import {
 } from "./forms.ts";
 
 const CAUSES: Record<HeldClaim["cause"], string> = {
-  error: "Its handler threw",
-  stale: "Its handler never came back",
-  damaged: "Its record is damaged",
+  error: "The tool failed with an error",
+  stale: "The tool did not finish in time",
+  damaged: "The record of this call is damaged",
 };
 
-/** The claim that the URL names. One that is not in this viewer's inbox is not there. */
+/** The claim that the URL names. A claim outside this viewer's inbox gets a 404. */
 export async function findClaim(c: Visit): Promise<HeldClaim> {
   const claim = await c.var.site.gov.claims.get(c.req.param("id")!).catch((error) => {
     if (error?.code !== "config_error") throw error;
   });
   if (claim && isInInbox(c.var.viewer, claim.tenantId, [claim.role])) return claim;
   throw new HTTPException(404, {
-    message: "No such key is held in your inbox. Its call may have come back after all.",
+    message: "No such key is held in your inbox. Its call may have finished after all.",
   });
 }
 
@@ -74,6 +74,8 @@ function answerCard(c: Visit, { id, actorId, role }: HeldClaim, typed?: Form): H
       "It happened",
       "primary",
     )}</div>
+    <p
+      class="soft">If it did not happen, the call can be made again. If it happened, retries are told that it is already done. You cannot change your answer later.</p>
   `;
   return html`
     <section class="card">
@@ -83,24 +85,24 @@ function answerCard(c: Visit, { id, actorId, role }: HeldClaim, typed?: Form): H
   `;
 }
 
-function standing({ settled, cause, mayBeRunning, tool, actorId }: HeldClaim): Html {
+function standing({ settled, cause, mayBeRunning }: HeldClaim): Html {
   if (!settled) {
     return html`
       <p
         class="callout failed">${CAUSES[
           cause
-        ]}, so it may or may not have taken effect. Check the system that it calls.
+        ]}, so the call may or may not have taken effect. Retries are blocked until someone checks the system that it calls, and records what happened.
         ${mayBeRunning
-          ? html`<strong>The handler may still be running.</strong> Make sure that it has stopped before you free the key.`
+          ? html`<strong>The tool may still be running.</strong> Make sure that it has stopped before you answer “It did not happen”.`
           : ""}</p>
     `;
   }
   return html`
     <p class="callout neutral" role="status">
-      <strong>Settled as ${settled.done ? "done" : "not done"} by ${text(
-        settled.by,
-      )}:</strong> ${text(tool)} for ${text(actorId)}.
-      ${settled.done ? "A retry is told that it was done." : "The key is free again."}
+      <strong>Settled as ${settled.done ? "done" : "not done"} by ${text(settled.by)}.</strong>
+      ${settled.done
+        ? "Retries are told that it is already done."
+        : "Damper does not retry the call, but it can now be made again."}
     </p>
   `;
 }
@@ -109,7 +111,7 @@ function standing({ settled, cause, mayBeRunning, tool, actorId }: HeldClaim): H
 export async function claimPage(c: Visit, refused?: Draft): Promise<Response> {
   const claim = await findClaim(c);
   const { tool, actorId, tenantId, settled, chain = c.var.home.name } = claim;
-  // Its arguments are in its own chain.
+  // The arguments are read from the chain that recorded the call, so that chain serves the page.
   if (chain !== c.var.site.name && !refused) {
     return c.redirect(`${chainPath(c, chain)}/claims/${claim.id}${new URL(c.req.url).search}`);
   }

@@ -1,5 +1,5 @@
-// What someone typed into a form that did not decide anything, and why it did not. An open page is
-// fetched again and again with GET, so this is how those fetches still show both.
+// Keeps the input and the error of a form that decided nothing. An open page updates itself with
+// GET requests, which would otherwise lose both.
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Visit } from "../site.ts";
 
@@ -21,7 +21,7 @@ export interface Draft {
   problem?: Problem;
 }
 
-/** They stay in this process's memory, since a URL would put them in access logs. */
+/** Drafts stay in this process's memory, since a URL would put them in access logs. */
 const drafts = new Map<string, Draft & { expiresAt: number }>();
 
 const keyOf = (c: Visit, id?: string): string =>

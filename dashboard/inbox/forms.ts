@@ -40,14 +40,14 @@ export function heading(c: Visit, tool: string, badge: Html, description?: strin
 /** Says that the store did not confirm an answer, which it may yet store. */
 export const UNCONFIRMED: Html = html`
   <p id="unconfirmed" class="callout waiting" role="alert">
-    <strong>It is not known yet whether this was taken.</strong>
+    <strong>It is not known yet whether your answer was saved.</strong>
     The database did not answer in time. This page will show your answer if it arrives, and it is safe to answer again.
   </p>
 `;
 
 /**
  * Answers with the page of a request or a held key at `path`, which stays up to date.
- * @param refused The form that this page answers, if it was refused.
+ * @param refused The form that was just posted, if it was refused.
  */
 export async function inboxItemPage(
   c: Visit,
@@ -60,7 +60,7 @@ export async function inboxItemPage(
   const alert = draft.problem
     ? html`
       <p id="problem" class="callout refused"
-        role="alert"><strong>Your answer was not taken.</strong> ${text(
+        role="alert"><strong>Your answer was not saved.</strong> ${text(
           draft.problem.message,
           600,
         )}</p>
@@ -102,5 +102,5 @@ export function textField(name: string, label: string, typed = "", isRequired = 
 export function entriesLink(c: Visit, call: string, chain = c.var.home.name): Html | false {
   const base = chain === c.var.site.name ? c.var.base : chainPath(c, chain);
   const path = entriesUrl(c, { call }).slice(c.var.base.length);
-  return can(c.var.viewer, "viewer") && html`<a href="${base + path}">Its entries</a>`;
+  return can(c.var.viewer, "viewer") && html`<a href="${base + path}">Show entries</a>`;
 }

@@ -1,6 +1,7 @@
-// A request's story: each version of its arguments, and every answer to it.
+// A request's history: each version of its arguments, and every answer to it.
 import { html } from "hono/html";
-import type { ApprovalHistory, ApprovalVersion } from "../../mod.ts";
+import type { ApprovalHistory, ApprovalVersion, HeldClaim } from "../../mod.ts";
+import { isInInbox } from "../auth.ts";
 import { facts, type Html, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
 import { fields } from "./arguments.ts";
@@ -23,7 +24,12 @@ function step(tone: string, word: string, { by, at, reason }: Act, more: Html | 
   `;
 }
 
-export function historyCard(c: Visit, { request, versions }: ApprovalHistory): Html | string {
+/** `claim` is the held key of the request's call, whose settlement is the last step. */
+export function historyCard(
+  c: Visit,
+  { request, versions }: ApprovalHistory,
+  claim?: HeldClaim,
+): Html | string {
   const { revision: last, actorId, requestedAt, state, ended, message } = request;
   if (!last && !request.votes.length && state !== "cancelled") return "";
 
@@ -46,13 +52,16 @@ export function historyCard(c: Visit, { request, versions }: ApprovalHistory): H
         : step(vote.approve ? "allowed" : "refused", vote.approve ? "Approved" : "Rejected", vote)
     ),
   ]);
+  if (state === "cancelled") steps.push(step("refused", "Cancelled", ended!));
+  if (claim?.settled && isInInbox(c.var.viewer, claim.tenantId, [claim.role])) {
+    const word = claim.settled.done ? "Settled as done" : "Settled as not done";
+    steps.push(step("neutral", word, claim.settled));
+  }
   return html`
     <section id="history" class="card">
       <h2>History</h2>
-      <ol class="timeline">${steps}${state === "cancelled"
-        ? step("refused", "Cancelled", ended!)
-        : ""}</ol>
-      ${message ? facts([["For the model", text(message, 2001)]]) : ""}
+      <ol class="timeline">${steps}</ol>
+      ${message ? facts([["Message to the agent", text(message, 2001)]]) : ""}
     </section>
   `;
 }

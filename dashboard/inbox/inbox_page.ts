@@ -2,12 +2,12 @@
 import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
 import type { ApprovalList, ApprovalPage, ApprovalRequest, HeldClaim } from "../../mod.ts";
-import { isInInbox } from "../auth.ts";
 import { page } from "../pages/layout.ts";
 import { entriesUrl, type Html, number, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
 import { preview } from "./arguments.ts";
 import { when } from "./forms.ts";
+import { heldKeys, heldKeysLink, tenantFilter } from "./held_keys.ts";
 import { lookUp } from "./request_page.ts";
 import { argumentsFor, ownInbox, requestBadge } from "./standing.ts";
 
@@ -16,16 +16,12 @@ const PAGE_SIZE = 20;
 export const MAX_COUNT = 1000;
 
 const LISTS: Record<ApprovalList, [title: string, whenEmpty: string]> = {
-  needsMe: ["Needs me", "Nothing needs you."],
+  needsMe: ["Needs me", "No request needs you."],
   waitingForOthers: ["Waiting for others", "Nothing is waiting for others."],
   decided: ["Decided", "Nothing has been decided in the last 30 days."],
 };
 
-function tenantFilter({ var: { viewer: { tenantId } } }: Visit): { tenantId?: string } {
-  return tenantId === undefined ? {} : { tenantId };
-}
-
-/** How many requests and held keys wait in the viewer's tenants, unless that takes another key. */
+/** How many requests and held keys wait in the viewer's tenants, unless the dashboard lacks the HMAC key to read them. */
 export function countWaiting(c: Visit): Promise<[requests: number, claims: number]> | undefined {
   const { gov, monitor } = c.var.site;
   if (monitor.isReadOnly) return undefined;
@@ -36,7 +32,7 @@ export function countWaiting(c: Visit): Promise<[requests: number, claims: numbe
   ]);
 }
 
-/** A link to a page that can find its way back to this one. */
+/** One row. Its link carries this list's query, so that Back to the inbox returns here. */
 function item(
   c: Visit,
   path: string,
@@ -70,7 +66,7 @@ function claimItem(c: Visit, claim: HeldClaim): Html {
   return item(c, `/claims/${claim.id}`, claim.tool, badge, key, who(claim, claim.startedAt));
 }
 
-/** One page of a list. `cursor` is the name of its place in the URL, and `next` the next page's place. */
+/** One page of a list. `cursor` names the paging parameter in the URL, and `next` is its next value. */
 function listed(
   c: Visit,
   items: Html[],
@@ -80,9 +76,7 @@ function listed(
 ): Html {
   const query = c.req.query();
   const url = (at = ""): string => entriesUrl(c, { ...query, [cursor]: at }, "/approvals");
-  const empty = query[cursor]
-    ? "There is nothing further on. Earlier ones may still wait."
-    : nothing;
+  const empty = query[cursor] ? "This page is empty. Earlier pages may still have items." : nothing;
   const paging = html`
     <div class="row spread paging">
       ${query[cursor] ? html`<a href="${url()}">Back to the first page</a>` : ""}
@@ -131,25 +125,26 @@ async function requestsCard(c: Visit, q: string, list?: ApprovalList): Promise<H
   `;
 }
 
-/** The held keys that match, oldest first, if there are any. */
-async function claimsCard(c: Visit, q: string): Promise<Html | string> {
-  const { site: { gov }, viewer } = c.var;
-  const cursor = ({ startedAt, callId }: HeldClaim): string => `${startedAt} ${callId}`;
+/** The held keys that match every word of the search. */
+async function findClaims(c: Visit, q: string): Promise<HeldClaim[]> {
   const words = q.toLowerCase().split(/\s+/);
-  const all = (await gov.claims.list(tenantFilter(c))).filter(
-    ({ tool, actorId, tenantId, key, role }) => {
-      const shown = [tool, actorId, tenantId, key].join(" ").toLowerCase();
-      return isInInbox(viewer, tenantId, [role]) && words.every((word) => shown.includes(word));
-    },
-  );
+  return (await heldKeys(c)).filter(({ tool, actorId, tenantId, key }) => {
+    const shown = [tool, actorId, tenantId, key].join(" ").toLowerCase();
+    return words.every((word) => shown.includes(word));
+  });
+}
+
+/** One page of held keys, oldest first, if there are any. */
+function claimsCard(c: Visit, all: HeldClaim[]): Html | string {
+  const cursor = ({ startedAt, callId }: HeldClaim): string => `${startedAt} ${callId}`;
   if (!all.length) return "";
   const rest = all.filter((claim) => cursor(claim) > (c.req.query("held") ?? ""))
     .sort((a, b) => cursor(a) < cursor(b) ? -1 : 1);
   const items = rest.slice(0, PAGE_SIZE).map((claim) => claimItem(c, claim));
   const next = rest.length > PAGE_SIZE ? cursor(rest[PAGE_SIZE - 1]) : undefined;
   return html`
-    <section id="held" class="card table" aria-label="Held keys">
-      <div class="row"><h2>Held keys</h2><span class="soft">${number(all.length)}</span></div>
+    <section id="held" class="card table" aria-label="Calls to check">
+      <div class="row"><h2>Calls to check</h2><span class="soft">${number(all.length)}</span></div>
       ${listed(c, items, "held", next, "")}
     </section>
   `;
@@ -177,18 +172,17 @@ export async function inboxPage(c: Visit): Promise<Response> {
   const list = (c.req.query("view") || (q ? undefined : "needsMe")) as ApprovalList | undefined;
   const [requests, claims] = await Promise.all([
     requestsCard(c, q, list),
-    !list || list === "needsMe" ? claimsCard(c, q) : "",
+    !list || list === "needsMe" ? findClaims(c, q) : [],
   ]);
   const body = html`
-    <div class="row spread"><h1>Approvals</h1>${claims
-      ? html`<a href="#held">Held keys wait too</a>`
-      : ""}</div>
+    <h1>Approvals</h1>
+    ${claims.length ? html`<p id="unknown" class="callout failed">${heldKeysLink(claims)}</p>` : ""}
     <form class="row search" method="get" action="${base}/approvals" role="search">
       <label
-        class="grow">Actor, tool, ref or argument <input name="q" type="search" value="${q}"></label>
+        class="grow">Find by requester, tool, ref or argument value <input name="q" type="search" value="${q}"></label>
       <button>Search</button>
     </form>
-    ${requests} ${claims}
+    ${requests} ${claimsCard(c, claims)}
   `;
   return await page(c, "Approvals", body);
 }

@@ -10,6 +10,7 @@ import { answerCard, hasVoted } from "./answer_form.ts";
 import { fields, preview } from "./arguments.ts";
 import type { Draft } from "./drafts.ts";
 import { entriesLink, heading, inboxItemPage, inboxUrl, UNCONFIRMED, when } from "./forms.ts";
+import { heldKeys, heldKeysLink } from "./held_keys.ts";
 import { historyCard } from "./history_card.ts";
 import { argumentsFor, maySeeArguments, ownInbox, requestBadge, standing } from "./standing.ts";
 
@@ -39,15 +40,12 @@ function argumentsCard(c: Visit, { request, versions }: ApprovalHistory): Html |
   const args = argumentsFor(c, request);
   if (args === undefined) return "";
   const before = ended ? versions.at(-2)?.args : lastEdit?.before;
-  const title = !ended
-    ? "What will run as"
-    : state === "done"
-    ? "What ran as"
-    : "What was asked for by";
+  const title = !ended ? "What will run as" : state === "done" ? "What ran as" : "Requested by";
   const isRevealed = revealedTo.includes(c.var.viewer.id) && lastEdit?.by !== c.var.viewer.id;
   const note = ended
-    ? "These are as the audit log has them, with its redaction."
-    : isRevealed && !request.masked && "Nothing is masked here. That you saw it is on the record.";
+    ? "Sensitive values are redacted here, as in the audit log."
+    : isRevealed && !request.masked &&
+      "Nothing is masked here. The audit log records that you saw these values.";
   return html`
     <section id="arguments" class="card">
       <h2>${title} ${text(actorId, 80)}${revision ? `, after ${plural(revision, "edit")}` : ""}</h2>
@@ -82,7 +80,7 @@ function editNotice(c: Visit, { request, versions }: ApprovalHistory): Html | st
   `;
 }
 
-/** What has come of the request that the viewer decided just before this page, or on it. */
+/** Shows the state of the request that the viewer has just decided, and what is left to do. */
 async function lastDecision(c: Visit, present: ApprovalRequest): Promise<Html | string> {
   const ref = c.req.query("decided");
   const request = ref && await lookUp(c, ref);
@@ -91,7 +89,9 @@ async function lastDecision(c: Visit, present: ApprovalRequest): Promise<Html | 
   const { needsMe } = (await c.var.site.gov.approvals.search(query)).counts;
   const left = needsMe
     ? `${plural(needsMe, "request needs", "requests need")} you.`
-    : "Nothing else needs you.";
+    : html`No other request needs you. ${
+      heldKeysLink(await heldKeys(c), `${c.var.base}/approvals`)
+    }`;
   if (ref === present.ref) return html`<p id="decided" class="soft">${left}</p>`;
   const args = argumentsFor(c, request);
   const isVoided = request.lastEdit && !hasVoted(c, request) &&
@@ -137,7 +137,7 @@ function factsCard(c: Visit, request: ApprovalRequest): Html {
   `;
 }
 
-/** Whether an answer that the store did not confirm has neither arrived, nor lost its chance to. */
+/** Whether an answer that timed out is still missing, and could still be stored. */
 function isUnconfirmed(c: Visit, request: ApprovalRequest): boolean {
   const [choice, revision] = c.req.query("unconfirmed")?.split(".") ?? [];
   if (choice === "cancel") return !request.ended && !request.running;
@@ -145,10 +145,11 @@ function isUnconfirmed(c: Visit, request: ApprovalRequest): boolean {
     !(choice === "approve" && hasVoted(c, request));
 }
 
-/** The page of one request, also after it has ended. `refused` is the form that it answers, if any. */
+/** The page of one request, also after it has ended. `refused` is a form that was just refused. */
 export async function requestPage(c: Visit, refused?: Draft): Promise<Response> {
   const history = await findRequest(c);
   const { request, request: { ref, tool, reason, ended } } = history;
+  const claim = request.claimId ? await c.var.site.gov.claims.get(request.claimId) : undefined;
   const body = async ({ typed }: Draft, alert: Html | string): Promise<Html> =>
     html`
       ${await lastDecision(c, request)} ${heading(
@@ -157,16 +158,18 @@ export async function requestPage(c: Visit, refused?: Draft): Promise<Response> 
         requestBadge(request),
         request.description,
       )}
-      ${alert} ${isUnconfirmed(c, request) ? UNCONFIRMED : ""} ${await standing(c, request)}
+      ${alert} ${isUnconfirmed(c, request) ? UNCONFIRMED : ""} ${standing(c, request, claim)}
       ${editNotice(c, history)} ${ended ? "" : await offNotice(c, request)}
       <div id="request" class="split" data-revision="${request.revision}">
         <div class="stack">
           ${reason
-            ? html`<p class="callout ${ended ? "neutral" : "waiting"}">${text(reason, 2001)}</p>`
+            ? html`<p class="callout ${ended ? "neutral" : "waiting"}"><strong>Why approval ${
+              ended ? "was" : "is"
+            } needed:</strong> ${text(reason, 2001)}</p>`
             : ""}
           ${argumentsCard(c, history)} ${answerCard(c, history, typed)} ${resultCard(c, history)}
         </div>
-        <div class="stack">${factsCard(c, request)} ${historyCard(c, history)}</div>
+        <div class="stack">${factsCard(c, request)} ${historyCard(c, history, claim)}</div>
       </div>
     `;
   return await inboxItemPage(c, `Request for ${tool}`, `/approvals/${ref}`, refused, body);

@@ -1,6 +1,6 @@
 // Where a request stands, in a word and in a sentence, and what one viewer may see of it.
 import { html } from "hono/html";
-import type { ApprovalQuery, ApprovalRequest, ApprovalState } from "../../mod.ts";
+import type { ApprovalQuery, ApprovalRequest, ApprovalState, HeldClaim } from "../../mod.ts";
 import { can, isInInbox } from "../auth.ts";
 import { type Html, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
@@ -10,7 +10,11 @@ type Status = [word: string, tone: string, meaning: string];
 
 const STATES: Record<ApprovalState, Status> = {
   waiting: ["Waiting", "waiting", "It has not run."],
-  approved: ["Approved", "allowed", "It runs when the application resumes it."],
+  approved: [
+    "Approved",
+    "allowed",
+    "It has not run yet, and is waiting for the application to run it.",
+  ],
   rejected: ["Rejected", "refused", "It will not run."],
   cancelled: ["Cancelled", "refused", "It will not run."],
   expired: ["Expired", "neutral", "Its time ran out, and it will not run."],
@@ -20,7 +24,7 @@ const STATES: Record<ApprovalState, Status> = {
 
 function statusOf({ state, running, damaged, outcomeUnknown, claimId }: ApprovalRequest): Status {
   if (damaged) return ["Damaged", "failed", "It cannot be read in full."];
-  if (running) return ["Running", "allowed", "It has begun, and has yet to end."];
+  if (running) return ["Running", "allowed", "It has started, and has not finished yet."];
   if (outcomeUnknown) {
     const meaning =
       "It may have taken effect. Check the system that it calls before you repeat it.";
@@ -40,9 +44,9 @@ export function requestBadge(request: ApprovalRequest): Html {
   return html`<span class="badge ${tone}">${word}${progress}</span>`;
 }
 
-/** What has become of a request that no longer waits, with the way to its held key. */
-export async function standing(c: Visit, request: ApprovalRequest): Promise<Html | string> {
-  const { state, tool, actorId, needsRequester, votes, claimId } = request;
+/** What has become of a request that no longer waits, with a link to its held key. */
+export function standing(c: Visit, request: ApprovalRequest, claim?: HeldClaim): Html | string {
+  const { state, actorId, needsRequester, votes } = request;
   if (state === "waiting") {
     return needsRequester && !votes.some(({ by }) => by === actorId)
       ? html`<p class="callout neutral" role="status">${
@@ -51,15 +55,14 @@ export async function standing(c: Visit, request: ApprovalRequest): Promise<Html
       : "";
   }
   const [word, tone, meaning] = statusOf(request);
-  const claim = claimId ? await c.var.site.gov.claims.get(claimId) : undefined;
   const link = claim && isInInbox(c.var.viewer, claim.tenantId, [claim.role]) &&
     html`<a href="${inboxUrl(c, `/claims/${claim.id}`)}">${
-      claim.settled ? "See how it was settled." : "Settle its held key."
+      claim.settled ? "See how it was settled." : "Record what happened."
     }</a>`;
   const title = claim?.settled ? html`${word} by ${text(claim.settled.by, 80)}` : word;
   return html`
     <p id="standing" class="callout ${tone}" role="status">
-      <strong>${title}:</strong> ${text(tool)} for ${text(actorId)}. ${meaning} ${link || ""}
+      <strong>${title}.</strong> ${meaning} ${link || ""}
     </p>
   `;
 }
@@ -78,7 +81,7 @@ export function argumentsFor(c: Visit, request: ApprovalRequest): ApprovalReques
     : request.args;
 }
 
-/** The start of a search of this viewer's inbox. */
+/** The part of a search query that confines it to this viewer's inbox. */
 export function ownInbox({ var: { viewer } }: Visit): ApprovalQuery {
   const { id: approver, roles, tenantId, by } = viewer;
   return {

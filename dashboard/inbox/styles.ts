@@ -10,7 +10,7 @@ export const INBOX_STYLES = `
 .preview { display: flex; flex-wrap: wrap; gap: 0 16px; }
 .exact { font-size: 12.5px; white-space: nowrap; }
 .decided { display: grid; gap: 2px; padding: 12px 14px; border: 1px dashed var(--edge); border-radius: 8px; }
-.decided a { text-decoration: underline; }
+.decided a, #unknown a { text-decoration: underline; }
 
 .arguments { display: grid; grid-template-columns: fit-content(40%) minmax(0, 1fr); gap: 6px 18px; }
 .arguments > div { grid-column: 1 / -1; display: grid; grid-template-columns: subgrid; align-items: baseline; }

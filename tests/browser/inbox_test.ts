@@ -97,15 +97,15 @@ for (const [name, device] of Object.entries(DEVICES)) {
     const [boss, other] = [await o.person("boss", path), await o.person("token", path)];
     let release = o.stall();
     await boss.button("Approve").click();
-    await boss.see("It is not known yet whether this was taken");
+    await boss.see("It is not known yet whether your answer was saved");
     release();
     await boss.see("Approved by boss");
     assertEquals(await boss.page.getByRole("alert").count(), 0);
 
     await o.paid();
-    await boss.see("Outcome unknown:");
+    await boss.see("Outcome unknown.");
     await look(boss.page, "request-unknown");
-    await boss.text("Settle its held key").click();
+    await boss.text("Record what happened").click();
     await boss.see("Your finding");
     await boss.see("The bank timed out.");
     await look(boss.page, "held-key");
@@ -116,7 +116,7 @@ for (const [name, device] of Object.entries(DEVICES)) {
     await reason.fill("It is on the statement.");
     release = o.stall();
     await boss.button("It happened").click();
-    await boss.see("It is not known yet whether this was taken");
+    await boss.see("It is not known yet whether your answer was saved");
     release();
     for (const one of [boss, other]) await one.see("Settled as done by boss");
     await other.see("It took effect.");
@@ -138,7 +138,7 @@ for (const [name, device] of Object.entries(DEVICES)) {
     const time = fakeClock(Date.now());
     await using o = await office(device, { clock: time.clock });
     const list = await o.person("boss", "/approvals");
-    await list.see("Nothing needs you.");
+    await list.see("No request needs you.");
     const [decided, expiring] = [await o.ask("o-1"), await o.ask("o-2")];
     await o.ask("o-big", 900_000);
     await list.see("Needs me 2");
@@ -150,7 +150,7 @@ for (const [name, device] of Object.entries(DEVICES)) {
     await one.see("Approved by carol");
     await o.paid();
     await one.see("It has run.");
-    await one.page.getByRole("link", { name: "Its entries" }).click();
+    await one.page.getByRole("link", { name: "Show entries" }).click();
     await one.page.locator("td.seq a").last().click();
     await one.page.getByRole("link", { name: "The request" }).click();
     await one.see("It has run.");
@@ -158,7 +158,7 @@ for (const [name, device] of Object.entries(DEVICES)) {
     await one.open(`/approvals/${expiring}`);
     time.now += 25 * 3_600_000;
     await one.see("Its time ran out");
-    await list.see("Nothing needs you.");
+    await list.see("No request needs you.");
     await list.text("Decided").click();
     await list.see("o-1");
     assertEquals(await list.page.locator(".inbox .badge").allInnerTexts(), ["Expired", "Done"]);

@@ -82,8 +82,8 @@ for (const [name, open] of Object.entries(STORES)) {
         const source = /data-source="([^"]+)"/.exec(text)![1].replaceAll("&amp;", "&");
         await release();
         assertEquals(status, 503);
-        assertStringIncludes(text, "It is not known yet whether this was taken");
-        assert(!text.includes("was not taken"));
+        assertStringIncludes(text, "It is not known yet whether your answer was saved");
+        assert(!text.includes("was not saved"));
         await eventually(async () => (await get(source)).text.includes(outcome));
         assert(!(await get(source)).text.includes("It is not known yet"));
         assertEquals((await post(path, form)).status, 303);

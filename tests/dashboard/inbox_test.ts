@@ -51,3 +51,23 @@ Deno.test("a held key is settled once, with a reason, and not by the one who cal
     contrary: await settle("boss", "Not paid.", "not-done"),
   }, { own: 403, blank: 400, first: 303, again: 303, contrary: 409 });
 });
+
+Deno.test("an approved call that threw is pointed out until it is settled, and its history then says why", async () => {
+  await using s = await stage();
+  const { call } = refundTool(s.gov, { ...keyed, approval: true, execute: () => fail() });
+  const { ref } = await refused(call(order), "approval_pending");
+  await s.gov.approvals.decide(ref, { by: boss, approve: true });
+  await s.gov.approvals.resume(ref).catch(() => {});
+  const warns = async (who: string, path: string) =>
+    (await s.as(who).get(path)).text.includes("1 call has an unknown outcome");
+  assertEquals({
+    list: await warns("boss", "/approvals"),
+    endOfQueue: await warns("boss", `/approvals/${ref}?decided=${ref}`),
+    otherTenant: await warns("globex", "/approvals"),
+  }, { list: true, endOfQueue: true, otherTenant: false });
+
+  const [{ id }] = await s.gov.claims.list();
+  await s.gov.claims.settle(id, { by: boss, done: false, reason: "Not on the statement." });
+  assert(!await warns("boss", "/approvals"));
+  assertStringIncludes((await s.as("boss").get(`/approvals/${ref}`)).text, "Not on the statement.");
+});
