@@ -179,7 +179,7 @@ export async function inboxPage(c: Visit): Promise<Response> {
     ${claims.length ? html`<p id="unknown" class="callout failed">${heldKeysLink(claims)}</p>` : ""}
     <form class="row search" method="get" action="${base}/approvals" role="search">
       <label
-        class="grow">Find by requester, tool, ref or argument value <input name="q" type="search" value="${q}"></label>
+        class="grow">Requester, tool, ref or argument <input name="q" type="search" value="${q}"></label>
       <button>Search</button>
     </form>
     ${requests} ${claimsCard(c, claims)}

@@ -31,12 +31,14 @@ del, del .literal { color: var(--soft); }
   border-radius: 8px; background: var(--sunk); }
 
 .decide details > .decide { margin-block: 8px 14px; }
+/* The second click of a double click must not open an editor on the next request. */
+.decide summary { animation: arm .7s; }
 /* An open editor may hold other arguments than those that Approve would run. */
 .decide:has(.editor[open]) .votes { display: none; }
 
 @media (max-width: 760px) {
   .lists { flex-wrap: nowrap; justify-content: space-between; gap: 8px; padding: 0 14px; }
-  .lists a { flex-direction: column-reverse; justify-content: center; gap: 2px; height: auto; padding-block: 9px;
+  .lists a { flex-direction: column-reverse; justify-content: flex-end; gap: 2px; height: auto; padding-block: 9px;
     white-space: normal; text-align: center; }
   .inbox a { padding-inline: 14px; }
   .arguments { column-gap: 10px; }

@@ -82,7 +82,7 @@ for (const [name, device] of Object.entries(DEVICES)) {
       votes: (await o.gov.approvals.get(ref))!.votes,
       reason: await fay.page.locator("#request .callout").innerText(),
       was: await fay.page.locator("#history del").allInnerTexts(),
-    }, { votes: [], reason: "A refund.", was: ["900000", "400000"] });
+    }, { votes: [], reason: "Why approval is needed: A refund.", was: ["900000", "400000"] });
 
     await fay.unfold("Cancel the request");
     await fay.hammer(fay.button("Cancel it"));
