@@ -230,7 +230,8 @@ export const proxyWords = {
 export const noticeWords = {
   call: (tool: string, ref: string): string => `The call to ${tool} (request ${ref})`,
   completed: (call: string): string => `${call} was approved and has run. Do not call it again.`,
-  failed: (call: string, problem: string): string => `${call} was approved, but: ${problem}`,
+  failed: (call: string, problem: string): string =>
+    `${call} was approved, but: ${problem}${/[.!?]$/.test(problem) ? "" : "."}`,
   lost: (call: string): string =>
     `${call} was approved and began, and may or may not have taken effect. Do not call it again. Tell the user that a person has to check.`,
   rejected: (call: string): string => `${call} was rejected, and has not run. Tell the user.`,

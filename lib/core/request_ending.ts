@@ -36,7 +36,7 @@ export function endRequest(
         "failed",
         (name) =>
           noticeWords.failed(name, wordsForModel(error.error)) +
-          (call.isHeld ? noticeWords.mayHaveRun : ""),
+          (mayHaveRun() ? noticeWords.mayHaveRun : ""),
       )
       : noticeFor(resumes!, "completed", noticeWords.completed);
   const reserved = resumes && notices.reserve(notice(failure));

@@ -179,3 +179,19 @@ for (const streams of [false, true]) {
     });
   }
 }
+
+Deno.test("only the value true confirms a call", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { tool, effects } = refundTool(gov, confirms);
+  const chat = aiChat(gov, [tool], alice);
+  chat.messages.push({ role: "user", content: "Refund it." });
+  chat.next.push(["refund", order, "call_0"]);
+  await chat.turn();
+  const parts = chat.messages.flatMap(({ content }) => content as { approvalId?: string }[]);
+  const [approvalId] = parts.flatMap(({ approvalId }) => approvalId ?? []);
+  assert(approvalId);
+  const answer = { type: "tool-approval-response" as const, approvalId, approved: "no" as never };
+  // The SDK may reject the message itself. Either way, the refund must not run.
+  await chat.turn([...chat.messages, { role: "tool", content: [answer] }]).catch(() => {});
+  assertEquals(effects, []);
+});

@@ -69,7 +69,7 @@ export function mendHistory(
         if (call) call.answer = "none";
       } else if (part.type === "tool-approval-response") {
         const call = asked.get(part.approvalId);
-        if (call) call.answer = part.approved ? "yes" : "no";
+        if (call) call.answer = part.approved === true ? "yes" : "no";
       }
     }
     if (message.role !== "tool") return [message];

@@ -44,7 +44,9 @@ export function findResponses(messages: readonly ModelMessage[], since = -1): Re
   const recent = messages.slice(since).flatMap(partsOf);
   const ended = new Set(recent.map((part) => part.type === "tool-result" && part.toolCallId));
   return recent.filter((part) => part.type === "tool-approval-response").flatMap(
-    ({ approvalId, approved }) => {
+    ({ approvalId, approved: answer }) => {
+      // A client writes this field, and only `true` is a yes.
+      const approved = answer === true;
       const isRequest = (part: Part): part is ToolApprovalRequest =>
         part.type === "tool-approval-request" && part.approvalId === approvalId;
       const askedAt = messages.findLastIndex((message) => partsOf(message).some(isRequest));
