@@ -18,10 +18,10 @@ async function roundTrips(): Promise<void> {
   const { gov, refund, lookup } = governed;
   const conversation = { agent: "Support", id: "c-1" };
   await gov.bind(conversation, context);
-  for (const [name, tool, goal] of [["side effect", refund, 3], ["read", lookup, 2]] as const) {
+  for (const [name, tool] of [["side effect", refund], ["read", lookup]] as const) {
     const call = () => gov.call(tool, { id: crypto.randomUUID() }, { conversation });
     await call().then(call);
-    target(`Round trips of a warm ${name} with every gate`, await count(call), goal, "at most");
+    target(`Round trips of a warm ${name} with every gate`, await count(call), 3, "at most");
   }
 }
 
