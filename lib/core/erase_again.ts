@@ -34,10 +34,6 @@ export interface EraseAgainReport {
   unresolved: LostErasure[];
 }
 
-interface Eraser {
-  erase(selector: EraseSelector, options: RemovalOptions): Promise<EraseReport>;
-}
-
 /** A chain that was restored with `count` entries. */
 interface Restored {
   log: AuditLog;
@@ -84,7 +80,7 @@ interface Restored {
  * ```
  */
 export async function eraseAgain(
-  gov: Eraser,
+  gov: { erase(selector: EraseSelector, options: RemovalOptions): Promise<EraseReport> },
   later: AsyncIterable<AuditEntry> | Iterable<AuditEntry>,
   options: RemovalOptions,
 ): Promise<EraseAgainReport> {

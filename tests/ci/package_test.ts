@@ -95,7 +95,7 @@ Deno.test("every export has JSDoc", async () => {
   );
   assertEquals(report.match(/error\[missing-[^]*?-->.*/g), null);
   const foreign =
-    /Hono|Mcp|ServerContext|ModelMessage|^Tool(?:Set|ApprovalConfiguration)?$|^InferTool|Tracer|Meter|Flue|Agent|GenericSchema/;
+    /Hono|Mcp|ServerContext|ModelMessage|^Tool(?:Set|ApprovalConfiguration|CallRepairFunction)?$|^InferTool|Tracer|Meter|Flue|Agent|GenericSchema/;
   const unexported = [...report.matchAll(/references private type '(.*)'/g)].map(([, name]) =>
     name
   );

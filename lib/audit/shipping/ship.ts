@@ -59,7 +59,8 @@ const RECORDS_PER_WRITE = 500;
  * import { KvAuditLog, shipLog } from "@damper/damper/audit";
  *
  * await using log = new KvAuditLog();
- * await shipLog(log, { cursor: "siem.cursor", write: (records) => console.log(records) });
+ * const cursor = await Deno.makeTempDir() + "/siem.cursor"; // In an app, use a lasting path.
+ * await shipLog(log, { cursor, write: (records) => console.log(records) });
  * ```
  */
 export async function shipLog(log: AuditLog, options: ShipOptions): Promise<ShipReport> {

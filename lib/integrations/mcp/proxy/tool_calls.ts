@@ -119,7 +119,7 @@ async function screen(
     if (standing === "pinned") {
       const field = findMiscased(catalog.schemaOf(name), request.params!.arguments);
       if (field === undefined) return { tool };
-      const problem = `the name "${field}" is in another case`;
+      const problem = `write the name "${field}" in exactly that case`;
       return { tool, refusal: refuse("validate", refusals.invalidArguments(problem)) };
     }
     if (standing === "changed") return unlisted(refuse("pins", proxyWords.changed(inbox)));
