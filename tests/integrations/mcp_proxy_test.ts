@@ -90,7 +90,10 @@ test("an argument that differs from the schema's only in case never reaches the 
   const properties = { path: {}, a: {}, A: {}, edits: { items: { properties: { key: {} } } } };
   server.lists({ tools: [{ name: "write", inputSchema: { type: "object", properties } }] });
   await using client = server.connect();
-  assertMatch(await client.call("write", { path: "a.md", Path: "b.sh" }), /"path" is in another/);
+  assertMatch(
+    await client.call("write", { path: "a.md", Path: "b.sh" }),
+    /"path" in exactly that case/,
+  );
   assertMatch(await client.call("write", { edits: [{ "\u212Aey": 1 }] }), /"key" is in another/);
   assertEquals(server.ran(), []);
   assertEquals(await client.call("write", { path: "a.md", a: 1, A: 2, more: 3 }), "ran write");
