@@ -44,7 +44,8 @@ for (const [name, device] of Object.entries(DEVICES)) {
     await look(fay.page, "request-voided");
     await eventually(() => told.includes(1));
     await fay.button("Approve").click();
-    await fay.see("Approved by fay");
+    // The page already shows her voided approval, so its text does not say when this one is stored.
+    await eventually(async () => (await o.paid()).length > 0);
     assertEquals(await o.paid(), [{ id: "o-big", cents: 700_000 }]);
     await gus.see("What ran as alice");
     await gus.see("refunded");

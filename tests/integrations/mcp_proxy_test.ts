@@ -94,7 +94,7 @@ test("an argument that differs from the schema's only in case never reaches the 
     await client.call("write", { path: "a.md", Path: "b.sh" }),
     /"path" in exactly that case/,
   );
-  assertMatch(await client.call("write", { edits: [{ "\u212Aey": 1 }] }), /"key" is in another/);
+  assertMatch(await client.call("write", { edits: [{ "\u212Aey": 1 }] }), /"key" in exactly that/);
   assertEquals(server.ran(), []);
   assertEquals(await client.call("write", { path: "a.md", a: 1, A: 2, more: 3 }), "ran write");
 });
