@@ -13,7 +13,6 @@ const SHOW_SCRIPT = `
 const MOVED_MS = 500, CHANGED_MS = 1500, CONTROLS = "a, button, summary";
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const topOf = (element) => element.getBoundingClientRect().top;
-const armedAt = new WeakMap();
 let isPressed = false, isTouch = false, activeAt = 0;
 
 function describe(control) {
@@ -23,11 +22,12 @@ function describe(control) {
   return { x, y, meaning: JSON.stringify([control.href, control.value, fields, revision]) };
 }
 
-function disarm(control, ms) {
+// The animation is the only record of this, so a control that looks ready always takes a click.
+function disarm(control, duration) {
   const opacity = control.matches("button") ? [.5, .5] : [];
-  control.animate({ pointerEvents: ["none", "none"], opacity }, ms);
-  armedAt.set(control, Math.max(armedAt.get(control) ?? 0, performance.now() + ms));
+  control.animate({ pointerEvents: ["none", "none"], opacity }, { id: "disarmed", duration });
 }
+const isDisarmed = (control) => control?.getAnimations().some(({ id }) => id === "disarmed");
 
 // What should stay where it is, best first.
 function anchors() {
@@ -82,7 +82,7 @@ on("touchstart touchmove touchend touchcancel", ({ touches }) => isPressed = tou
 on("scroll", () => activeAt = performance.now());
 // A key press also clicks, and "pointer-events" does not stop that.
 on("click", (event) => {
-  if (performance.now() < armedAt.get(event.target.closest(CONTROLS))) event.preventDefault();
+  if (isDisarmed(event.target.closest(CONTROLS))) event.preventDefault();
 }, true);
 `;
 

@@ -106,8 +106,7 @@ for (const [name, device] of Object.entries(DEVICES)) {
     await o.paid();
     await boss.see("Outcome unknown.");
     await look(boss.page, "request-unknown");
-    // The page is still updating, and ignores a click on a link that has just moved.
-    await boss.open((await boss.text("Record what happened").getAttribute("href"))!);
+    await boss.text("Record what happened").click();
     await boss.see("Your finding");
     await boss.see("The bank timed out.");
     await look(boss.page, "held-key");

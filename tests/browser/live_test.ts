@@ -1,6 +1,15 @@
 import { assert, assertEquals } from "@std/assert";
 import { MORPH_SCRIPT } from "../../dashboard/pages/morph.ts";
-import { input, range, refundTool, refused, seeded, sleep, user } from "../support/basics.ts";
+import {
+  eventually,
+  input,
+  range,
+  refundTool,
+  refused,
+  seeded,
+  sleep,
+  user,
+} from "../support/basics.ts";
 import { onEachDevice } from "./desk.ts";
 import { launch } from "./support.ts";
 
@@ -79,10 +88,10 @@ onEachDevice(
     await clicked;
     await sleep(300);
     assertEquals(desk.requests.filter(({ method }) => method === "POST"), []);
+    // The button works as soon as it stops looking disabled, however early that is.
+    await page.evaluate("document.getAnimations().forEach((animation) => animation.finish())");
     await desk.button("Approve").click();
-    await page.waitForLoadState();
-    await sleep(2500);
-    assertEquals((await gov.approvals.get(ref))!.state, "approved");
+    await eventually(async () => (await gov.approvals.get(ref))!.state === "approved");
     assertEquals(desk.requests.filter(({ method }) => method === "POST").length, 1);
   },
 );
