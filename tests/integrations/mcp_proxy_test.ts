@@ -99,6 +99,37 @@ test("an argument that differs from the schema's only in case never reaches the 
   assertEquals(await client.call("write", { path: "a.md", a: 1, A: 2, more: 3 }), "ran write");
 });
 
+test("the case of an argument is checked through references, unions and maps", async () => {
+  await using server = scriptedServer();
+  const edit = { $ref: "#/$defs/a~1b" };
+  const inputSchema = {
+    $defs: { "a/b": { properties: { path: {}, next: edit }, allOf: [edit] } },
+    properties: {
+      optional: { anyOf: [edit, { type: "null" }] },
+      tuple: { prefixItems: [edit] },
+      map: { additionalProperties: edit },
+      whole: { $ref: "#" },
+      variables: { additionalProperties: { type: "string" } },
+    },
+  };
+  server.lists({ tools: [{ name: "write", inputSchema }] });
+  await using client = server.connect();
+  const placesOf = (edit: object) => [
+    { optional: edit },
+    { optional: { next: { next: edit } } },
+    { tuple: [edit] },
+    { map: { any: edit } },
+    { whole: { optional: edit } },
+  ];
+  for (const args of placesOf({ PATH: "b.sh" })) {
+    assertMatch(await client.call("write", args), /"path" in exactly that case/);
+  }
+  assertEquals(server.ran(), []);
+  for (const args of [...placesOf({ path: "a.md" }), { variables: { PATH: "/bin" } }]) {
+    assertEquals(await client.call("write", args), "ran write");
+  }
+});
+
 test("a flag only makes a rule stricter, and annotations loosen nothing", async () => {
   await using server = scriptedServer();
   const policy = {

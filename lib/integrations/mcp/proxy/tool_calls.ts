@@ -10,6 +10,7 @@ import { clip, isRecord } from "../../../values/json.ts";
 import { errorMessage } from "../../../values/thrown.ts";
 import { ask, canAsk, findReply, recordReply } from "../confirmation.ts";
 import { errorResult, textOf } from "../results.ts";
+import { findMiscased } from "./argument_names.ts";
 import type { Catalog } from "./catalog.ts";
 import {
   CODES,
@@ -178,24 +179,4 @@ function refusalOf(request: Message, text: string): Message {
   return expectsResult(request)
     ? success(request, errorResult(text))
     : failure(request, CODES.internal, text);
-}
-
-/**
- * Finds a property of the schema that `value` spells in another case. Some servers read `Path` as
- * `path`, and a rule that checks `path` would not see it.
- */
-function findMiscased(schema: unknown, value: unknown): string | undefined {
-  if (!isRecord(schema)) return undefined;
-  const { properties, items } = schema;
-  if (Array.isArray(value)) {
-    return value.values().map((item) => findMiscased(items, item)).find(Boolean);
-  }
-  if (!isRecord(properties) || !isRecord(value)) return undefined;
-  const fold = (name: string): string => name.toUpperCase().toLowerCase();
-  const declared = new Map(Object.keys(properties).map((name) => [fold(name), name]));
-  return Object.keys(value).values().map((name) =>
-    Object.hasOwn(properties, name)
-      ? findMiscased(properties[name], value[name])
-      : declared.get(fold(name))
-  ).find(Boolean);
 }
