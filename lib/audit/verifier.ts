@@ -40,6 +40,8 @@ export interface Fault {
   isUnkeyed?: boolean;
   /** The verifier lacks the HMAC key, so it cannot tell whether the chain is valid. */
   needsKey?: boolean;
+  /** The entry was changed, or else it needs an HMAC key. flue-guard's entries do not say which. */
+  mayNeedKey?: boolean;
 }
 
 /**
@@ -125,10 +127,8 @@ export function advance(
   if (!key) {
     const namesNewKey = !keyring.find(entry.keyId) &&
       (at === (cursor.first ?? 0) || entry.tool === KEY_TOOL);
-    if (!namesNewKey || !isHandedOver()) {
-      return changed(at);
-    }
-    return missingKey(at, entry, keyring);
+    if (namesNewKey && isHandedOver()) return missingKey(at, entry, keyring);
+    return { ...changed(at), ...!at && !entry.keyId && !entry.bodyHash && { mayNeedKey: true } };
   }
   if (key.id !== previous.id && !isHandedOver()) {
     return {

@@ -13,14 +13,15 @@ import { describeLog, emptyLog, openTargets } from "../targets.ts";
 import { entries, progress } from "../terminal.ts";
 
 /** Describes a fault. A missing HMAC key is not evidence of tampering, so it exits with 2. */
-export function describeFault({ at, reason, needsKey }: Fault): Result {
+export function describeFault({ at, reason, needsKey, mayNeedKey }: Fault): Result {
   if (needsKey) {
     throw misuse(
       `Cannot verify: ${reason}. Set DAMPER_HMAC_KEY, with retired keys on later lines.`,
     );
   }
   const json = { valid: false, brokenAt: at, reason };
-  return { code: 1, json, lines: [`BROKEN at seq ${at}: ${reason}`] };
+  const hint = "If flue-guard wrote this log with an HMAC key, set DAMPER_HMAC_KEY to that key.";
+  return { code: 1, json, lines: [`BROKEN at seq ${at}: ${reason}`, ...mayNeedKey ? [hint] : []] };
 }
 
 /** Tests whether a log was exported without bodies. Such an export leaves out every body. */
