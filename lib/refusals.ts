@@ -190,9 +190,9 @@ export const unfinishedWords = {
     "Ask the user before you call it again.",
 };
 
-/** What the MCP proxy tells a model. `inbox` is the command that opens the dashboard. */
-export const proxyWords = {
-  pending: (ref: string, inbox: string | undefined): string =>
+/** What a model is told over MCP. `inbox` is the command that opens the dashboard. */
+export const mcpWords = {
+  pending: (ref: string, inbox?: string): string =>
     `This call is pending: it needs a person's approval (request ${ref}), and has not run. Tell ` +
     `the user that it is waiting${
       inbox ? `, and that they can open the inbox with: ${inbox}` : ""

@@ -16,12 +16,17 @@ export function unwrap(result: CallResult): Json | undefined {
 /**
  * Returns what a model receives: the output, or a pending result that ends its turn. A failure is
  * thrown with credentials masked and without a `cause`, because frameworks store what they catch.
+ *
+ * @param pendingWords Replaces the pending message, where the model is never told the decision.
  */
-export function answerModel(result: CallResult): { output?: Json; terminate?: true } {
+export function answerModel(
+  result: CallResult,
+  pendingWords?: (ref: string) => string,
+): { output?: Json; terminate?: true } {
   if (result.status === "completed") return { output: result.output };
   if (result.status === "pending") {
     const { code: status, ref, message } = refusals.pending(result.ref);
-    return { output: { status, ref, message }, terminate: true };
+    return { output: { status, ref, message: pendingWords?.(ref) ?? message }, terminate: true };
   }
   const { error } = result;
   // A framework shows a tool's error only to the model, so print the errors that a developer must

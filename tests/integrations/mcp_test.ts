@@ -70,7 +70,11 @@ const REPLIES: Record<string, [reply: object | undefined, state: string, told: R
     /approval_pending/,
   ],
   "a closed form": [{ action: "cancel" }, "waiting", /approval_pending/],
-  "a client that cannot ask": [undefined, "waiting", /approval_pending/],
+  "a client that cannot ask": [
+    undefined,
+    "waiting",
+    /approval_pending.*call it again with exactly/,
+  ],
 };
 
 for (const [name, [reply, state, told]] of Object.entries(REPLIES)) {

@@ -21,7 +21,7 @@ import {
   type TrustedContext,
 } from "../../identity/context.ts";
 import type { Principal } from "../../identity/identity.ts";
-import { refusals, wordsForModel } from "../../refusals.ts";
+import { mcpWords, refusals, wordsForModel } from "../../refusals.ts";
 import { deadline } from "../../runtime/time.ts";
 import { isRecord } from "../../values/json.ts";
 import * as is from "../../values/options.ts";
@@ -198,7 +198,7 @@ function toResult(tool: Tool, result: CallResult): ToolResult {
     return { ...result.error.result, content };
   }
   try {
-    const { output } = answerModel(result);
+    const { output } = answerModel(result, mcpWords.pending);
     if (isToolResult(output)) return output;
     const content = [{ type: "text", text: outputText(output) }];
     return { content, ...isRecord(output) && { structuredContent: output } };

@@ -1,6 +1,6 @@
 // Which of the server's tools and instructions the client may see and use.
 import { type Definitions, type PinKind, Pins, toDefinitions } from "../../../core/pins.ts";
-import { proxyWords } from "../../../refusals.ts";
+import { mcpWords } from "../../../refusals.ts";
 import { every, printFailure, type Repeating } from "../../../runtime/time.ts";
 import { clip } from "../../../values/json.ts";
 import { visible } from "../../../values/visible.ts";
@@ -130,7 +130,7 @@ export class Catalog {
     if (!unmatched.length) return;
     const patterns = unmatched.map((pattern) => JSON.stringify(pattern)).join(" or ");
     // The model reads this, so it gets no name that has yet to be accepted.
-    throw proxyWords.unmatched(patterns, visible(clip(pinned.join(", "), 1000)));
+    throw mcpWords.unmatched(patterns, visible(clip(pinned.join(", "), 1000)));
   }
 
   async #pins(kind: PinKind): Promise<Pins> {

@@ -1,7 +1,7 @@
 // Follows an allowed call until the server has finished it. That can take several requests, because
 // the server may ask the client for input or start a task. Together they count as one call, with
 // one approval, one idempotency key and one outcome.
-import { proxyWords } from "../../../refusals.ts";
+import { mcpWords } from "../../../refusals.ts";
 import { canonical } from "../../../values/canonical.ts";
 import { errorMessage } from "../../../values/thrown.ts";
 import { ToolError, type ToolResult } from "../results.ts";
@@ -51,7 +51,7 @@ export class ServerCalls {
   async run(progress: Progress): Promise<unknown> {
     const { response: { result, error } = {}, request } = await this.#lastTurn(progress).catch(
       (cause) => {
-        throw new CutOffError(proxyWords.cutOff(errorMessage(cause)));
+        throw new CutOffError(mcpWords.cutOff(errorMessage(cause)));
       },
     );
     // No code proves that nothing ran: the official SDK also answers -32602 when a handler has run
@@ -60,7 +60,7 @@ export class ServerCalls {
     const isStatus = request.method === "tasks/get" || request.method === "tasks/cancel";
     if (isStatus && result?.status !== "completed") {
       if (result?.status === "failed") throw new Error(`The task failed. ${taskProblem(result)}`);
-      throw new CutOffError(proxyWords.cutOff("Its task was cancelled."));
+      throw new CutOffError(mcpWords.cutOff("Its task was cancelled."));
     }
     const final = (isStatus ? result!.result : result) as ToolResult | undefined;
     if (final?.isError) throw new ToolError(final);

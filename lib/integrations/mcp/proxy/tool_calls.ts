@@ -5,7 +5,7 @@ import type { Tool } from "../../../core/tool.ts";
 import { AccessDeniedError } from "../../../errors.ts";
 import { logText } from "../../../redaction/log_view.ts";
 import { defaultRedactor } from "../../../redaction/redactors.ts";
-import { proxyWords, refusals, refuse, type Refused } from "../../../refusals.ts";
+import { mcpWords, refusals, refuse, type Refused } from "../../../refusals.ts";
 import { clip, isRecord } from "../../../values/json.ts";
 import { errorMessage } from "../../../values/thrown.ts";
 import { ask, canAsk, findReply, recordReply } from "../confirmation.ts";
@@ -75,19 +75,19 @@ export async function callTool(
     const { ref } = result;
     // An approval adapter's requests are not in the inbox, so there is nothing to watch.
     if (core.approval.adapter && !await core.approval.requests.read(ref)) {
-      return tell(proxyWords.pending(ref, undefined));
+      return tell(mcpWords.pending(ref));
     }
     const timeout = AbortSignal.timeout(Math.max(1, Math.ceil(giveUpAt - performance.now())));
     const over = AbortSignal.any([signal, connection.closing, timeout]);
     const wait = new Wait(core, client, request, over);
     try {
       const found = await wait.forApprovers(ref);
-      if (found === "timeout") return tell(proxyWords.pending(ref, inbox));
+      if (found === "timeout") return tell(mcpWords.pending(ref, inbox));
       if (found !== "decided") {
-        if (!isAskable || reply) return tell(proxyWords.unconfirmed(isAskable));
+        if (!isAskable || reply) return tell(mcpWords.unconfirmed(isAskable));
         if (isStateless(request)) return turn.respond(success(request, ask(found)));
         reply = await wait.forUser(found);
-        if (reply?.approve === undefined) return tell(proxyWords.unconfirmed(true));
+        if (reply?.approve === undefined) return tell(mcpWords.unconfirmed(true));
       }
     } finally {
       wait.end();
@@ -123,7 +123,7 @@ async function screen(
       const problem = `write the name "${field}" in exactly that case`;
       return { tool, refusal: refuse("validate", refusals.invalidArguments(problem)) };
     }
-    if (standing === "changed") return unlisted(refuse("pins", proxyWords.changed(inbox)));
+    if (standing === "changed") return unlisted(refuse("pins", mcpWords.changed(inbox)));
     tool.isInvented = true;
     return unlisted(refuse("rules", refusals.role("There is no such tool.")));
   } catch (cause) {
@@ -157,10 +157,10 @@ function responseTo({ request, response }: Turn, result: CallResult, inbox: stri
     const output = answerModel(result).output as Fields;
     return expectsResult(request)
       ? success(request, output)
-      : refusalOf(request, proxyWords.replayedTask(textOf(output)));
+      : refusalOf(request, mcpWords.replayedTask(textOf(output)));
   } catch (error) {
     const isHeld = result.status === "refused" && result.isKeyHeld;
-    return refusalOf(request, errorMessage(error) + (isHeld ? proxyWords.heldKey(inbox) : ""));
+    return refusalOf(request, errorMessage(error) + (isHeld ? mcpWords.heldKey(inbox) : ""));
   }
 }
 
