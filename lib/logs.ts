@@ -132,7 +132,21 @@ export class KvAuditLog extends AuditLog {
     this.#database = database;
   }
 
-  /** Finishes the pending appends, and closes the database unless it was passed in already open. */
+  /**
+   * Finishes the pending appends, and closes the database unless it was passed in already open.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { KvAuditLog } from "@damper/damper/audit";
+   *
+   * const log = new KvAuditLog({ kv: ":memory:" });
+   * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+   * const pending = log.append({ ...call, decision: "allow", outcome: "success" });
+   * await log.close();
+   * assertEquals((await pending).seq, 0);
+   * ```
+   */
   override async close(): Promise<void> {
     await super.close();
     await this.#database.close();

@@ -40,7 +40,19 @@ export function siblingLog(log: AuditLog, chain: string, appKey?: AppKey): Audit
   return new AuditLog(new KvDriver(database, keyring, chain, { appKey }));
 }
 
-/** The log that records who was shown the payloads of `log`. It works while `log` is broken. */
+/**
+ * The log that records who was shown the payloads of `log`. It works while `log` is broken.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { accessLog } from "@damper/damper/admin";
+ * import { KvAuditLog } from "@damper/damper/audit";
+ *
+ * await using log = new KvAuditLog({ kv: ":memory:" });
+ * assertEquals(accessLog(log).chain, "default.access");
+ * ```
+ */
 export function accessLog(log: AuditLog): AuditLog {
   const beside = (name: string): string => name.replace(/(?:\.jsonl)?$/, ".access$&");
   return log.chain === undefined
@@ -59,6 +71,19 @@ export interface ListedChain {
 /**
  * Lists every chain in the database of `log`. A chain whose entries are all gone is included,
  * unless it is archived.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { allChains } from "@damper/damper/admin";
+ * import { KvAuditLog } from "@damper/damper/audit";
+ *
+ * await using log = new KvAuditLog({ kv: ":memory:" });
+ * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+ * await log.append({ ...call, decision: "allow", outcome: "success" });
+ *
+ * assertEquals(await Array.fromAsync(allChains(log), (found) => found.log.chain), ["default"]);
+ * ```
  */
 export async function* allChains(log: AuditLog): AsyncGenerator<ListedChain> {
   const { connection } = databaseLog(log).database;
@@ -70,7 +95,22 @@ export async function* allChains(log: AuditLog): AsyncGenerator<ListedChain> {
   }
 }
 
-/** The tenants' chains that share the state of the default chain `log`. */
+/**
+ * The tenants' chains that share the state of the default chain `log`.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { ownChains } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:", chain: (ctx) => ctx.tenantId });
+ * const admin = { actor: { id: "u-1", roles: ["admin"] }, tenantId: "acme" };
+ * await gov.disable({ tool: "refund" }, { by: admin }); // Writes to the tenant's chain.
+ *
+ * assertEquals(await Array.fromAsync(ownChains(gov.audit), ({ log }) => log.chain), ["acme"]);
+ * ```
+ */
 export async function* ownChains(log: AuditLog): AsyncGenerator<ListedChain> {
   if (log.chain === undefined) return;
   for await (const chain of listTenantChains(databaseLog(log).database.connection, log.chain)) {
@@ -78,7 +118,22 @@ export async function* ownChains(log: AuditLog): AsyncGenerator<ListedChain> {
   }
 }
 
-/** If `log` is a tenant's chain, the default chain whose state it shares. */
+/**
+ * If `log` is a tenant's chain, the default chain whose state it shares.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { homeChain, tenantChains } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:", chain: (ctx) => ctx.tenantId });
+ * const admin = { actor: { id: "u-1", roles: ["admin"] }, tenantId: "acme" };
+ * await gov.disable({ tool: "refund" }, { by: admin }); // Writes to the tenant's chain.
+ *
+ * assertEquals(await homeChain(tenantChains(gov).log("acme")), "default");
+ * ```
+ */
 export async function homeChain(log: AuditLog): Promise<string | undefined> {
   const { database, chain } = databaseLog(log);
   return (await findHomes(database.connection, chain)).get(chain);

@@ -24,10 +24,33 @@ export const derivedValues: Table<{ expiresAt?: number }, "chain" | "name"> = de
 
 /** Loads and saves the values that are computed from one chain. */
 export interface DerivedState {
-  /** A value that cannot be read counts as absent, and the work is done again. */
+  /**
+   * A value that cannot be read counts as absent, and the work is done again.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { govern } from "@damper/damper";
+   * import { derivedState } from "@damper/damper/admin";
+   *
+   * await using gov = govern({ kv: ":memory:" });
+   * assertEquals(await derivedState(gov).load("totals"), undefined);
+   * ```
+   */
   load<T extends object>(name: string): Promise<T | undefined>;
   /**
    * Saves a value if `mayReplace` returns true for the stored value. Returns whether it was saved.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { govern } from "@damper/damper";
+   * import { derivedState } from "@damper/damper/admin";
+   *
+   * await using gov = govern({ kv: ":memory:" });
+   * const saveOnce = () => derivedState(gov).save("totals", { calls: 3 }, (stored) => !stored);
+   * assertEquals([await saveOnce(), await saveOnce()], [true, false]);
+   * ```
    */
   save<T extends object>(
     name: string,

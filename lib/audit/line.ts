@@ -171,7 +171,24 @@ const unreadable = (code: Unreadable["code"]): Unreadable => ({ code, problem: P
 const HASH_FIELD = /,"hash":"[0-9a-f]{64}"(?:}$|,)/y;
 const HASH_FIELD_LENGTH = 75;
 
-/** Reads a line, however it is spaced. */
+/**
+ * Reads a line, however it is spaced.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { parseLine } from "@damper/damper/admin";
+ * import { KvAuditLog } from "@damper/damper/audit";
+ *
+ * await using log = new KvAuditLog({ kv: ":memory:" });
+ * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+ * await log.append({ ...call, decision: "allow", outcome: "success" });
+ *
+ * const [row] = (await Array.fromAsync(log.rows(0, 1))).flat();
+ * assertEquals(parseLine(row.text).entry?.tool, "lookup");
+ * assertEquals(parseLine("not JSON").entry, undefined);
+ * ```
+ */
 export function parseLine(line: string | undefined): Parsed | Unreadable {
   if (line === undefined) return unreadable("missing");
   try {

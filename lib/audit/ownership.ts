@@ -16,7 +16,18 @@ export type OwnedEntry =
   & Pick<AuditInput, "tenantId" | "tool" | "gate" | "args">
   & Partial<Pick<AuditInput, "actorId" | "requestedScopes">>;
 
-/** Whether an entry records Damper's own work on its log, such as a change of HMAC key. */
+/**
+ * Whether an entry records Damper's own work on its log, such as a change of HMAC key.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { isUpkeep } from "@damper/damper/admin";
+ *
+ * assertEquals(isUpkeep({ tenantId: "damper", tool: "damper.key" }), true);
+ * assertEquals(isUpkeep({ tenantId: "acme", tool: "refund" }), false);
+ * ```
+ */
 export function isUpkeep({ tool }: OwnedEntry): boolean {
   return UPKEEP.includes(tool);
 }
@@ -24,6 +35,15 @@ export function isUpkeep({ tool }: OwnedEntry): boolean {
 /**
  * The tenant that may read an entry, or `"*"` if only the operator may. The entry's `tenantId` is
  * not enough to decide this, because a real tenant's id can be `unknown` or `damper`.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { entryTenant } from "@damper/damper/admin";
+ *
+ * assertEquals(entryTenant({ tenantId: "acme", tool: "refund" }), "acme");
+ * assertEquals(entryTenant({ tenantId: "unknown", tool: "refund", gate: "identity" }), "*");
+ * ```
  */
 export function entryTenant(entry: OwnedEntry): string {
   const { tenantId, actorId, tool, gate } = entry;
@@ -42,6 +62,16 @@ export function entryTenant(entry: OwnedEntry): string {
 /**
  * Whether only the operator may erase or prune an entry. That includes a tenant's copy of an
  * operator's action.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { isOperatorEntry } from "@damper/damper/admin";
+ *
+ * const entry = { tenantId: "acme", tool: "damper.erase" };
+ * assertEquals(isOperatorEntry(entry), false);
+ * assertEquals(isOperatorEntry({ ...entry, args: { byOperator: true } }), true);
+ * ```
  */
 export function isOperatorEntry(entry: OwnedEntry): boolean {
   return entryTenant(entry) === OPERATOR ||

@@ -68,7 +68,17 @@ export function misplaced(at: number): Fault {
   return { at, kind: "position", reason: `seq mismatch at index ${at}` };
 }
 
-/** The fault of an entry that does not match its own hash. */
+/**
+ * The fault of an entry that does not match its own hash.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { changed } from "@damper/damper/admin";
+ *
+ * assertEquals(changed(7).reason, "content hash mismatch at seq 7");
+ * ```
+ */
 export function changed(at: number): Fault {
   return { at, kind: "content", reason: `content hash mismatch at seq ${at}` };
 }

@@ -77,7 +77,17 @@ Examples:
 Secrets come from DAMPER_HMAC_KEY, DAMPER_SIGNING_KEY and DAMPER_DASHBOARD_TOKEN, or from a file
 named by DAMPER_HMAC_KEY_FILE and so on. The exit code is 0 for valid, 1 for broken and 2 for misuse.`;
 
-/** Runs a command, and returns its exit code. `dashboard` returns 0 once it is serving. */
+/**
+ * Runs a command, and returns its exit code. `dashboard` returns 0 once it is serving.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { main } from "@damper/damper/cli";
+ *
+ * assertEquals(await main(["verify", "--help"]), 0);
+ * ```
+ */
 export async function main([name, ...args]: string[]): Promise<number> {
   const command = COMMANDS.get(name);
   const hasProgram = command?.takesProgram && args.includes("--");
@@ -140,7 +150,22 @@ function requireSeparator(command: Command, args: string[]): void {
   );
 }
 
-/** Runs a command, and then exits the process unless the dashboard is serving. */
+/**
+ * Runs a command, and then exits the process unless the dashboard is serving.
+ *
+ * @example
+ * ```ts
+ * import process from "node:process";
+ * import { mock } from "node:test";
+ * import { assertEquals } from "@std/assert";
+ * import { runProcess } from "@damper/damper/cli";
+ *
+ * const exit = mock.method(process, "exit", () => {}); // Keeps this example's process alive.
+ * await runProcess(["verify", "--help"]);
+ * exit.mock.restore();
+ * assertEquals(exit.mock.calls[0].arguments, [0]);
+ * ```
+ */
 export async function runProcess(args: string[] = process.argv.slice(2)): Promise<void> {
   const code = await main(args);
   // A remote database's client may retry for ever, which would keep a finished command alive.

@@ -12,17 +12,72 @@ import { TABLES } from "./tables.ts";
 
 /** The tenants' chains of a governor, by their names in the database. */
 export interface TenantChains {
-  /** Lists every chain except the default, or only the chains that have entries of one tenant. */
+  /**
+   * Lists every chain except the default, or only the chains that have entries of one tenant.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { govern } from "@damper/damper";
+   * import { tenantChains } from "@damper/damper/admin";
+   *
+   * await using gov = govern({ kv: ":memory:", chain: (ctx) => ctx.tenantId });
+   * const admin = { actor: { id: "u-1", roles: ["admin"] }, tenantId: "acme" };
+   * await gov.disable({ tool: "refund" }, { by: admin }); // Writes to the tenant's chain.
+   *
+   * assertEquals(await Array.fromAsync(tenantChains(gov).names("acme")), ["acme"]);
+   * ```
+   */
   names(tenantId?: string): AsyncIterable<string>;
-  /** Whether a chain with this name exists. */
+  /**
+   * Whether a chain with this name exists.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { govern } from "@damper/damper";
+   * import { tenantChains } from "@damper/damper/admin";
+   *
+   * await using gov = govern({ kv: ":memory:" });
+   * assertEquals(await tenantChains(gov).has("acme"), false);
+   * ```
+   */
   has(name: string): Promise<boolean>;
-  /** The audit log of the chain with this name. */
+  /**
+   * The audit log of the chain with this name.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { govern } from "@damper/damper";
+   * import { tenantChains } from "@damper/damper/admin";
+   *
+   * await using gov = govern({ kv: ":memory:", chain: (ctx) => ctx.tenantId });
+   * const admin = { actor: { id: "u-1", roles: ["admin"] }, tenantId: "acme" };
+   * await gov.disable({ tool: "refund" }, { by: admin }); // Writes to the tenant's chain.
+   *
+   * assertEquals((await tenantChains(gov).log("acme").status()).count, 1);
+   * ```
+   */
   log(name: string): AuditLog;
 }
 
 /**
  * Opens the tenants' chains of a governor. It needs neither the app's `chain` function nor the HMAC
  * key.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { tenantChains } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:", chain: (ctx) => ctx.tenantId });
+ * const admin = { actor: { id: "u-1", roles: ["admin"] }, tenantId: "acme" };
+ * await gov.disable({ tool: "refund" }, { by: admin }); // Writes to the tenant's chain.
+ *
+ * assertEquals(await tenantChains(gov).has("acme"), true);
+ * ```
  */
 export function tenantChains(gov: object): TenantChains {
   const { chains } = coreOf(gov);
@@ -33,18 +88,57 @@ export function tenantChains(gov: object): TenantChains {
   };
 }
 
-/** A place for values that are derived from a chain. With an HMAC key they are encrypted, so they cannot be forged. */
+/**
+ * A place for values that are derived from a chain. With an HMAC key they are encrypted, so they
+ * cannot be forged.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { derivedState } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const state = derivedState(gov);
+ * await state.save("totals", { calls: 3 }, () => true);
+ * assertEquals((await state.load<{ calls: number }>("totals"))?.calls, 3);
+ * ```
+ */
 export function derivedState(gov: object, chain?: string): DerivedState {
   return derivedStateOf(coreOf(gov).chains.named(chain));
 }
 
-/** Whether a governor's log is known to be on this machine, where a read costs nothing. */
+/**
+ * Whether a governor's log is known to be on this machine, where a read costs nothing.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { hasLocalLog } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * assertEquals(hasLocalLog(gov), true);
+ * ```
+ */
 export function hasLocalLog(gov: object): boolean {
   const { log, database } = coreOf(gov).chains.home;
   return log.chain === undefined || database.isLocal;
 }
 
-/** The path or URL of a governor's database, if it was opened by one. It may hold a password. */
+/**
+ * The path or URL of a governor's database, if it was opened by one. It may hold a password.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { databaseLocation } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * assertEquals(databaseLocation(gov), ":memory:");
+ * ```
+ */
 export function databaseLocation(gov: object): string | undefined {
   return coreOf(gov).chains.home.database.location();
 }
@@ -52,6 +146,16 @@ export function databaseLocation(gov: object): string | undefined {
 /**
  * Whether a governor has its app's HMAC key, or the log needs none. Without the HMAC key, a
  * governor can only read.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { hasAppKey } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:", hmacKey: "a long random secret" });
+ * assertEquals(await hasAppKey(gov), true);
+ * ```
  */
 export async function hasAppKey(gov: object): Promise<boolean> {
   const { log } = coreOf(gov).chains.home;
@@ -63,13 +167,41 @@ export async function hasAppKey(gov: object): Promise<boolean> {
   });
 }
 
-/** Resolves if a governor's database answers one small read, and otherwise throws. It does not retry. */
+/**
+ * Resolves if a governor's database answers one small read, and otherwise throws. It does not
+ * retry.
+ *
+ * @example
+ * ```ts
+ * import { assertRejects } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { pingStore } from "@damper/damper/admin";
+ *
+ * const gov = govern({ kv: ":memory:" });
+ * await pingStore(gov);
+ * await gov.close();
+ * await assertRejects(() => pingStore(gov));
+ * ```
+ */
 export async function pingStore(gov: object): Promise<void> {
   const { connection } = coreOf(gov).chains.home.database;
   await connection.attempt((store) => store.list(appKeys.range(), 1));
 }
 
-/** A denylist in a governor's database. It needs no HMAC key. */
+/**
+ * A denylist in a governor's database. It needs no HMAC key.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { govern } from "@damper/damper";
+ * import { denylist } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * await denylist(gov).add("session-1", Date.now() + 60_000);
+ * assertEquals(await denylist(gov).has("session-1"), true);
+ * ```
+ */
 export function denylist(gov: object): Denylist {
   return denylistOf(coreOf(gov).chains.home.database);
 }

@@ -72,6 +72,18 @@ export async function publishTools(ledger: Ledger, tools: Tools): Promise<void> 
 /**
  * The tools and rules that `gov` defines, and those that other processes defined in the last 30
  * days.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
+ * import { publishedTools } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * gov.tool({ name: "ping", description: "Ping.", parameters: v.object({}), execute: () => "ok" });
+ * assertEquals((await publishedTools(gov)).tools[0].name, "ping");
+ * ```
  */
 export async function publishedTools(gov: object): Promise<PublishedTools> {
   const { tools, chains: { home: ledger } } = coreOf(gov);
@@ -82,7 +94,24 @@ export async function publishedTools(gov: object): Promise<PublishedTools> {
   return { tools: of("tools") as ManifestEntry[], rules: of("rules") };
 }
 
-/** The definition that governs the tool `name`: its own, or else the first rule that fits. */
+/**
+ * The definition that governs the tool `name`: its own, or else the first rule that fits.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
+ * import { findGates, publishedTools } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * gov.tool({ name: "ping", description: "Ping.", parameters: v.object({}), execute: () => "ok" });
+ *
+ * const published = await publishedTools(gov);
+ * assertEquals(findGates(published, "ping")?.name, "ping");
+ * assertEquals(findGates(published, "refund"), undefined);
+ * ```
+ */
 export function findGates(
   { tools, rules }: PublishedTools,
   name: string,
@@ -132,6 +161,27 @@ export interface BudgetQuery {
 /**
  * The budgets that have something spent: exact matches first, and then the fullest. It searches all
  * budgets, reads at most 5,000 that match, and says if there are more.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import * as v from "valibot";
+ * import { govern } from "@damper/damper";
+ * import { budgetsInUse, publishedTools } from "@damper/damper/admin";
+ *
+ * await using gov = govern({ kv: ":memory:" });
+ * const ping = gov.tool({
+ *   name: "ping",
+ *   description: "Ping.",
+ *   parameters: v.object({}),
+ *   limits: [{ max: 10, windowMs: 60_000 }],
+ *   execute: () => "pong",
+ * });
+ * await gov.run({ actor: { id: "u-1", roles: [] }, tenantId: "acme" }, () => gov.call(ping, {}));
+ *
+ * const { budgets: [budget] } = await budgetsInUse(gov, await publishedTools(gov));
+ * assertEquals([budget.key, budget.spent, budget.max], ["u-1", 1, 10]);
+ * ```
  */
 export async function budgetsInUse(
   gov: object,

@@ -152,7 +152,17 @@ export function conversationLabel(conversation: Conversation | undefined): strin
   return conversation && `${conversation.agent}/${conversation.id}`;
 }
 
-/** Parses an `agent/id` label. Returns `undefined` if `label` has another form. */
+/**
+ * Parses an `agent/id` label. Returns `undefined` if `label` has another form.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { parseConversationLabel } from "@damper/damper/admin";
+ *
+ * assertEquals(parseConversationLabel("support/c-1"), { agent: "support", id: "c-1" });
+ * ```
+ */
 export function parseConversationLabel(label: string): Conversation | undefined {
   const [, agent, id] = /^([^/]+)\/(.+)$/s.exec(label) ?? [];
   return id ? { agent, id } : undefined;

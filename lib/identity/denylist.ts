@@ -13,9 +13,34 @@ export const deniedIds: Table<{ expiresAt: number }, "id"> = defineTable({
 
 /** Ids that every process must refuse, such as those of sessions that have ended. */
 export interface Denylist {
-  /** Refuses `id` until the time `expiresAt`. */
+  /**
+   * Refuses `id` until the time `expiresAt`.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { govern } from "@damper/damper";
+   * import { denylist } from "@damper/damper/admin";
+   *
+   * await using gov = govern({ kv: ":memory:" });
+   * await denylist(gov).add("session-1", Date.now() + 60_000);
+   * assertEquals(await denylist(gov).has("session-1"), true);
+   * ```
+   */
   add(id: string, expiresAt: number): Promise<void>;
-  /** Whether `id` is refused. */
+  /**
+   * Whether `id` is refused.
+   *
+   * @example
+   * ```ts
+   * import { assertEquals } from "@std/assert";
+   * import { govern } from "@damper/damper";
+   * import { denylist } from "@damper/damper/admin";
+   *
+   * await using gov = govern({ kv: ":memory:" });
+   * assertEquals(await denylist(gov).has("session-1"), false);
+   * ```
+   */
   has(id: string): Promise<boolean>;
 }
 

@@ -47,7 +47,18 @@ export interface Switch extends SwitchSelector {
   locked: boolean;
 }
 
-/** Which switch refused a call, as a sentence. */
+/**
+ * Which switch refused a call, as a sentence.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { describeSwitchFacts } from "@damper/damper/admin";
+ *
+ * const sentence = describeSwitchFacts({ switchedOff: "tool", switchedOffFor: "tenant" });
+ * assertEquals(sentence, "The tool is switched off for this tenant.");
+ * ```
+ */
 export function describeSwitchFacts({ switchedOff, switchedOffFor }: Facts): string {
   const whom = switchedOffFor === "everyone" ? "everyone" : `this ${switchedOffFor}`;
   return `${switchedOff === "tool" ? "The tool" : "Every tool"} is switched off for ${whom}.`;

@@ -70,7 +70,18 @@ export function isPublishRaw(policy: WirePolicy): boolean {
   return RAW in policy;
 }
 
-/** What a browser sees of `payload`. The policy gets a copy, so it cannot change another view. */
+/**
+ * What a browser sees of `payload`. The policy gets a copy, so it cannot change another view.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { withhold } from "@damper/damper/adapters";
+ * import { wireView } from "@damper/damper/admin";
+ *
+ * assertEquals(wireView(withhold, "tool_args", { id: 7 }), { id: "[redacted]" });
+ * ```
+ */
 export function wireView(
   policy: WirePolicy,
   kind: WireKind,

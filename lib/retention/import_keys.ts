@@ -46,6 +46,20 @@ async function markKeys(source: AuditLog, target: AuditLog): Promise<void> {
  * run again.
  *
  * @returns The number of entries added, or the fault of a log that does not verify.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { importLog } from "@damper/damper/admin";
+ * import { InMemoryAuditLog, KvAuditLog } from "@damper/damper/audit";
+ *
+ * const source = new InMemoryAuditLog();
+ * const call = { actorId: "u-1", tenantId: "acme", tool: "lookup", requestedScopes: [] };
+ * await source.append({ ...call, decision: "allow", outcome: "success" });
+ *
+ * await using target = new KvAuditLog({ kv: ":memory:" });
+ * assertEquals(await importLog(source, target), 1);
+ * ```
  */
 export function importLog(
   source: AuditLog,

@@ -10,6 +10,20 @@ import { openGovernor, type ProxyPolicy } from "./policy.ts";
  * user's proxies share, and records that in the audit log. Running proxies need no restart.
  *
  * @param policy The proxies' policy, which names their database and their caller.
+ *
+ * @example
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { KvAuditLog } from "@damper/damper/audit";
+ * import { startNewConversation } from "@damper/damper/proxy";
+ *
+ * using kv = await Deno.openKv(":memory:");
+ * const context = { actor: { id: "u-1", roles: [] }, tenantId: "acme" };
+ * await startNewConversation({ kv, context });
+ *
+ * await using log = new KvAuditLog({ kv });
+ * assertEquals((await log.entries())[0].tool, "damper.new_conversation");
+ * ```
  */
 export async function startNewConversation(policy: ProxyPolicy): Promise<void> {
   const { gov, principal } = openGovernor(policy);
