@@ -1,10 +1,12 @@
 // Damaged records of state. Any operation that needs a damaged record fails until an operator
 // clears the record.
 import { Buffer } from "node:buffer";
+import type { Ledger } from "../audit/ledger.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import { actEntry, attempt, requireAdmin } from "../identity/acts.ts";
 import { freezeContext, type TrustedContext } from "../identity/context.ts";
-import { isPart, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
+import { isPart, type Part, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
+import { updateEach } from "../store/bulk.ts";
 import { OPERATOR, tableOf } from "../store/table.ts";
 import { coreOf } from "./core.ts";
 import { TABLES } from "./tables.ts";
@@ -93,6 +95,7 @@ export async function clearDamaged(
     if (await ledger.classify(snapshot) !== "damaged") throw gone();
     const replacement = declared?.repair?.(key!);
     if (replacement instanceof Error) throw replacement;
+    if (!replacement && key?.ref && !declared!.partOf) await deletePartsOf(ledger, key.ref);
     const entry = actEntry(chains, TOOL, by, { args: { table, parts }, detail: act.reason });
     const veto = await (await chains.find(by)).commit(entry, {
       plan(tx) {
@@ -103,4 +106,20 @@ export async function clearDamaged(
     });
     if (veto) throw veto;
   });
+}
+
+/**
+ * Deletes the records that are part of a request, such as its arguments. Without the request, no
+ * erasure could tell whose they are.
+ */
+async function deletePartsOf({ database, chain }: Ledger, ref: Part): Promise<void> {
+  for (const table of TABLES.filter(({ partOf }) => partOf)) {
+    await updateEach(
+      database,
+      chain,
+      table.range(),
+      (at, { value }) =>
+        value && table.partOf!(table.keyOf(at), value) === ref ? (tx) => tx.delete(at) : undefined,
+    );
+  }
 }

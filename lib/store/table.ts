@@ -19,9 +19,9 @@ export const OPERATOR = "*";
 export const ERASED = "[erased]";
 
 /**
- * The parts of a record's KV key, by name. Two names have a fixed meaning. `app` is an app's
+ * The parts of a record's KV key, by name. Three names have a fixed meaning. `app` is an app's
  * default chain, and changes when that chain is recovered. `chain` is a chain that the record
- * describes, and the record is deleted when that chain is archived.
+ * describes, and the record is deleted when that chain is archived. `ref` is an approval request.
  */
 export type TableKey<Name extends string = string> = Record<Name, Part>;
 

@@ -95,7 +95,14 @@ Deno.test("a request whose own record is damaged is listed, until it is cleared"
     true,
   ]]);
   await clearDamaged(gov, (await listDamaged(gov))[0].id, { by: admin });
-  assertEquals(await gov.approvals.list(), []);
+  const left = await Array.fromAsync(kv.list({ prefix: ["damper.state"] }));
+  assertEquals({
+    listed: await gov.approvals.list(),
+    count: await gov.approvals.count(),
+    hasArguments: left.some(({ value }) =>
+      new TextDecoder().decode(value as Uint8Array).includes(order.id)
+    ),
+  }, { listed: [], count: 0, hasArguments: false });
 });
 
 Deno.test("a damaged request leaves another process's search once it is cleared", async () => {
