@@ -105,7 +105,7 @@ export async function main([name, ...args]: string[]): Promise<number> {
     );
     if (repeated) throw misuse(`${repeated} is given twice. Give it only once.`);
     if (!command) throw misuse(`There is no command "${name}". See damper --help.`);
-    const parsed = parseArgs({ args, options: parserOptions(command), allowPositionals: true });
+    const parsed = parseFlags(command, args);
     flags = { ...parsed.values, "--": program } as Flags;
     if (flags.help) {
       say(helpText(name, command).split("\n"));
@@ -131,6 +131,15 @@ export async function main([name, ...args]: string[]): Promise<number> {
     // Text goes to standard error, because standard output may be redirected to a proof's file.
     else warn(`${isBroken ? "BROKEN" : "damper"}: ${reason}`);
     return isBroken ? 1 : 2;
+  }
+}
+
+/** Parses a command's flags. The parser's errors have several lines, and are printed as one. */
+function parseFlags(command: Command, args: string[]): ReturnType<typeof parseArgs> {
+  try {
+    return parseArgs({ args, options: parserOptions(command), allowPositionals: true });
+  } catch (error) {
+    throw misuse(errorMessage(error).replaceAll("\n", " "));
   }
 }
 

@@ -5,6 +5,7 @@ import type { Fault } from "../audit/verifier.ts";
 import { type Checkpoint, latestCheckpoint, parseCheckpoint } from "../proof/checkpoint.ts";
 import { restoreMark } from "../proof/restore_mark.ts";
 import { findSuccessor } from "../retention/successor.ts";
+import { variable } from "../runtime/environment.ts";
 import { damperCommand, flag, WHO } from "../values/command_line.ts";
 import { type AppPlace, duration, type Finding, listNames } from "./finding.ts";
 
@@ -170,14 +171,15 @@ export function* checkpointFindings(
     "govern({ checkpoints }).";
   const unsigned = inUse.filter(({ signed }) => !signed);
   if (unsigned.length) {
-    const hasSigned = unsigned.length < inUse.length;
+    const hasKey = unsigned.length < inUse.length ||
+      !!(variable("DAMPER_SIGNING_KEY") || variable("DAMPER_SIGNING_KEY_FILE"));
     yield {
       id: "no_checkpoint",
       level: "warning",
       message: `There is no checkpoint of ${listNames(unsigned.map(({ name }) => name))}. ` +
         "Without one, nobody can tell if the log is rolled back.",
-      step: `Sign one${hasSigned ? ", with DAMPER_SIGNING_KEY set" : ""}. ${keep}`,
-      commands: hasSigned ? [sign] : [
+      step: `Sign one${hasKey ? ", with DAMPER_SIGNING_KEY set" : ""}. ${keep}`,
+      commands: hasKey ? [sign] : [
         "damper keygen audit --out signing.key",
         `DAMPER_SIGNING_KEY_FILE=signing.key ${sign}`,
       ],

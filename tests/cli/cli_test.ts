@@ -27,6 +27,7 @@ Deno.test("verify exits with 0 for valid, 1 for broken, and 2 for a missing key"
   assertStringIncludes(await sh.damper(2, "verify --kv empty.db"), "not a Deno KV database");
   assertStringIncludes(await sh.damper(2, "verify bad.jsonl --verifier-key k"), "--checkpoint");
   await sh.damper(0, ["verify", KEYED], { DAMPER_HMAC_KEY: "sample-key" });
+  assertStringIncludes(await sh.damper(2, "verify --checkpoint --json"), "ambiguous. Did you");
   assertStringIncludes(await sh.damper(1, ["verify", KEYED]), "set DAMPER_HMAC_KEY");
   await using log = new KvAuditLog({ kv: `${sh.path}/a.db`, hmacKey: "k" });
   await log.append(input());

@@ -106,3 +106,16 @@ Deno.test("a printed command holds no password", () => {
     ]
   ) assertEquals(damperCommand("claims", { kv }), `damper claims --kv ${printed}`);
 });
+
+Deno.test("doctor suggests a new signing key only where none is set", async () => {
+  using dir = tempDir();
+  const kv = `${dir.path}/a.db`;
+  await using gov = govern({ kv });
+  await refundTool(gov, keyed).call();
+  const suggestsKey = async (env: Record<string, string>) =>
+    (await run("lib/cli/mod.ts", ["doctor", "--kv", kv], { env })).out.includes("signing.key");
+  assertEquals({
+    unset: await suggestsKey({}),
+    set: await suggestsKey({ DAMPER_SIGNING_KEY: signingKey }),
+  }, { unset: true, set: false });
+});
