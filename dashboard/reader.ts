@@ -26,29 +26,33 @@ export interface Found extends Checked {
   entry?: AuditEntry;
 }
 
-function judged(
-  site: Site,
-  meta: Meta,
-  holds: boolean | undefined,
-  entry?: AuditEntry,
-): Found {
-  return {
-    site,
-    meta,
-    entry,
-    get check() {
-      const { state, doubtFrom = Infinity, checked } = site.monitor.current;
-      if (holds === false) return "failed";
-      if (meta.seq >= doubtFrom) return "doubtful";
-      return holds && state !== "broken" && meta.seq < checked ? "verified" : "unverified";
-    },
-  };
+/** A class, because an object literal with a getter keeps its entry in memory until a full collection. */
+class Judged implements Found {
+  readonly site: Site;
+  readonly meta: Meta;
+  entry?: AuditEntry;
+  readonly #holds?: boolean;
+
+  constructor(site: Site, meta: Meta, holds: boolean | undefined, entry?: AuditEntry) {
+    this.site = site;
+    this.meta = meta;
+    this.entry = entry;
+    this.#holds = holds;
+  }
+
+  get check(): Check {
+    const { state, doubtFrom = Infinity, checked } = this.site.monitor.current;
+    const { seq } = this.meta;
+    if (this.#holds === false) return "failed";
+    if (seq >= doubtFrom) return "doubtful";
+    return this.#holds && state !== "broken" && seq < checked ? "verified" : "unverified";
+  }
 }
 
 function unreadable(site: Site, seq: number, problem: string): Found {
   const kind = problem === "is missing" ? "position" : "content";
   site.monitor.report({ at: seq, kind, reason: `the entry at seq ${seq} ${problem}` });
-  return judged(site, unreadableMeta(seq, problem), false);
+  return new Judged(site, unreadableMeta(seq, problem), false);
 }
 
 async function checkRow(site: Site, { position: seq, text, isCut }: Row): Promise<Found> {
@@ -69,8 +73,8 @@ async function checkRow(site: Site, { position: seq, text, isCut }: Row): Promis
     isKnown;
   if (holds === false) monitor.report(changed(seq));
   return known
-    ? judged(site, known, holds)
-    : judged(site, toMeta(seq, parsed.entry), holds, parsed.entry);
+    ? new Judged(site, known, holds)
+    : new Judged(site, toMeta(seq, parsed.entry), holds, parsed.entry);
 }
 
 /**
@@ -86,7 +90,7 @@ export async function* readEntries(
   metaOnly = false,
 ): AsyncGenerator<Found> {
   const found = new Set<number>();
-  for await (const page of site.log.rows(from, to, { cutLarge: metaOnly })) {
+  for await (const page of site.log.rows(from, to, { cutLarge: metaOnly, isLookUp: true })) {
     for (
       const row of page.filter(({ position }) => Number.isSafeInteger(position) && position >= from)
     ) {

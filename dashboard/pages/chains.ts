@@ -4,10 +4,9 @@ import { toChainName } from "../../lib/admin.ts";
 import { Census, WORST_FIRST } from "../census.ts";
 import type { Result } from "../meta.ts";
 import type { Site, Visit } from "../site.ts";
+import { PAGE_SIZE } from "./filters.ts";
 import { page, STATES } from "./layout.ts";
 import { action, ago, type Html, number, plural, text } from "./parts.ts";
-
-const PAGE = 100;
 
 /** The path of a chain's own pages. */
 export function chainPath({ env }: Visit, name: string): string {
@@ -65,7 +64,7 @@ export async function chainsPage(c: Visit): Promise<Response> {
     return size ? [`${STATES[state][0]}: ${number(size)}.`] : [];
   });
   const from = Math.max(0, Number(c.req.query("from")) || 0);
-  const next = new URLSearchParams({ q: query, from: `${from + PAGE}` });
+  const next = new URLSearchParams({ q: query, from: `${from + PAGE_SIZE}` });
   const body = html`
     <div class="row spread"><h1>Chains</h1>${action(c, "/verify", "Verify all again")}</div>
     ${unlisted
@@ -94,9 +93,11 @@ export async function chainsPage(c: Visit): Promise<Response> {
             <th>Last full pass</th>
           </tr>
         </thead>
-        <tbody>${found.slice(from, from + PAGE).map((site) => row(c, site))}</tbody>
+        <tbody>${found.slice(from, from + PAGE_SIZE).map((site) => row(c, site))}</tbody>
       </table>
-      ${found.length > from + PAGE ? html`<p><a href="?${next}">Next ${PAGE}</a></p>` : ""}
+      ${found.length > from + PAGE_SIZE
+        ? html`<p><a href="?${next}">Next ${PAGE_SIZE}</a></p>`
+        : ""}
     </section>
   `;
   return await page(c, "Chains", body);

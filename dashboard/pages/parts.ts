@@ -27,9 +27,11 @@ export function code(value: unknown, length = Infinity): Html {
   return html`<pre tabindex="0">${shown}</pre>`;
 }
 
+const COUNT_FORMAT = new Intl.NumberFormat("en-US");
+
 /** A count with its thousands apart. */
 export function number(count: number): string {
-  return count.toLocaleString("en-US");
+  return COUNT_FORMAT.format(count);
 }
 
 /** A count and its noun. */

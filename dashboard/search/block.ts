@@ -1,7 +1,7 @@
 import type { Query } from "./filter.ts";
 import type { Summary } from "./summary.ts";
 
-/** The entries in one block. */
+/** The entries in one block. It must be a power of two. */
 export const BLOCK_SIZE = 1024;
 /** How many filters' counts a block remembers. */
 const MAX_COUNTS = 16;
@@ -160,7 +160,7 @@ export class Block {
       const [from, to] = [first, last + 1].map((term) => indexOf(tokens, 2 * term * BLOCK_SIZE));
       if (from === to) return undefined;
       for (let i = from; i < to; i++) {
-        const at = tokens[i] % (2 * BLOCK_SIZE);
+        const at = tokens[i] & (2 * BLOCK_SIZE - 1);
         if (at >= BLOCK_SIZE && !calls) continue;
         const offset = at % BLOCK_SIZE - (calls ? this.get(at % BLOCK_SIZE, WORD.toFirst) : 0);
         if (offset >= 0 && hits[offset] === n) hits[offset]++;

@@ -118,6 +118,11 @@ export class KvDriver extends LogDriver implements Sequence<StagedDraft> {
       return page;
     };
     if (from >= to) return;
+    // A list of many chains reads one entry from each, so those reads share their requests.
+    if (options?.isLookUp && to === from + 1) {
+      const [item] = await this.database.records.reads.get([layout.key("entry", from)]);
+      return yield item.version === null ? [] : [await layout.toRow(item, options)];
+    }
     const range = layout.range(from, to);
     let limit = Math.min(to - from, 100);
     let next: Promise<Item[]> | undefined = read(range, limit);

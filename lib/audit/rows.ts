@@ -23,6 +23,8 @@ export interface RowOptions {
    * Skips the body of an entry that is stored in chunks, as entries over 64 KiB are in a database.
    */
   cutLarge?: boolean;
+  /** Lets a database skip KV keys that are no entry's. Verification must see those, and never sets this. */
+  isLookUp?: boolean;
 }
 
 /** The end of a log at one moment. */

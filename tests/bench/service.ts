@@ -15,7 +15,7 @@ const PAGES = {
   "`/api/status`": "/api/status",
   "`/api/entries`": "/api/entries",
 };
-const REQUESTS = 100;
+const REQUESTS = 500;
 
 /** Linux's account of a process. Deno lets only a program with every permission read it directly. */
 async function account(pid: number, file: string): Promise<string> {
