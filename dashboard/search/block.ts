@@ -116,12 +116,11 @@ export class Block {
     this.#extendTo({ seq, time });
   }
 
-  /** Sorts the tokens, and gives back the room that is not in use. */
+  /** Gives back the room that is not in use. */
   compact(): void {
-    if (this.#isSorted) return;
-    this.#tokens = this.#tokens.slice(0, this.#tokenCount).sort();
+    this.#tokens = this.#tokens.slice(0, this.#tokenCount);
     this.#rows = this.#rows.slice(0, this.length * WIDTH);
-    this.#isSorted = true;
+    this.#times = this.#times.slice(0, this.length);
   }
 
   /** The offsets of the entries or calls that pass, in ascending order. */
@@ -153,9 +152,11 @@ export class Block {
 
   /** How many of `terms` each offset has in a row from the first, unless one of them is nowhere. */
   #countTerms(terms: Query["terms"], calls?: boolean): Uint8Array | undefined {
-    if (terms.length) this.compact();
-    const tokens = this.#tokens;
     const hits = HITS.fill(0);
+    if (!terms.length) return hits;
+    const tokens = this.#tokens.subarray(0, this.#tokenCount);
+    if (!this.#isSorted) tokens.sort();
+    this.#isSorted = true;
     for (const [n, [first, last]] of terms.entries()) {
       const [from, to] = [first, last + 1].map((term) => indexOf(tokens, 2 * term * BLOCK_SIZE));
       if (from === to) return undefined;

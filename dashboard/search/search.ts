@@ -75,11 +75,10 @@ export function find(sites: readonly Site[], filter: Filter, paging: Paging): Re
   for (const site of sites) {
     for (const block of site.monitor.index.blocks.values()) {
       const count = block.count(query);
-      const [start, end] = sign > 0 ? [block.least, block.most] : [block.most, block.least];
+      const start = sign * (sign > 0 ? block.least : block.most)[key];
+      const end = sign * (sign > 0 ? block.most : block.least)[key];
       total += count;
-      if (count && !(from && sign * (end[key] - from[key]) < 0)) {
-        parts.push({ site, block, start: sign * start[key] });
-      }
+      if (count && !(from && end < sign * from[key])) parts.push({ site, block, start });
     }
   }
 

@@ -1,4 +1,5 @@
 // The dashboard of a large service, beside that of a small app.
+import config from "../../deno.json" with { type: "json" };
 import { range, sleep } from "../support/basics.ts";
 import { serve } from "../support/process.ts";
 import { app, BY_TENANT, row, table, tenants } from "./measure.ts";
@@ -16,6 +17,8 @@ const PAGES = {
   "`/api/entries`": "/api/entries",
 };
 const REQUESTS = 500;
+/** The limits on V8's heap that `deno task dashboard` sets. */
+const [HEAP_FLAGS] = /--v8-flags=\S+/.exec(config.tasks.dashboard)!;
 
 /** Linux's account of a process. Deno lets only a program with every permission read it directly. */
 async function account(pid: number, file: string): Promise<string> {
@@ -38,6 +41,7 @@ async function cpuOf(pid: number): Promise<number> {
 export async function serveVerified(kv: string) {
   const server = await serve("dashboard/main.ts", ["--kv", kv, "--port", "0"], {
     env: { DAMPER_DASHBOARD_TOKEN: "t" },
+    flags: ["-A", HEAP_FLAGS],
   });
   const get = async (path: string) =>
     await (await fetch(new URL(path, server.url), { headers: { authorization: "Bearer t" } }))
