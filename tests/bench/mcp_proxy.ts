@@ -27,12 +27,21 @@ export async function mcpProxy(): Promise<void> {
   const server = [`${cwd}/node_modules/.bin/mcp-server-filesystem`, cwd];
   const stdio = ([command, ...args]: string[]) =>
     new StdioClientTransport({ command, args, env: Deno.env.toObject(), stderr: "ignore" });
+  const deno = (script: string) => [Deno.execPath(), "run", "-A", ...RESOLUTION, inRepo(script)];
   function damper(sideEffect: boolean) {
     const policy = newPath("js");
     const rules = { read_text_file: { sideEffect } };
     Deno.writeTextFileSync(policy, `export default ${JSON.stringify({ kv: newPath(), rules })}`);
-    const cli = [Deno.execPath(), "run", "-A", ...RESOLUTION, inRepo("lib/cli/mod.ts")];
-    return stdio([...cli, "proxy", "--name", "files", "--policy", policy, "--", ...server]);
+    return stdio([
+      ...deno("lib/cli/mod.ts"),
+      "proxy",
+      "--name",
+      "files",
+      "--policy",
+      policy,
+      "--",
+      ...server,
+    ]);
   }
   const port = await freePort();
   await using _ = await startServer(
@@ -44,6 +53,7 @@ export async function mcpProxy(): Promise<void> {
     direct: stdio(server),
     read: damper(false),
     effect: damper(true),
+    floor: stdio([...deno("tests/bench/bare_proxy.ts"), newPath(), ...server]),
     relay: new StreamableHTTPClientTransport(new URL(`http://127.0.0.1:${port}/mcp`)),
   };
   const clients: [string, Client][] = [];
@@ -59,6 +69,7 @@ export async function mcpProxy(): Promise<void> {
       "A read adds",
       "A side effect adds",
       "mcp-proxy adds",
+      "Bare KV adds",
     );
     for (const [size, { lines, calls }] of Object.entries(RESULTS)) {
       const path = `${cwd}/${lines}.txt`;
@@ -71,7 +82,7 @@ export async function mcpProxy(): Promise<void> {
         3,
       );
       const added = (name: string) => 1000 / rate[name] - 1000 / rate.direct;
-      row(size, 1000 / rate.direct, added("read"), added("effect"), added("relay"));
+      row(size, 1000 / rate.direct, added("read"), added("effect"), added("relay"), added("floor"));
       const share = (name: string) => added(name) / added("relay");
       target(`MCP proxy, ${size}: a read, against mcp-proxy`, share("read"), 0.5, "at most");
       target(`MCP proxy, ${size}: a side effect, against mcp-proxy`, share("effect"), 1, "at most");
