@@ -16,7 +16,7 @@ import {
   reveal,
 } from "./inbox.ts";
 import type { OnNotice } from "./notices.ts";
-import { asOf, mayNotAnswer } from "./request.ts";
+import { mayNotAnswer } from "./request.ts";
 import type { Requests } from "./requests.ts";
 import { type ApprovalPage, type ApprovalQuery, findSummaries, SEARCH_CURSOR } from "./search.ts";
 import { RequestIndex } from "./search_index.ts";
@@ -446,6 +446,7 @@ const QUERY = is.fields({
   after: is.when<string>("the next of an earlier search", (text) => SEARCH_CURSOR.test(text)),
   limit: is.amount,
 }, { approver: is.id });
+const POLL = is.fields({ everyMs: is.positive });
 const READS_AT_ONCE = 25;
 
 type Round = () => Promise<Promise<void>[]>;
@@ -462,20 +463,16 @@ export function createApprovals(
   const rows = async (filter: ApprovalFilter = {}): Promise<Row[]> =>
     await findRows(requests, is.parseOptions("approvals.list", FILTER, filter));
   async function get(ref: string): Promise<ApprovalRequest | undefined> {
-    const stored = await requests.read(ref);
-    return stored && await show(requests, asOf(stored, ledger.now()));
+    const request = await requests.current(ref);
+    return request && await show(requests, request);
   }
   /** Reads each request that still exists. A damaged request is shown from its row in the index. */
   async function showAll(found: { ref: string; row?: Row }[]): Promise<ApprovalRequest[]> {
     const shown: (ApprovalRequest | undefined)[] = [];
     while (found.length) {
-      shown.push(
-        ...await Promise.all(
-          found.splice(0, READS_AT_ONCE).map(({ ref, row }) =>
-            get(ref).catch((error) => ifDamaged(error, row))
-          ),
-        ),
-      );
+      const reads = found.splice(0, READS_AT_ONCE)
+        .map(({ ref, row }) => get(ref).catch((error) => ifDamaged(error, row)));
+      shown.push(...await Promise.all(reads));
     }
     return shown.filter((request) => request !== undefined);
   }
@@ -500,16 +497,13 @@ export function createApprovals(
     if (typeof callback !== "function") {
       throw new GovernanceConfigError(`${name} takes a function.`);
     }
-    const { everyMs = 1000 } = is.parseOptions(
-      `approvals.${name}`,
-      is.fields({ everyMs: is.positive }),
-      options,
-    );
+    const what = `approvals.${name}`;
+    const { everyMs = 1000 } = is.parseOptions(what, POLL, options);
     const underWay = new Set<Promise<unknown>>();
-    const timer = every(everyMs, `approvals.${name}`, async () => {
+    const timer = every(everyMs, what, async () => {
       for (const round of all) {
         for (const task of underWay.size < 10 * ROUND ? await round() : []) {
-          const done: Promise<unknown> = task.then(timer.wake, printFailure(`approvals.${name}`))
+          const done: Promise<unknown> = task.then(timer.wake, printFailure(what))
             .then(() => underWay.delete(done));
           underWay.add(done);
         }
@@ -531,10 +525,11 @@ export function createApprovals(
     count: async (filter) => (await rows(filter)).length,
     get,
     async history(ref, act) {
-      const [stored, by] = [await requests.read(ref), act && freezeContext(act.by)];
-      if (!stored) return undefined;
-      const hasSeen = !!by && stored.revealedTo.includes(by.actor.id) && !mayNotAnswer(stored, by);
-      return await showHistory(requests, asOf(stored, ledger.now()), hasSeen);
+      const request = await requests.current(ref);
+      const by = act && freezeContext(act.by);
+      if (!request) return undefined;
+      const hasSeen = by && request.revealedTo.includes(by.actor.id) && !mayNotAnswer(request, by);
+      return await showHistory(requests, request, !!hasSeen);
     },
     async search(query) {
       is.parseOptions("approvals.search", QUERY, query);

@@ -2,11 +2,11 @@
 // as long as the request itself. Arguments and results are stored only with the audit log's
 // redaction.
 import type { Address } from "../store/address.ts";
-import { defineTable, ERASED, type Table } from "../store/table.ts";
+import { defineTable, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { canonical } from "../values/canonical.ts";
 import { clip, type Json } from "../values/json.ts";
-import type { RequestRecord, Vote } from "./request.ts";
+import { type RequestRecord, type Vote, withoutAuthor } from "./request.ts";
 
 /** How many changed fields an edit names. Past this, it counts as a change of everything. */
 const MAX_CHANGES = 100;
@@ -33,7 +33,7 @@ export interface EditRecord {
 }
 
 /** What a request's handler returned or threw. */
-export interface OutcomeRecord {
+interface OutcomeRecord {
   result?: Json;
   error?: string;
   expiresAt: number;
@@ -110,13 +110,12 @@ export function deleteVersions(tx: Transaction, request: RequestRecord): void {
 
 /** Takes a person's name and words out of a request's edits and voided votes. */
 export function eraseFromEdits(tx: Transaction, request: RequestRecord, id: string): void {
-  const without = <T extends { by: string }>(act: T): T =>
-    act.by === id ? { ...act, by: ERASED, reason: undefined } : act;
   for (const key of versionKeys(request)) {
     const at = edits.at(key);
     const edit = tx.peek(at);
     if (edit && [edit, ...edit.voided].some(({ by }) => by === id)) {
-      tx.set(at, { ...without(edit), voided: edit.voided.map(without) });
+      const voided = edit.voided.map((vote) => withoutAuthor(vote, id));
+      tx.set(at, { ...withoutAuthor(edit, id), voided });
     }
   }
 }

@@ -54,7 +54,7 @@ export interface ApprovalVerdict extends ApprovalCancellation {
 }
 
 /** An edit that has passed the tool's schema and gates. */
-export interface CheckedEdit {
+interface CheckedEdit {
   args: Json;
   fingerprint: string;
   need?: Need;
@@ -69,6 +69,9 @@ export type CheckEdit = (
   payload: Payload,
   args: unknown,
 ) => Promise<CheckedEdit>;
+
+/** A transition, apart from the person who makes it. */
+type Change = Omit<Transition, "by">;
 
 const ACT = is.fields({ reason: is.string }, { by: is.object });
 const WORDS = { reason: is.string, message: is.string, id: is.id };
@@ -99,7 +102,7 @@ function update(
   ref: string,
   by: TrustedContext,
   answer: unknown,
-  change: (request: RequestRecord) => Promise<Omit<Transition, "by"> | undefined>,
+  change: (request: RequestRecord) => Promise<Change | undefined>,
 ): Promise<number> {
   const digest = answer ? hash("sha256", canonical([by.actor.id, answer])).slice(0, 24) : undefined;
   return attempt(requests.chains, APPROVAL_TOOL, by, {}, async () => {
@@ -140,16 +143,13 @@ async function readPayload({ ledger }: Requests, request: RequestRecord): Promis
   return value;
 }
 
-/**
- * Builds the transition for an edit. If an approval repeats the current arguments, there is no
- * edit.
- */
+/** The transition for an edit. An approval that repeats the current arguments is no edit. */
 async function prepareEdit(
   requests: Requests,
   checkEdit: CheckEdit,
   request: RequestRecord,
   { by, args, reason, message, approve }: ApprovalVerdict,
-): Promise<Omit<Transition, "by"> | undefined> {
+): Promise<Change | undefined> {
   if (isActor(request, by)) throw new AccessDeniedError("Only an approver can edit a request.");
   const payload = await readPayload(requests, request);
   const [plain = null, edited] = [plainArguments(payload), toPlain(args).json];
@@ -160,22 +160,16 @@ async function prepareEdit(
     );
   }
   const checked = await checkEdit(request, payload, args);
-  const { need = request.need, fingerprint } = checked;
+  const { need = request.need, fingerprint, logged } = checked;
   if (fingerprint === request.fingerprint) {
     if (approve) return undefined;
     throw new InvalidArgumentsError("The edit changes nothing that the tool's schema takes.");
   }
   const slot = slotFor(request.tenantId, request.tool, fingerprint, request.conversation);
-  const next = orThrow(
-    transitions.edit(request, by, {
-      fingerprint,
-      slot,
-      need,
-      reason: checked.reason,
-      message: keptText(message),
-    }),
-  );
-  const [{ ledger }, { logged }, { expiresAt }] = [requests, checked, request];
+  const change = { fingerprint, slot, need, reason: checked.reason, message: keptText(message) };
+  const next = orThrow(transitions.edit(request, by, change));
+  const { ledger } = requests;
+  const { expiresAt } = request;
   const nextPayload = {
     ...payload,
     args: checked.args,
@@ -210,11 +204,8 @@ export async function decide(
   verdict: ApprovalVerdict,
 ): Promise<void> {
   const isEdit = verdict?.args !== undefined;
-  const { approve, reason, message, args, id } = is.parseOptions(
-    "approvals.decide",
-    isEdit ? EDIT : VOTE,
-    verdict,
-  );
+  const answer = is.parseOptions("approvals.decide", isEdit ? EDIT : VOTE, verdict);
+  const { approve, reason, message, args, id } = answer;
   const by = freezeContext(verdict.by);
   let { revision } = verdict;
   const requireSeen = (request: RequestRecord): void => {
@@ -231,23 +222,18 @@ export async function decide(
   };
 
   if (isEdit) {
-    revision = await update(
-      requests,
-      ref,
-      by,
-      id && [id, "edit", toPlain(args).json],
-      (request) => {
-        requireSeen(request);
-        return prepareEdit(requests, checkEdit, request, { by, args, reason, message, approve });
-      },
-    );
+    const editId = id && [id, "edit", toPlain(args).json];
+    revision = await update(requests, ref, by, editId, (request) => {
+      requireSeen(request);
+      return prepareEdit(requests, checkEdit, request, { ...answer, by });
+    });
   }
   if (approve === undefined) return;
   await update(requests, ref, by, id && [id, approve, revision], async (request) => {
     requireSeen(request);
     if (approve) await readPayload(requests, request);
-    const answer = { approve, reason: keptText(reason), at: requests.ledger.now() };
-    const next = orThrow(transitions.vote(request, by, answer, keptText(message)));
+    const vote = { approve, reason: keptText(reason), at: requests.ledger.now() };
+    const next = orThrow(transitions.vote(request, by, vote, keptText(message)));
     const action = !approve ? "reject" : isActor(request, by) ? "confirm" : "approve";
     const logged = loggedMessage(requests, message);
     return { next, action, fields: { approver: by.actor.id, detail: reason, args: logged } };

@@ -12,12 +12,9 @@ export const LEASE_MS = 60_000;
 const RETRY_MS = [0, 0, 1000, 5000, 30_000, 300_000];
 
 /** What a job is for: a notice to hand over, or a request to run, to announce, or to check for expiry. */
-export type JobKind = "notice" | "run" | "announce" | "timer";
+type JobKind = "notice" | "run" | "announce" | "timer";
 
-/**
- * The body of a notice's job, which says whom the notice is for. Any other job holds only a
- * request's ref.
- */
+/** A notice's job, which says whom the notice is for. Any other job holds only a request's ref. */
 interface Addressed {
   ref: string;
   tenantId: string;
@@ -26,7 +23,6 @@ interface Addressed {
   message: string;
 }
 
-/** What a job holds. */
 export type JobBody = string | Addressed;
 
 interface Row<T> {
@@ -55,7 +51,6 @@ export function putJob(tx: Transaction, { at, job, tries }: QueuedJob<JobBody>):
   tx.set(at, { job, tries });
 }
 
-/** Adds a job to a commit. */
 export function enqueue(tx: Transaction, kind: JobKind, job: JobBody, dueAt?: number): void {
   putJob(tx, newJob(tx.chain, kind, job, dueAt));
 }
@@ -100,18 +95,14 @@ export class JobQueue<T extends JobBody> {
   /** The jobs that were due by `time`, in order. A damaged one is passed over. */
   async *due(time: number): AsyncGenerator<QueuedJob<T>> {
     const range = rangeBefore(jobs.range(this.#chain, this.#kind), sortable(time + 1));
-    for await (
-      const [at, { value, error, problem }] of this.#database.records.scan<Row<T>>(range, 100)
-    ) {
+    const rows = this.#database.records.scan<Row<T>>(range, 100);
+    for await (const [at, { value, error, problem }] of rows) {
       if (value) yield { at, ...value };
       else if (problem !== "damaged") throw error;
     }
   }
 
-  /**
-   * Reserves a job for {@linkcode LEASE_MS}. It returns `undefined` if another process took the job
-   * first.
-   */
+  /** Reserves a job for {@linkcode LEASE_MS}, unless another process took the job first. */
   lease(queued: QueuedJob<T>): Promise<QueuedJob<T> | undefined> {
     return this.#replace(queued, this.#now() + LEASE_MS, queued.tries);
   }
@@ -120,11 +111,7 @@ export class JobQueue<T extends JobBody> {
   async retry(queued: QueuedJob<T>, dueAt?: number): Promise<void> {
     const wait = RETRY_MS[queued.tries] ?? RETRY_MS.at(-1);
     const tries = queued.tries + (dueAt === undefined ? 1 : 0);
-    await this.#replace(
-      queued,
-      dueAt ?? (wait && this.#now() + wait),
-      tries,
-    );
+    await this.#replace(queued, dueAt ?? (wait && this.#now() + wait), tries);
   }
 
   async finish({ at }: QueuedJob<T>): Promise<void> {

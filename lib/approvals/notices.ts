@@ -52,7 +52,7 @@ export interface ApprovalNotice {
 export type OnNotice = (notice: ApprovalNotice) => unknown;
 
 /** The parts of a notice that can be too large for the queue, and are stored separately. */
-export interface Particulars {
+interface Particulars {
   /** The model's view of the result. */
   result?: Json;
   /** The arguments, if an approver changed them. */
@@ -72,15 +72,11 @@ export const noticeParticulars: Table<Particulars & { expiresAt: number }, "ref"
   expiresAt: (record) => record.expiresAt,
 });
 
-/** Adds a notice to a commit. */
 export function addNotice(tx: Transaction, notice: Job): void {
   enqueue(tx, "notice", notice);
 }
 
-/**
- * The undelivered notices. Each is stored in the same commit as the event that it reports, so none
- * is lost.
- */
+/** The undelivered notices. Each is committed with the event that it reports, so none is lost. */
 export class Notices {
   readonly queue: JobQueue<Job>;
   readonly #ledger: Ledger;

@@ -3,6 +3,7 @@
 import { hash } from "node:crypto";
 import type { TrustedContext } from "../identity/context.ts";
 import { defineTable, OPERATOR, type Table } from "../store/table.ts";
+import type { Plan } from "../store/transaction.ts";
 import { LEASE_MS } from "./jobs.ts";
 import { RETENTION_MS } from "./notices.ts";
 import { asOf, awaitsRequester, cancel, type RequestRecord, vote } from "./request.ts";
@@ -62,15 +63,10 @@ export async function answerOwn(
     const now = ledger.now();
     const [action, next] = stored && nextState(asOf(stored, now), by, answer, now) || [];
     if (version !== null || !action || !next || next instanceof Error) return;
-    const isStored = await requests.apply({
-      next,
-      by,
-      action,
-      fields: action === "cancel" ? {} : { approver: by.actor.id },
-      also: (tx) => tx.set(used, { expiresAt: now + RETENTION_MS }),
-      // The framework itself tells the model.
-    }, null);
-    if (isStored) return;
+    const fields = action === "cancel" ? {} : { approver: by.actor.id };
+    const also: Plan = (tx) => tx.set(used, { expiresAt: now + RETENTION_MS });
+    // There is no notice, because the framework itself tells the model.
+    if (await requests.apply({ next, by, action, fields, also }, null)) return;
   }
 }
 

@@ -35,11 +35,7 @@ export function waitForRoom(tx: Transaction, asker: Asker, max: number, now: num
 }
 
 /** Adds `change` to the number of the actor's waiting requests. */
-export function countWaiting(
-  tx: Transaction,
-  request: RequestRecord,
-  change: number,
-): void {
+export function countWaiting(tx: Transaction, request: RequestRecord, change: number): void {
   if (!change) return;
   const at = quotas.at({ ...request, app: tx.chain });
   const counts = new Map(tx.peek(at)?.waiting);

@@ -74,10 +74,7 @@ export interface RequestRecord {
   callId: string;
   /** A hash of the actor and the present arguments. */
   fingerprint: string;
-  /**
-   * The slots of the original arguments and of the current ones. A repeated call finds the request
-   * through its slot.
-   */
+  /** The slots of the original and current arguments, by which a repeated call finds it. */
   slots: string[];
   reason?: string;
   need: Need;
@@ -106,10 +103,7 @@ export interface RequestRecord {
 
 /** If an expiry is dated this far in the future, the clock that recorded it was wrong. */
 const WRONG_CLOCK_MS = 3_600_000;
-/**
- * An expiry that is noticed within this time of the deadline is final. A later one may be a clock
- * error.
- */
+/** An expiry noticed this soon after the deadline is final. A later one may be a clock error. */
 const ON_TIME_MS = 60_000;
 /** How often one request can be edited, so that its history can be read and erased at once. */
 const MAX_EDITS = 50;
@@ -140,10 +134,7 @@ export function isOpen({ state, running }: RequestRecord): boolean {
   return state === "waiting" || (state === "approved" && !running);
 }
 
-/**
- * Combines two needs into one that asks for the larger number of approvers, and for every role that
- * either names.
- */
+/** The need that asks for the larger number of approvers, and for every role that either names. */
 export function combine(a: Need, b: Need): Need {
   const roles = [a, b].flatMap((need) => need.isNamed ? need.roles : []);
   return {
@@ -156,10 +147,7 @@ export function combine(a: Need, b: Need): Need {
 }
 
 /** Whether `by` can count as one of a request's approvers. */
-export function isApprover(
-  { tenantId, actorId, need }: RequestRecord,
-  by: TrustedContext,
-): boolean {
+function isApprover({ tenantId, actorId, need }: RequestRecord, by: TrustedContext): boolean {
   return by.tenantId === tenantId && by.actor.id !== actorId &&
     need.roles.every((role) => by.actor.roles.includes(role));
 }
@@ -301,6 +289,11 @@ export function cancel(
   return { ...request, state: "cancelled", ended: { at: now, by: by.actor.id, reason } };
 }
 
+/** A vote, an edit or an ending, without its author's name and reason if the author is `id`. */
+export function withoutAuthor<T extends { by?: string }>(act: T, id: string): T {
+  return act.by === id ? { ...act, by: ERASED, reason: undefined } : act;
+}
+
 /** A request without the name and the words of someone who acted on it. */
 export function withoutPerson(request: RequestRecord, id: string): RequestRecord {
   const { state, votes, ended, editedBy, revealedTo, message } = request;
@@ -309,15 +302,11 @@ export function withoutPerson(request: RequestRecord, id: string): RequestRecord
     ...request,
     // While the request waits, the person's vote is removed. An anonymous vote would let them vote
     // twice.
-    votes: votes.flatMap((vote) =>
-      vote.by !== id
-        ? [vote]
-        : state === "waiting"
-        ? []
-        : [{ ...vote, by: ERASED, reason: undefined }]
-    ),
+    votes: state === "waiting"
+      ? votes.filter((vote) => vote.by !== id)
+      : votes.map((vote) => withoutAuthor(vote, id)),
     message: mayHaveWritten ? undefined : message,
-    ended: ended?.by === id ? { ...ended, by: ERASED, reason: undefined } : ended,
+    ended: ended && withoutAuthor(ended, id),
     editedBy: editedBy === id ? ERASED : editedBy,
     earlierDeciders: request.earlierDeciders?.filter((other) => other !== id),
     revealedTo: revealedTo.filter((other) => other !== id),

@@ -75,10 +75,7 @@ function deciders(request: RequestRecord): (string | undefined)[] {
   return [ended?.by, ...earlierDeciders, ...revealedTo, ...votes.map((vote) => vote.by)];
 }
 
-/**
- * One empty record for each shard of the requests. Its version changes whenever a request in that
- * shard does.
- */
+/** One empty record for each shard, whose version changes whenever a request in the shard does. */
 export const shardMarkers: Table<object, "app" | "shard"> = defineTable({
   name: "shard",
   key: ["app", "shard"],
@@ -196,12 +193,8 @@ function updateLists(tx: Transaction, request: RequestRecord): void {
   const state = ended?.was ?? (isOpen(request) ? request.state : undefined);
   const roles = need.approvers && !waitsOnlyForRequester(request) ? need.roles : undefined;
   for (const scope of [[], [tenantId], [tenantId, actorId]] as ListScope[]) {
-    const at = listings.at({
-      app: tx.chain,
-      list: listName(scope),
-      deadline: sortable(deadline),
-      order,
-    });
+    const list = listName(scope);
+    const at = listings.at({ app: tx.chain, list, deadline: sortable(deadline), order });
     if (state) {
       tx.set(at, { ref, tool, tenantId, actorId, state, roles, expiresAt: ended && deadline });
     } else tx.delete(at);

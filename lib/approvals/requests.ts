@@ -60,9 +60,7 @@ export class Requests {
   readonly announcements: JobQueue<string>;
   /** The refs of requests to check for expiry or a lost run. */
   readonly timers: JobQueue<string>;
-  /**
-   * Called when this process opens a request, so that `onRequest` need not wait for its next poll.
-   */
+  /** Called when this process opens a request, so that `onRequest` need not wait for a poll. */
   readonly openListeners: Set<() => void> = new Set();
 
   constructor(chains: Chains) {
@@ -83,11 +81,17 @@ export class Requests {
     return kind === "own" ? snapshot.value : undefined;
   }
 
-  /** A request as it now stands. Throws `approval_denied` if there is none. */
-  async require(ref: string): Promise<RequestRecord> {
+  /** A request as it now stands, whether or not its expiry has been recorded. */
+  async current(ref: string): Promise<RequestRecord | undefined> {
     const stored = await this.read(ref);
-    if (!stored) throw new ApprovalDeniedError("There is no such request on this chain.");
-    return asOf(stored, this.ledger.now());
+    return stored && asOf(stored, this.ledger.now());
+  }
+
+  /** Like {@linkcode current}, but throws `approval_denied` if there is no such request. */
+  async require(ref: string): Promise<RequestRecord> {
+    const request = await this.current(ref);
+    if (!request) throw new ApprovalDeniedError("There is no such request on this chain.");
+    return request;
   }
 
   /** Stores a transition with its entry. Answers `false` if the request has changed since it was read. */
@@ -95,6 +99,7 @@ export class Requests {
     { next, by, action, fields, also }: Transition,
     notice: Job | null | undefined = action === "reveal" ? null : endingNotice(next),
   ): Promise<boolean> {
+    const { ledger } = this;
     const { ref, tool, actorId, callId, conversation, state, version } = next;
     const isRefusal = ["rejected", "cancelled", "expired", "failed"].includes(state);
     const entry = actEntry(this.chains, APPROVAL_TOOL, by, {
@@ -107,15 +112,11 @@ export class Requests {
       args: { action, state, tool, requester: actorId, ...fields?.args },
     });
     const plan: Plan<"changed"> = (tx) => {
-      const before = tx.get(requestTable.at({ ref }));
-      if (
-        before?.version !== version ||
-        tx.snapshot(requestTable.at({ ref })).chain !== this.ledger.chain
-      ) {
-        return "changed";
-      }
+      const at = requestTable.at({ ref });
+      const before = tx.get(at);
+      if (before?.version !== version || tx.snapshot(at).chain !== ledger.chain) return "changed";
       // The deadline may have passed while this commit was queued.
-      if (isOpen(next) && this.ledger.now() >= next.deadline) return "changed";
+      if (isOpen(next) && ledger.now() >= next.deadline) return "changed";
       saveRequest(tx, before, next);
       also?.(tx);
       if (notice) addNotice(tx, notice);

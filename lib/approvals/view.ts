@@ -219,16 +219,12 @@ export async function show(
   };
 }
 
-/**
- * Builds the public form of a request and its history. `request` must already have been through
- * `asOf`.
- */
+/** Like {@linkcode show}, with the history. */
 export async function showHistory(
   requests: Requests,
   request: RequestRecord,
   isUnmasked: boolean,
 ): Promise<ApprovalHistory> {
-  const { ref } = request;
   const read = async <T extends object>(at: Address<T>): Promise<T | undefined> =>
     (await requests.ledger.records.snapshot(at)).value;
   const keys = versionKeys(request);
@@ -236,7 +232,7 @@ export async function showHistory(
     show(requests, request, isUnmasked),
     Promise.all(keys.map((key) => read(versions.at(key)))),
     Promise.all(keys.map((key) => read(edits.at(key)))),
-    request.ended && read(requestOutcomes.at({ ref })),
+    request.ended && read(requestOutcomes.at(request)),
   ]);
   return {
     request: shown,
@@ -277,23 +273,6 @@ export type Row = Listing & { cursor: string };
 export function showDamaged(
   { ref, state, tenantId, actorId, tool, roles = [], cursor }: Row,
 ): ApprovalRequest {
-  const unknown = {
-    args: undefined,
-    outcomeUnknown: false,
-    masked: false,
-    revealedTo: [],
-    revision: 0,
-    votes: [],
-    callId: "",
-    requestedAt: "",
-  };
-  const need = {
-    approvers: Math.min(1, roles.length),
-    role: roles[0],
-    roles,
-    needsRequester: !roles.length,
-  };
-  const expiresAt = iso(parseInt(cursor));
   return {
     ref,
     state,
@@ -302,9 +281,19 @@ export function showDamaged(
     actorId,
     tool,
     damaged: true,
-    ...unknown,
-    ...need,
-    expiresAt,
+    args: undefined,
+    outcomeUnknown: false,
+    masked: false,
+    revealedTo: [],
+    revision: 0,
+    votes: [],
+    callId: "",
+    requestedAt: "",
+    approvers: Math.min(1, roles.length),
+    role: roles[0],
+    roles,
+    needsRequester: !roles.length,
+    expiresAt: iso(parseInt(cursor)),
     cursor,
   };
 }
@@ -322,9 +311,8 @@ export async function findRows(requests: Requests, filter: ApprovalFilter): Prom
   if (!limit) return rows;
   for await (const [at, found] of ledger.records.scan<Listing>(range, Math.min(limit + 5, 200))) {
     if (await ledger.classify(found) !== "own" || !passes(found.value!, filter)) continue;
-    if (rows.push({ ...found.value!, cursor: splitAddress(at).slice(-2).join(".") }) === limit) {
-      break;
-    }
+    rows.push({ ...found.value!, cursor: splitAddress(at).slice(-2).join(".") });
+    if (rows.length === limit) break;
   }
   return rows;
 }

@@ -5,7 +5,7 @@ import { noticeWords, wordsForModel } from "../refusals.ts";
 import { deadline, printFailure } from "../runtime/time.ts";
 import type { Json } from "../values/json.ts";
 import { type JobBody, type JobQueue, LEASE_MS, type QueuedJob } from "./jobs.ts";
-import type { ApprovalNotice, OnNotice } from "./notices.ts";
+import type { ApprovalNotice, Job, OnNotice } from "./notices.ts";
 import { asOf, finish, isOpen, type RequestRecord } from "./request.ts";
 import { payloads } from "./request_records.ts";
 import { asDamper, noticeFor, type Requests } from "./requests.ts";
@@ -60,7 +60,7 @@ async function deliver<T extends JobBody>(
   queue: JobQueue<T>,
   queued: QueuedJob<T>,
   handOver: (job: T) => Promise<unknown>,
-  done: (leased: QueuedJob<T>) => Promise<void>,
+  done = (leased: QueuedJob<T>): Promise<void> => queue.finish(leased),
 ): Promise<void> {
   const leased = await queue.lease(queued);
   if (!leased) return;
@@ -76,17 +76,17 @@ async function deliver<T extends JobBody>(
 /** Records the expiries, and the runs that were lost, up to the time `now`. */
 export function startTimers(requests: Requests, now: number): Promise<Promise<void>[]> {
   const { timers } = requests;
-  return startDue(
-    timers,
-    now,
-    (queued) => [
-      requests.tick(queued.job, now).then(() => timers.finish(queued), async (error) => {
-        // One tenant's broken chain must not keep the others' requests from expiring.
-        await timers.retry(queued, requests.ledger.now() + LEASE_MS);
-        printFailure("recording a request's expiry")(error);
-      }),
-    ],
-  );
+  async function check(queued: QueuedJob<string>): Promise<void> {
+    try {
+      await requests.tick(queued.job, now);
+    } catch (error) {
+      // One tenant's broken chain must not keep the others' requests from expiring.
+      await timers.retry(queued, requests.ledger.now() + LEASE_MS);
+      return printFailure("recording a request's expiry")(error);
+    }
+    await timers.finish(queued);
+  }
+  return startDue(timers, now, (queued) => [check(queued)]);
 }
 
 /** Hands over the notices that are due. */
@@ -95,14 +95,9 @@ export function startNotices(
   onNotice: OnNotice,
 ): Promise<Promise<void>[]> {
   const { queue } = notices;
-  return startDue(queue, ledger.now(), (queued) => [
-    deliver(
-      queue,
-      queued,
-      async (notice) => onNotice(await notices.complete(notice)),
-      (leased) => notices.finish(leased),
-    ),
-  ]);
+  const handOver = async (job: Job): Promise<unknown> => onNotice(await notices.complete(job));
+  const done = (leased: QueuedJob<Job>): Promise<void> => notices.finish(leased);
+  return startDue(queue, ledger.now(), (queued) => [deliver(queue, queued, handOver, done)]);
 }
 
 /** Passes each new request to `onRequest`, if the request still waits. */
@@ -112,15 +107,10 @@ export function startAnnouncements(
 ): Promise<Promise<void>[]> {
   const { announcements: queue, ledger } = requests;
   async function announce(ref: string): Promise<void> {
-    const stored = await requests.read(ref);
-    const request = stored && asOf(stored, ledger.now());
+    const request = await requests.current(ref);
     if (request?.state === "waiting") await onRequest(await show(requests, request));
   }
-  return startDue(
-    queue,
-    ledger.now(),
-    (queued) => [deliver(queue, queued, announce, (leased) => queue.finish(leased))],
-  );
+  return startDue(queue, ledger.now(), (queued) => [deliver(queue, queued, announce)]);
 }
 
 /** Runs the approved requests that this process can. */
@@ -131,20 +121,17 @@ export function startRuns(requests: Requests, runner: Runner): Promise<Promise<v
     const stored = await requests.read(queued.job).catch((error) =>
       error instanceof AuditUnavailableError ? Promise.reject(error) : undefined
     );
-    const request = stored && asOf(stored, ledger.now());
     // Decide by the stored state, so that a wrong clock cannot drop a job.
     if (!stored || (stored.ended?.was ?? stored.state) !== "approved" || stored.running) {
       return [runs.finish(queued)];
     }
-    if (!isOpen(request!)) return ledger.now() >= stored.expiresAt ? [runs.finish(queued)] : [];
-    const where = runner.where(request!);
+    const request = asOf(stored, ledger.now());
+    if (!isOpen(request)) return ledger.now() >= stored.expiresAt ? [runs.finish(queued)] : [];
+    const where = runner.where(request);
     // A call that is switched off waits, and its approval stays unspent.
-    if (where === "elsewhere" || (await (switches ??= runner.readSwitches()))(request!)) return [];
-    return [
-      where === "model"
-        ? askToRepeat(requests, queued, request!)
-        : run(requests, runner, queued, request!),
-    ];
+    if (where === "elsewhere" || (await (switches ??= runner.readSwitches()))(request)) return [];
+    if (where === "model") return [askToRepeat(requests, queued, request)];
+    return [run(requests, runner, queued, request)];
   });
 }
 
@@ -183,18 +170,10 @@ async function run(
         return await runs.retry(leased);
       }
       const next = finish(present, "failed", ledger.now())!;
-      const notice = noticeFor(
-        next,
-        "failed",
-        (call) => noticeWords.failed(call, wordsForModel(error)),
-      );
-      const ending = {
-        next,
-        by: asDamper(next.tenantId),
-        action: "fail",
-        fields: { detail: code },
-      };
-      if (await requests.apply(ending, notice)) break;
+      const words = (call: string): string => noticeWords.failed(call, wordsForModel(error));
+      const by = asDamper(next.tenantId);
+      const ending = { next, by, action: "fail", fields: { detail: code } };
+      if (await requests.apply(ending, noticeFor(next, "failed", words))) break;
     }
   }
   await runs.finish(leased);

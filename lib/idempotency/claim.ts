@@ -91,22 +91,15 @@ export function settle(
 ): void {
   const claim = tx.peek(at);
   tx.delete(at);
-  if (isDone) {
-    tx.set(
-      doneClaims.at(openClaims.keyOf(at)),
-      claim ? doneClaim(claim, now, false) : UNREADABLE_CLAIM,
-    );
-  }
+  if (!isDone) return;
+  const done = claim ? doneClaim(claim, now, false) : UNREADABLE_CLAIM;
+  tx.set(doneClaims.at(openClaims.keyOf(at)), done);
 }
 
 function refuseSpent(spent: SpentClaim | undefined, now: number): Refused | undefined {
   if (!spent || now >= (spent.expiresAt ?? Infinity)) return undefined;
-  return refuse(
-    "idempotency",
-    refusals[spent.wasHeld ? "outcomeUnknown" : "alreadyDone"](
-      "The call that used this idempotency key was erased.",
-    ),
-  );
+  const refusal = spent.wasHeld ? refusals.outcomeUnknown : refusals.alreadyDone;
+  return refuse("idempotency", refusal("The call that used this idempotency key was erased."));
 }
 
 /** One call's claim on its idempotency key. */
@@ -180,10 +173,7 @@ export class Claim {
     else if (this.#holder(tx, this.#open) === "me") tx.delete(this.#open);
   }
 
-  /**
-   * Keeps the idempotency key taken until a person settles it, as the side effect may have
-   * happened.
-   */
+  /** Holds the idempotency key until a person settles it, as the side effect may have happened. */
   hold(tx: Transaction, why?: Pick<OpenClaim, "error" | "isAbort">): void {
     if (this.#holder(tx, this.#open) === "me") {
       tx.set(this.#open, { ...tx.get(this.#open)!, ...why, state: "held" });

@@ -33,10 +33,7 @@ export interface OpenClaim extends Claimant {
   /** The chain that records the call, unless that is the default chain. */
   chain?: string;
   state: "running" | "held";
-  /**
-   * The readable tenant, tool and idempotency key. Set only if the KV key holds a hash of one of
-   * them.
-   */
+  /** The readable tenant, tool and idempotency key, if the KV key holds a hash of any of them. */
   label?: Subject;
   startedAt: number;
   staleAt: number;
@@ -79,9 +76,6 @@ export const UNREADABLE_CLAIM: DoneClaim = { fingerprint: ANY_CALL, callId: "unk
 export function isHeld(claim: OpenClaim, now: number): boolean {
   return claim.expiresAt === undefined && (claim.state === "held" || now >= claim.staleAt);
 }
-
-/** The parts of a claim's KV key, as they are given or as they are read back. */
-export type ClaimKey = TableKey<keyof Subject>;
 
 /** Erases a claim, and keeps its idempotency key spent. */
 function forget(tx: Transaction, at: Address, claim: OpenClaim | DoneClaim): void {
@@ -174,7 +168,7 @@ export function resultAt({ resultUntil, callId }: DoneClaim): Address<StoredResu
   return storedResults.at({ expiresAt: String(resultUntil), callId });
 }
 
-export function spentAt(key: ClaimKey): Address<SpentClaim> {
+export function spentAt(key: TableKey<keyof Subject>): Address<SpentClaim> {
   const [, ...parts] = splitAddress(openClaims.at(key));
   return spentKeys.at({ digest: hash("sha256", parts.join("\n")) });
 }

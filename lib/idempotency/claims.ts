@@ -247,11 +247,8 @@ export function createClaims(
   async function list(filter: ClaimFilter = {}): Promise<HeldClaim[]> {
     const { tenantId, limit } = is.parseOptions("claims.list", FILTER, filter);
     const held: HeldClaim[] = [];
-    for await (
-      const [at, snapshot] of ledger.records.scan<OpenClaim>(
-        openClaims.range(...tenantId ? [tenantId] : []),
-      )
-    ) {
+    const range = tenantId ? openClaims.range(tenantId) : openClaims.range();
+    for await (const [at, snapshot] of ledger.records.scan<OpenClaim>(range)) {
       const claim = await describe(at, snapshot);
       if (claim) held.push(claim);
     }
@@ -277,34 +274,15 @@ export function createClaims(
       while (true) {
         const { version } = await ledger.records.snapshot(at);
         const claim = await get(id);
-        if (!claim) {
-          throw new IdempotencyConflictError(
-            "That claim is not held: its call has ended, or is still running.",
-          );
-        }
-        if (!by.actor.roles.includes(claim.role)) {
-          throw new AccessDeniedError(`Settling this claim needs the role "${claim.role}".`);
-        }
-        if (claim.settled) {
-          throw new IdempotencyConflictError(
-            `${claim.settled.by} has already settled it as ${
-              claim.settled.done ? "done" : "not done"
-            }.`,
-          );
-        }
-        if (by.actor.id === claim.actorId) {
-          throw new AccessDeniedError("Nobody may settle their own call.");
-        }
+        requireMaySettle(claim, by);
         const { tool, key, actorId, conversation } = claim;
         const settled = {
-          ...claim,
-          settled: {
-            by: by.actor.id,
-            done,
-            reason: reason && logText(reason, chains.redactor),
-            at: ledger.timestamp(),
-          },
+          by: by.actor.id,
+          done,
+          reason: reason && logText(reason, chains.redactor),
+          at: ledger.timestamp(),
         };
+        const record = { claim: { ...claim, settled }, expiresAt: ledger.now() + KEPT_MS };
         const args = { action: done ? "done" : "not-done", tool, done, requester: actorId };
         const entry = actEntry(chains, TOOL, by, {
           idempotencyKey: key,
@@ -319,11 +297,8 @@ export function createClaims(
             if (tx.snapshot(at).version !== version) return "changed";
             const request = tx.peek(at)?.spends;
             settleClaim(tx, at, done, ledger.now());
-            tx.set(settlements.at({ callId }), {
-              claim: settled,
-              expiresAt: ledger.now() + KEPT_MS,
-            });
-            onSettled(tx, settled, request);
+            tx.set(settlements.at({ callId }), record);
+            onSettled(tx, record.claim, request);
           },
         });
         if (!veto) return;
@@ -332,6 +307,23 @@ export function createClaims(
   }
 
   return { list, get, settle };
+}
+
+function requireMaySettle(claim: HeldClaim | undefined, by: TrustedContext): asserts claim {
+  if (!claim) {
+    throw new IdempotencyConflictError(
+      "That claim is not held: its call has ended, or is still running.",
+    );
+  }
+  const { role, settled, actorId } = claim;
+  if (!by.actor.roles.includes(role)) {
+    throw new AccessDeniedError(`Settling this claim needs the role "${role}".`);
+  }
+  if (settled) {
+    const finding = settled.done ? "done" : "not done";
+    throw new IdempotencyConflictError(`${settled.by} has already settled it as ${finding}.`);
+  }
+  if (by.actor.id === actorId) throw new AccessDeniedError("Nobody may settle their own call.");
 }
 
 /** The id of one call's claim. */

@@ -144,10 +144,7 @@ function checkCharge(
   return refuse("limits", refusals.overLimit(detail, retry.retryAfterMs), facts);
 }
 
-/**
- * Spends every charge at the time `now`. If any does not fit, returns the refusal with the longest
- * wait.
- */
+/** Spends every charge. If any does not fit, returns the refusal with the longest wait. */
 export function spend(tx: Transaction, charges: Charge[], now: number): Refused | undefined {
   const read = (at: Address<Budget>): Budget => tx.get(at) ?? { spent: [], expiresAt: now };
   const waitOf = ({ facts }: Refused): number => facts!.retryAfterMs ?? Infinity;
@@ -184,10 +181,10 @@ export function refund(tx: Transaction, charges: Charge[], since: number, now: n
   for (const { at, limit, cost } of charges) {
     // After a whole window, the call's own slice may be gone, and the remaining slices are other
     // calls' spending.
-    const budget = now < since + limit.windowMs ? tx.peek(at) : undefined;
-    const index = budget?.spent.findIndex(([time, amount]) => time >= since && amount >= cost) ??
-      -1;
-    if (!budget || index < 0) continue;
+    const budget = now < since + limit.windowMs && tx.peek(at);
+    if (!budget) continue;
+    const index = budget.spent.findIndex(([time, amount]) => time >= since && amount >= cost);
+    if (index < 0) continue;
     const [time, amount] = budget.spent[index];
     tx.set(at, { ...budget, spent: budget.spent.with(index, [time, add(amount, -cost)]) });
   }

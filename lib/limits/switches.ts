@@ -11,6 +11,7 @@ import type { Transaction } from "../store/transaction.ts";
 import * as is from "../values/options.ts";
 
 const ANY = "*";
+const FILTER = is.fields({ tenantId: is.tenantFilter });
 
 /** What to switch off. A call is off if it matches every field that is given. */
 export interface SwitchSelector {
@@ -139,10 +140,7 @@ export class SwitchList {
     }
   }
 
-  /**
-   * Whether no switch has changed since this list was read. The commit fails if one changes
-   * meanwhile.
-   */
+  /** Whether no switch has changed since this list was read. The commit checks that again. */
   isCurrent(tx: Transaction): boolean {
     return tx.snapshot(CHANGED).version === this.#version;
   }
@@ -175,11 +173,7 @@ export class Switches {
    * may not see.
    */
   async list(filter: { tenantId?: string } = {}): Promise<Switch[]> {
-    const { tenantId } = is.parseOptions(
-      "disabled",
-      is.fields({ tenantId: is.tenantFilter }),
-      filter,
-    );
+    const { tenantId } = is.parseOptions("disabled", FILTER, filter);
     if (tenantId === undefined || tenantId === OPERATOR) {
       return await this.#scan(switchTable.range());
     }
