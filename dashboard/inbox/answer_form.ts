@@ -7,7 +7,7 @@ import type { Visit } from "../site.ts";
 import { inputs } from "./arguments.ts";
 import type { Form } from "./drafts.ts";
 import { choice, choiceForm, textField } from "./forms.ts";
-import { maySeeArguments } from "./standing.ts";
+import { lacksApprovers, maySeeArguments } from "./standing.ts";
 
 /** The longest JSON that is offered for editing. Every answer posts it, at up to nine bytes a character. */
 const MAX_JSON_LENGTH = 400_000;
@@ -30,11 +30,6 @@ function obstacle(c: Visit, request: ApprovalRequest): Html | string | undefined
 
 export function hasVoted(c: Visit, { votes }: Pick<ApprovalRequest, "votes">): boolean {
   return votes.some(({ by }) => by === c.var.viewer.id);
-}
-
-/** Whether a request still lacks the vote of someone other than its requester. */
-export function lacksApprovers({ state, votes, actorId, approvers }: ApprovalRequest): boolean {
-  return state === "waiting" && votes.filter(({ by }) => by !== actorId).length < approvers;
 }
 
 /** The two editors. Their ids hold the revision, so a live update drops input for older arguments. */
@@ -67,6 +62,17 @@ function editors({ args = null, revision }: ApprovalRequest, typed: Form): Html 
   `;
 }
 
+/** Folded away, so that the second click of a double click finds no button where Approve was. */
+function cancelSection(content: Html | string = ""): Html {
+  const button = choice("cancel", "Cancel it", "refused");
+  return html`
+    <details>
+      <summary>Cancel the request</summary>
+      <div class="decide">${content}<div class="row">${button}</div></div>
+    </details>
+  `;
+}
+
 /** The card on which this viewer answers, or why they cannot. */
 export function answerCard(c: Visit, history: ApprovalHistory, typed: Form = {}): Html | string {
   const { request, request: { ref, damaged, masked, revision } } = history;
@@ -77,30 +83,12 @@ export function answerCard(c: Visit, history: ApprovalHistory, typed: Form = {})
   // After the viewer's own edit, the form is filled with the reason and message that they gave.
   const { edit } = history.versions.at(-1)!;
   const isOwnEdit = edit?.by === c.var.viewer.id && !request.votes.length;
+  const reason = typed.reason ?? (isOwnEdit ? edit.reason : "");
+  const message = typed.message ?? (isOwnEdit ? request.message : "");
   const words = html`
-    ${textField(
-      "reason",
-      "Reason, for the audit log and other approvers",
-      typed.reason ?? (isOwnEdit ? edit.reason : ""),
-    )}
-    ${textField(
-      "message",
-      "Message, for the AI agent",
-      typed.message ?? (isOwnEdit ? request.message : ""),
-    )}
+    ${textField("reason", "Reason, for the audit log and other approvers", reason)}
+    ${textField("message", "Message, for the AI agent", message)}
   `;
-  // It is folded away, so that the second click of a double click finds no button where Approve was.
-  const cancel = (content: Html | string): Html =>
-    html`
-      <details>
-        <summary>Cancel the request</summary>
-        <div class="decide">${content}<div class="row">${choice(
-          "cancel",
-          "Cancel it",
-          "refused",
-        )}</div></div>
-      </details>
-    `;
   // The id makes a form that is sent twice count once. It is not type="hidden", because a live
   // update that changes such an input briefly disables the buttons, and this id changes every time.
   const form = (content: Html): Html =>
@@ -120,7 +108,7 @@ export function answerCard(c: Visit, history: ApprovalHistory, typed: Form = {})
       : TOKEN_COUNTS_ONCE;
     return html`
       <section id="answered" class="card">
-        ${lacksApprovers(request) ? html`<p>${note}</p>` : ""} ${form(cancel(words))}
+        ${lacksApprovers(request) ? html`<p>${note}</p>` : ""} ${form(cancelSection(words))}
       </section>
     `;
   }
@@ -129,6 +117,8 @@ export function answerCard(c: Visit, history: ApprovalHistory, typed: Form = {})
   const primary = masked
     ? choice("reveal", "Show masked values", "primary")
     : choice("approve", "Approve", "primary");
+  const mayEdit = !damaged && !masked && c.var.site.hasTools;
+  const reject = choice("reject", "Reject", "refused");
   return html`
     <section id="answer" class="card">
       <h2>Your answer</h2>
@@ -138,12 +128,8 @@ export function answerCard(c: Visit, history: ApprovalHistory, typed: Form = {})
       ${masked ? html`<p class="callout refused">${mask}</p>` : ""}
       ${form(html`
         ${words}
-        <div class="row votes">${choice("reject", "Reject", "refused")} ${damaged
-          ? ""
-          : primary}</div>
-        <div>${!damaged && !masked && c.var.site.hasTools ? editors(request, typed) : ""} ${cancel(
-          "",
-        )}</div>
+        <div class="row votes">${reject} ${damaged ? "" : primary}</div>
+        <div>${mayEdit ? editors(request, typed) : ""} ${cancelSection()}</div>
       `)}
     </section>
   `;

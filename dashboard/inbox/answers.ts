@@ -15,13 +15,13 @@ import {
 import { asOperator } from "../auth.ts";
 import { page } from "../pages/layout.ts";
 import type { Visit } from "../site.ts";
-import { hasVoted, lacksApprovers, TOKEN_COUNTS_ONCE } from "./answer_form.ts";
+import { hasVoted, TOKEN_COUNTS_ONCE } from "./answer_form.ts";
 import { withInputs } from "./arguments.ts";
 import { claimPage, findClaim } from "./claim_page.ts";
 import { type Form, keepDraft, type Problem } from "./drafts.ts";
 import { heading, inboxUrl, listQuery, UNCONFIRMED } from "./forms.ts";
 import { findRequest, requestPage } from "./request_page.ts";
-import { ownInbox } from "./standing.ts";
+import { lacksApprovers, ownInbox } from "./standing.ts";
 
 const STATUSES: Partial<Record<GovernanceErrorCode, Problem["status"]>> = {
   access_denied: 403,
@@ -52,9 +52,8 @@ function toProblem(error: unknown): Problem {
 
 /** The page for a timeout. It needs no store, and updates to the page at `url` once the store is back. */
 function unconfirmedPage(c: Visit, tool: string, url: string): Promise<Response> {
-  const body = html`${
-    heading(c, tool, html``)
-  } ${UNCONFIRMED}<p><a href="${url}">Look again</a></p>`;
+  const top = heading(c, tool, html``);
+  const body = html`${top} ${UNCONFIRMED}<p><a href="${url}">Look again</a></p>`;
   return page(c, tool, body, { status: 503, updatesFrom: url });
 }
 

@@ -67,10 +67,9 @@ export function fields(value: Json, changes: Changes = { changed: [] }): Html {
   const shown = json.length > MAX_FIELDS_LENGTH ? code(value) : field(value, changes, 0);
   const lines = json.split(/\n|\\n/, LONG.lines + 1).length;
   if (json.length <= LONG.characters && lines <= LONG.lines) return html`<div>${shown}</div>`;
+  const length = number(json.length);
   return html`
-    <p class="callout waiting">These are ${number(
-      json.length,
-    )} characters. Scroll the box to read them all.</p>
+    <p class="callout waiting">These are ${length} characters. Scroll the box to read them all.</p>
     <div class="scrolls" tabindex="0">${shown}</div>
   `;
 }

@@ -2,10 +2,10 @@
 import { html } from "hono/html";
 import { can } from "../auth.ts";
 import { chainPath } from "../pages/chains.ts";
-import { page } from "../pages/layout.ts";
+import type { PageOptions } from "../pages/layout.ts";
 import { duration, entriesUrl, type Html, text, time } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
-import { type Draft, findDraft, keepDraft } from "./drafts.ts";
+import { type Draft, keepDraft } from "./drafts.ts";
 
 /** The URL of a page of the inbox, which keeps the way back to the list. */
 export function inboxUrl(c: Visit, path: string, query: Record<string, string> = {}): string {
@@ -45,36 +45,27 @@ export const UNCONFIRMED: Html = html`
   </p>
 `;
 
-/**
- * Answers with the page of a request or a held key at `path`, which stays up to date.
- * @param refused The form that was just posted, if it was refused.
- */
-export async function inboxItemPage(
-  c: Visit,
-  title: string,
-  path: string,
-  refused: Draft | undefined,
-  body: (draft: Draft, alert: Html | string) => Html | Promise<Html>,
-): Promise<Response> {
-  const draft = refused ?? findDraft(c);
-  const alert = draft.problem
-    ? html`
-      <p id="problem" class="callout refused"
-        role="alert"><strong>Your answer was not saved.</strong> ${text(
-          draft.problem.message,
-          600,
-        )}</p>
-    `
-    : "";
-  return await page(
-    c,
-    title,
-    html`${await body(draft, alert)}`,
-    refused && {
-      status: refused.problem?.status,
-      updatesFrom: inboxUrl(c, path, { draft: keepDraft(c, refused) }),
-    },
-  );
+/** Says why the viewer's answer was refused, if it was. */
+export function problemAlert({ problem }: Draft): Html | string {
+  if (!problem) return "";
+  return html`
+    <p id="problem" class="callout refused" role="alert">
+      <strong>Your answer was not saved.</strong> ${text(problem.message, 600)}
+    </p>
+  `;
+}
+
+/** The options of the page at `path`, which keep a refused form through the page's updates. */
+export function keepRefused(c: Visit, path: string, refused?: Draft): PageOptions | undefined {
+  return refused && {
+    status: refused.problem?.status,
+    updatesFrom: inboxUrl(c, path, { draft: keepDraft(c, refused) }),
+  };
+}
+
+/** An actor, and their tenant. */
+export function caller({ actorId, tenantId }: { actorId: string; tenantId: string }): Html {
+  return html`${text(actorId)} <span class="soft">in ${text(tenantId)}</span>`;
 }
 
 /** A form that posts a `choice`. Enter presses a form's first button, so the first does nothing. */

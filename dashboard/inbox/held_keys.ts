@@ -10,16 +10,25 @@ export function tenantFilter({ var: { viewer: { tenantId } } }: Visit): { tenant
   return tenantId === undefined ? {} : { tenantId };
 }
 
+export function maySeeClaim(c: Visit, { tenantId, role }: HeldClaim): boolean {
+  return isInInbox(c.var.viewer, tenantId, [role]);
+}
+
+export function claimBadge({ settled }: HeldClaim): Html {
+  return settled
+    ? html`<span class="badge neutral">Settled</span>`
+    : html`<span class="badge failed">Outcome unknown</span>`;
+}
+
 /** The held keys that this viewer may see. */
 export async function heldKeys(c: Visit): Promise<HeldClaim[]> {
   const claims = await c.var.site.gov.claims.list(tenantFilter(c));
-  return claims.filter(({ tenantId, role }) => isInInbox(c.var.viewer, tenantId, [role]));
+  return claims.filter((claim) => maySeeClaim(c, claim));
 }
 
 /** A link to the held keys on the list at `url`, or nothing if there are none. */
 export function heldKeysLink({ length }: HeldClaim[], url = ""): Html | string {
   if (!length) return "";
-  return html`<a href="${url}#held">${
-    plural(length, "call has", "calls have")
-  } an unknown outcome.</a>`;
+  const calls = plural(length, "call has", "calls have");
+  return html`<a href="${url}#held">${calls} an unknown outcome.</a>`;
 }

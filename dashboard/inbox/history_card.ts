@@ -1,11 +1,11 @@
 // A request's history: each version of its arguments, and every answer to it.
 import { html } from "hono/html";
 import type { ApprovalHistory, ApprovalVersion, HeldClaim } from "../../mod.ts";
-import { isInInbox } from "../auth.ts";
 import { facts, type Html, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
 import { fields } from "./arguments.ts";
 import { when } from "./forms.ts";
+import { maySeeClaim } from "./held_keys.ts";
 import { maySeeArguments } from "./standing.ts";
 
 interface Act {
@@ -53,7 +53,7 @@ export function historyCard(
     ),
   ]);
   if (state === "cancelled") steps.push(step("refused", "Cancelled", ended!));
-  if (claim?.settled && isInInbox(c.var.viewer, claim.tenantId, [claim.role])) {
+  if (claim?.settled && maySeeClaim(c, claim)) {
     const word = claim.settled.done ? "Settled as done" : "Settled as not done";
     steps.push(step("neutral", word, claim.settled));
   }

@@ -7,7 +7,7 @@ import { entriesUrl, type Html, number, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
 import { preview } from "./arguments.ts";
 import { when } from "./forms.ts";
-import { heldKeys, heldKeysLink, tenantFilter } from "./held_keys.ts";
+import { claimBadge, heldKeys, heldKeysLink, tenantFilter } from "./held_keys.ts";
 import { lookUp } from "./request_page.ts";
 import { argumentsFor, ownInbox, requestBadge } from "./standing.ts";
 
@@ -33,13 +33,7 @@ export function countWaiting(c: Visit): Promise<[requests: number, claims: numbe
 }
 
 /** One row. Its link carries this list's query, so that Back to the inbox returns here. */
-function item(
-  c: Visit,
-  path: string,
-  title: string,
-  badge: Html,
-  ...lines: (Html | string)[]
-): Html {
+function item(c: Visit, path: string, title: string, badge: Html, lines: (Html | string)[]): Html {
   const list = new URL(c.req.url).search.slice(1);
   return html`
     <li id="${path}">
@@ -57,13 +51,13 @@ function requestItem(c: Visit, request: ApprovalRequest): Html {
   const { ref, tool, ended, requestedAt } = request;
   const args = argumentsFor(c, request);
   const lines = [args === undefined ? "" : preview(args), who(request, ended?.at ?? requestedAt)];
-  return item(c, `/approvals/${ref}`, tool, requestBadge(request), ...lines);
+  return item(c, `/approvals/${ref}`, tool, requestBadge(request), lines);
 }
 
 function claimItem(c: Visit, claim: HeldClaim): Html {
-  const badge = html`<span class="badge failed">Outcome unknown</span>`;
   const key = html`<span class="mono">${text(claim.key, 140)}</span>`;
-  return item(c, `/claims/${claim.id}`, claim.tool, badge, key, who(claim, claim.startedAt));
+  const lines = [key, who(claim, claim.startedAt)];
+  return item(c, `/claims/${claim.id}`, claim.tool, claimBadge(claim), lines);
 }
 
 /** One page of a list. `cursor` names the paging parameter in the URL, and `next` is its next value. */
@@ -155,14 +149,8 @@ export async function inboxPage(c: Visit): Promise<Response> {
   const { site: { monitor }, base } = c.var;
   if (monitor.isReadOnly) {
     const words = "The inbox is encrypted, and this dashboard lacks the chain's key.";
-    return await page(
-      c,
-      "Approvals",
-      html`
-        <h1>Approvals</h1>
-        <p class="card soft">${words}</p>
-      `,
-    );
+    const notice = html`<p class="card soft">${words}</p>`;
+    return await page(c, "Approvals", html`<h1>Approvals</h1> ${notice}`);
   }
   const q = c.req.query("q")?.trim() ?? "";
   // A user's own confirmation is in no list, and is found only by its ref.

@@ -3,13 +3,23 @@ import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
 import type { ApprovalHistory, ApprovalRequest } from "../../mod.ts";
 import { asOperator, isInInbox } from "../auth.ts";
+import { page } from "../pages/layout.ts";
 import { code, facts, type Html, plural, text } from "../pages/parts.ts";
 import { offNotice } from "../pages/switches.ts";
 import type { Visit } from "../site.ts";
 import { answerCard, hasVoted } from "./answer_form.ts";
 import { fields, preview } from "./arguments.ts";
-import type { Draft } from "./drafts.ts";
-import { entriesLink, heading, inboxItemPage, inboxUrl, UNCONFIRMED, when } from "./forms.ts";
+import { type Draft, findDraft } from "./drafts.ts";
+import {
+  caller,
+  entriesLink,
+  heading,
+  inboxUrl,
+  keepRefused,
+  problemAlert,
+  UNCONFIRMED,
+  when,
+} from "./forms.ts";
 import { heldKeys, heldKeysLink } from "./held_keys.ts";
 import { historyCard } from "./history_card.ts";
 import { argumentsFor, maySeeArguments, ownInbox, requestBadge, standing } from "./standing.ts";
@@ -33,6 +43,13 @@ export async function findRequest(c: Visit): Promise<ApprovalHistory> {
   throw new HTTPException(404, {
     message: "There is no such request in your inbox. One that has ended is kept for 30 days.",
   });
+}
+
+function whyAsked({ reason, ended }: ApprovalRequest): Html | string {
+  if (!reason) return "";
+  const [tone, is] = ended ? ["neutral", "was"] : ["waiting", "is"];
+  const label = html`<strong>Why approval ${is} needed:</strong>`;
+  return html`<p class="callout ${tone}">${label} ${text(reason, 2001)}</p>`;
 }
 
 function argumentsCard(c: Visit, { request, versions }: ApprovalHistory): Html | string {
@@ -96,13 +113,11 @@ async function lastDecision(c: Visit, present: ApprovalRequest): Promise<Html | 
   const args = argumentsFor(c, request);
   const isVoided = request.lastEdit && !hasVoted(c, request) &&
     request.ended?.by !== c.var.viewer.id;
+  const label = html`${text(request.tool, 80)} for ${text(request.actorId, 80)}`;
   return html`
     <section id="decided" class="decided" role="status" aria-label="Your last decision">
       <span class="row">
-        <span>Your last decision: <a href="${inboxUrl(c, `/approvals/${ref}`)}">${text(
-          request.tool,
-          80,
-        )} for ${text(request.actorId, 80)}</a></span>
+        <span>Your last decision: <a href="${inboxUrl(c, `/approvals/${ref}`)}">${label}</a></span>
         ${requestBadge(request)}
       </span>
       ${args === undefined ? "" : preview(args)}
@@ -115,7 +130,7 @@ async function lastDecision(c: Visit, present: ApprovalRequest): Promise<Html | 
 }
 
 function factsCard(c: Visit, request: ApprovalRequest): Html {
-  const { ref, actorId, tenantId, conversation, approvers, roles, ended } = request;
+  const { ref, conversation, approvers, roles, ended } = request;
   const needs = [
     approvers > 0 &&
     `${plural(approvers, "person", "people")} with the role ${roles.join(" and ")}`,
@@ -125,7 +140,7 @@ function factsCard(c: Visit, request: ApprovalRequest): Html {
     <section class="card">
       <h2>The request</h2>
       ${facts([
-        ["Asked by", html`${text(actorId)} <span class="soft">in ${text(tenantId)}</span>`],
+        ["Asked by", caller(request)],
         ["Needs", text(needs.filter(Boolean).join(", and "))],
         ["Conversation", conversation && text(`${conversation.agent}/${conversation.id}`)],
         ["Asked", when(request.requestedAt)],
@@ -148,29 +163,21 @@ function isUnconfirmed(c: Visit, request: ApprovalRequest): boolean {
 /** The page of one request, also after it has ended. `refused` is a form that was just refused. */
 export async function requestPage(c: Visit, refused?: Draft): Promise<Response> {
   const history = await findRequest(c);
-  const { request, request: { ref, tool, reason, ended } } = history;
+  const { request, request: { ref, tool, description, ended } } = history;
   const claim = request.claimId ? await c.var.site.gov.claims.get(request.claimId) : undefined;
-  const body = async ({ typed }: Draft, alert: Html | string): Promise<Html> =>
-    html`
-      ${await lastDecision(c, request)} ${heading(
-        c,
-        tool,
-        requestBadge(request),
-        request.description,
-      )}
-      ${alert} ${isUnconfirmed(c, request) ? UNCONFIRMED : ""} ${standing(c, request, claim)}
-      ${editNotice(c, history)} ${ended ? "" : await offNotice(c, request)}
-      <div id="request" class="split" data-revision="${request.revision}">
-        <div class="stack">
-          ${reason
-            ? html`<p class="callout ${ended ? "neutral" : "waiting"}"><strong>Why approval ${
-              ended ? "was" : "is"
-            } needed:</strong> ${text(reason, 2001)}</p>`
-            : ""}
-          ${argumentsCard(c, history)} ${answerCard(c, history, typed)} ${resultCard(c, history)}
-        </div>
-        <div class="stack">${factsCard(c, request)} ${historyCard(c, history, claim)}</div>
+  const draft = refused ?? findDraft(c);
+  const body = html`
+    ${await lastDecision(c, request)} ${heading(c, tool, requestBadge(request), description)}
+    ${problemAlert(draft)} ${isUnconfirmed(c, request) ? UNCONFIRMED : ""}
+    ${standing(c, request, claim)} ${editNotice(c, history)}
+    ${ended ? "" : await offNotice(c, request)}
+    <div id="request" class="split" data-revision="${request.revision}">
+      <div class="stack">
+        ${whyAsked(request)} ${argumentsCard(c, history)} ${answerCard(c, history, draft.typed)}
+        ${resultCard(c, history)}
       </div>
-    `;
-  return await inboxItemPage(c, `Request for ${tool}`, `/approvals/${ref}`, refused, body);
+      <div class="stack">${factsCard(c, request)} ${historyCard(c, history, claim)}</div>
+    </div>
+  `;
+  return await page(c, `Request for ${tool}`, body, keepRefused(c, `/approvals/${ref}`, refused));
 }

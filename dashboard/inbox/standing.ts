@@ -1,10 +1,11 @@
 // Where a request stands, in a word and in a sentence, and what one viewer may see of it.
 import { html } from "hono/html";
 import type { ApprovalQuery, ApprovalRequest, ApprovalState, HeldClaim } from "../../mod.ts";
-import { can, isInInbox } from "../auth.ts";
+import { can } from "../auth.ts";
 import { type Html, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
 import { inboxUrl } from "./forms.ts";
+import { maySeeClaim, tenantFilter } from "./held_keys.ts";
 
 type Status = [word: string, tone: string, meaning: string];
 
@@ -36,10 +37,20 @@ function statusOf({ state, running, damaged, outcomeUnknown, claimId }: Approval
     : ["Settled as not done", "failed", STATES.failed[2]];
 }
 
+/** How many people other than the requester have voted. */
+function approverVotes({ votes, actorId }: ApprovalRequest): number {
+  return votes.filter(({ by }) => by !== actorId).length;
+}
+
+/** Whether a request still lacks the vote of someone other than its requester. */
+export function lacksApprovers(request: ApprovalRequest): boolean {
+  return request.state === "waiting" && approverVotes(request) < request.approvers;
+}
+
 export function requestBadge(request: ApprovalRequest): Html {
-  const { state, votes, approvers, actorId } = request;
+  const { state, approvers } = request;
   const [word, tone] = statusOf(request);
-  const count = votes.filter(({ by }) => by !== actorId).length;
+  const count = approverVotes(request);
   const progress = state === "waiting" && approvers > 1 ? `, ${count} of ${approvers}` : "";
   return html`<span class="badge ${tone}">${word}${progress}</span>`;
 }
@@ -48,14 +59,12 @@ export function requestBadge(request: ApprovalRequest): Html {
 export function standing(c: Visit, request: ApprovalRequest, claim?: HeldClaim): Html | string {
   const { state, actorId, needsRequester, votes } = request;
   if (state === "waiting") {
-    return needsRequester && !votes.some(({ by }) => by === actorId)
-      ? html`<p class="callout neutral" role="status">${
-        text(actorId)
-      } must confirm it, in their conversation.</p>`
-      : "";
+    if (!needsRequester || votes.some(({ by }) => by === actorId)) return "";
+    const words = html`${text(actorId)} must confirm it, in their conversation.`;
+    return html`<p class="callout neutral" role="status">${words}</p>`;
   }
   const [word, tone, meaning] = statusOf(request);
-  const link = claim && isInInbox(c.var.viewer, claim.tenantId, [claim.role]) &&
+  const link = claim && maySeeClaim(c, claim) &&
     html`<a href="${inboxUrl(c, `/claims/${claim.id}`)}">${
       claim.settled ? "See how it was settled." : "Record what happened."
     }</a>`;
@@ -74,20 +83,17 @@ export function maySeeArguments(c: Visit, { approvers, roles }: ApprovalRequest)
 
 /** The arguments of a request, open or ended, if this viewer may see them. */
 export function argumentsFor(c: Visit, request: ApprovalRequest): ApprovalRequest["args"] {
-  return !maySeeArguments(c, request)
-    ? undefined
-    : request.ended
-    ? request.loggedArgs
-    : request.args;
+  if (!maySeeArguments(c, request)) return undefined;
+  return request.ended ? request.loggedArgs : request.args;
 }
 
 /** The part of a search query that confines it to this viewer's inbox. */
-export function ownInbox({ var: { viewer } }: Visit): ApprovalQuery {
-  const { id: approver, roles, tenantId, by } = viewer;
+export function ownInbox(c: Visit): ApprovalQuery {
+  const { viewer } = c.var;
   return {
-    approver,
+    approver: viewer.id,
     includeOtherRoles: can(viewer, "approver"),
-    ...by === "application" && { roles },
-    ...tenantId !== undefined && { tenantId },
+    ...viewer.by === "application" && { roles: viewer.roles },
+    ...tenantFilter(c),
   };
 }
