@@ -62,6 +62,11 @@ interface Particulars {
 /** A notice as it is queued. */
 export type Job = Omit<ApprovalNotice, "result">;
 
+/** Particulars are stored by ref, so a request's other notices must not read or delete them. */
+function hasParticulars({ status }: Job): boolean {
+  return status === "completed" || status === "failed" || status === "repeat";
+}
+
 /** The particulars of each notice that is queued. */
 export const noticeParticulars: Table<Particulars & { expiresAt: number }, "ref"> = defineTable({
   name: "notice",
@@ -121,6 +126,7 @@ export class Notices {
 
   /** Adds the stored particulars to a queued notice. */
   async complete(notice: Job): Promise<ApprovalNotice> {
+    if (!hasParticulars(notice)) return { ...notice };
     const { value: { result, edited } = {} } = await this.#ledger.records.snapshot(
       noticeParticulars.at(notice),
     );
@@ -138,7 +144,7 @@ export class Notices {
       persist: true,
       plan(tx) {
         tx.delete(queued.at);
-        if (tx.peek(at)) tx.delete(at);
+        if (hasParticulars(queued.job) && tx.peek(at)) tx.delete(at);
       },
     });
   }

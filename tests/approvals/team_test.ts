@@ -258,6 +258,23 @@ Deno.test("an edit that comes to need the user's confirmation tells them, and th
   assert(await pending(call({ ...order, cents: 50 })) !== ref);
 });
 
+Deno.test("a notice that is delivered late neither shows nor deletes the result of a later one", async () => {
+  await using gov = govern(memory);
+  const { call } = refundTool(gov, {
+    approval: ({ cents }: typeof order) => cents > 100 || { from: "requester" },
+  });
+  const ref = await pending(call());
+  await gov.approvals.decide(ref, { by: boss, approve: true, args: { ...order, cents: 50 } });
+  await gov.approvals.decide(ref, { by: alice, approve: true });
+  const hasResult: Record<string, boolean> = {};
+  await gov.approvals.resumeDecided(({ status, result }) => {
+    if (status === "completed") throw new Error("The chat is down.");
+    hasResult[status] = result !== undefined;
+  }).catch(() => {});
+  for (const { status, result } of await notices(gov)) hasResult[status] = result !== undefined;
+  assertEquals(hasResult, { confirm: false, completed: true });
+});
+
 Deno.test("arguments that an edit has since replaced no longer lead to its request", async () => {
   await using gov = govern({ kv: ":memory:" });
   const { call, effects } = refundTool(gov, { approval: (a: typeof order) => a.cents > 100 });
