@@ -18,7 +18,6 @@ export interface Result {
 /** Closes a resource when the command ends. It replaces `await using`, which Node 22 cannot parse. */
 export type Use = <T extends { close(): unknown }>(resource: T) => T;
 
-/** One of the command line's commands. */
 export interface Command {
   /** What the command does, in one line. */
   summary: string;
@@ -68,7 +67,6 @@ export function columns(rows: [string, string][]): string {
   return rows.map(([left, right]) => `  ${left.padEnd(width)}  ${right}`).join("\n");
 }
 
-/** A command's help. */
 export function helpText(name: string, { summary, usage, flags, examples }: Command): string {
   const rows = Object.entries({ ...flags, ...COMMON_FLAGS })
     .map(([flag, [value, help]]): [string, string] => [`--${flag} ${value}`, help]);

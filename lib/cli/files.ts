@@ -11,6 +11,8 @@ import { errorCode } from "../values/thrown.ts";
 import { type Flags, misuse, type Use } from "./command.ts";
 import { textFlag } from "./flags.ts";
 
+const UTF_16_STARTS = ["\xff\xfe", "\xfe\xff", "{\0", "\0{"];
+
 /** Returns `path`, or throws if there is no file there. */
 export function existingFile(path: string): string {
   if (!exists(path)) throw misuse(`There is no file at ${path}.`);
@@ -80,23 +82,22 @@ export function existingJsonl(path: string): string {
   if (/\.(?:db|sqlite3?)$|^(?:https?|postgres(?:ql)?):/.test(path)) {
     throw misuse("That looks like a database. Name it with --kv.");
   }
-  const start = readStart(path);
-  const form = start[0] === 0x1f && start[1] === 0x8b
-    ? "it is gzipped"
-    : /^(?:\xff\xfe|\xfe\xff|\{\0|\0\{)/.test(start.toString("latin1", 0, 2))
-    ? "it is UTF-16. Save it as UTF-8"
-    : /^\s*(?:\[\s*\{|\{\s*\n\s*")/.test(start.toString())
-    ? "it is a JSON array, or is pretty-printed. It needs one entry on each line"
-    : undefined;
-  if (/^(?:\{"report":|\ufeff?seq,check,)/.test(start.toString())) {
+  const bytes = readStart(path);
+  const [start, magic] = [bytes.toString(), bytes.toString("latin1", 0, 2)];
+  if (/^(?:\{"report":|\ufeff?seq,check,)/.test(start)) {
     throw misuse(
       `${path} is a report from the dashboard, and cannot be verified. Use "Export the log" on its overview.`,
     );
   }
-  if (start.toString().startsWith('{"backup":')) {
+  if (start.startsWith('{"backup":')) {
     throw misuse(`${path} is a backup. Restore it, and verify that.`);
   }
-  if (form) throw misuse(`${path} is not JSONL: ${form}.`);
+  const notJsonl = (why: string): Error => misuse(`${path} is not JSONL: ${why}.`);
+  if (magic === "\x1f\x8b") throw notJsonl("it is gzipped");
+  if (UTF_16_STARTS.includes(magic)) throw notJsonl("it is UTF-16. Save it as UTF-8");
+  if (/^\s*(?:\[\s*\{|\{\s*\n\s*")/.test(start)) {
+    throw notJsonl("it is a JSON array, or is pretty-printed. It needs one entry on each line");
+  }
   return path;
 }
 

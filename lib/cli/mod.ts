@@ -145,12 +145,8 @@ function parseFlags(command: Command, args: string[]): ReturnType<typeof parseAr
 
 /** Throws if a program comes with no `--` before it, so that its flags are not read as Damper's. */
 function requireSeparator(command: Command, args: string[]): void {
-  const { tokens } = parseArgs({
-    args,
-    options: parserOptions(command),
-    strict: false,
-    tokens: true,
-  });
+  const options = parserOptions(command);
+  const { tokens } = parseArgs({ args, options, strict: false, tokens: true });
   const stray = tokens.find((token) => token.kind === "positional")?.value;
   if (stray === undefined) return;
   throw misuse(

@@ -2,7 +2,7 @@
 import { type AuditLog, driverOf } from "../audit/log.ts";
 import { GovernanceConfigError, ProofError } from "../errors.ts";
 import { fromBase64 } from "../values/bytes.ts";
-import { HASH_BYTES } from "./merkle.ts";
+import { HASH_BYTES, type TreeHead } from "./merkle.ts";
 import { openNote, tidy } from "./note.ts";
 import { extendsByTiles } from "./tiles.ts";
 
@@ -103,16 +103,11 @@ export async function latestCheckpoint(log: AuditLog): Promise<string | undefine
   return bytes && new TextDecoder().decode(bytes);
 }
 
-type Head = Pick<Checkpoint, "size" | "root">;
-
-/**
- * Whether a checkpoint matches a prefix of the pruned entries. It throws if the cached tiles cannot
- * tell.
- */
+/** Whether a checkpoint is a prefix of the pruned entries. Throws if the tiles cannot tell. */
 export async function isPrunedPart(
   log: AuditLog,
-  checkpoint: Head,
-  pruned: Head,
+  checkpoint: TreeHead,
+  pruned: TreeHead,
 ): Promise<boolean> {
   const answer = await extendsByTiles(driverOf(log).cache, checkpoint, pruned);
   if (answer !== undefined) return answer;

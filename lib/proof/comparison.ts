@@ -28,9 +28,7 @@ export class Comparison {
   last?: Parsed;
   readonly #log: AuditLog;
   readonly #grown: LogTree;
-  /**
-   * Finds erasure records and prune records without authenticating them, so it needs no HMAC key.
-   */
+  /** Finds erasure and prune records without authenticating them, so it needs no HMAC key. */
   readonly #claimed: RemovalRecords;
   /** The records that are in the tree. They are authenticated once its root matches a signed one. */
   readonly #inTree: string[] = [];
@@ -123,9 +121,7 @@ export class Comparison {
     return true;
   }
 
-  /**
-   * Restarts the tree from the prune record, so any entries that were read before count as pruned.
-   */
+  /** Restarts the tree from the prune record, so entries that were read before count as pruned. */
   async #skipPruned(seq: number, size: number): Promise<void> {
     const record = await this.#grown.skipTo(seq, this.#claimed);
     if (!record) return;

@@ -3,7 +3,7 @@ import type { Parsed } from "../audit/line.ts";
 import { type AuditLog, driverOf } from "../audit/log.ts";
 import type { RemovalRecords } from "../audit/removal_records.ts";
 import type { BlobCache } from "../audit/rows.ts";
-import { leafHash } from "./merkle.ts";
+import { leafHash, type TreeHead } from "./merkle.ts";
 import { GrowingTree } from "./tiles.ts";
 
 /** An entry's leaf: its canonical line without its body, so that re-spacing and erasing change no root. */
@@ -18,7 +18,7 @@ export function entryLeaf({ headerLine }: Parsed): Buffer {
 export class LogTree {
   tree: GrowingTree;
   /** The tree's size and root at the end of the pruned entries, if it has skipped any. */
-  resumed?: { size: number; root: Uint8Array };
+  resumed?: TreeHead;
   readonly #log: AuditLog;
   readonly #cache?: BlobCache;
 

@@ -78,7 +78,6 @@ const isSize = (size: number): boolean => Number.isSafeInteger(size) && size >= 
 const areNodes = (nodes: readonly Uint8Array[]): boolean =>
   nodes.every((node) => node.length === HASH_BYTES);
 
-/** Whether two nodes are the same. */
 export function sameNode(a: Uint8Array, b: Uint8Array): boolean {
   return Buffer.compare(a, b) === 0;
 }

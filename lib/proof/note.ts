@@ -19,7 +19,6 @@ export interface SigningKeys {
   verifierKey: string;
 }
 
-/** Signs notes. */
 export interface Signer {
   name: string;
   verifierKey: string;
@@ -37,13 +36,9 @@ function keyId(name: string, publicKey: Uint8Array): string {
   return hash("sha256", Buffer.concat([Buffer.from(`${name}\n`), typed(publicKey)])).slice(0, 8);
 }
 
-function derivePublicKey(seed: Uint8Array): Buffer {
-  const key = createPrivateKey({ key: Buffer.concat([PKCS8, seed]), format: "der", type: "pkcs8" });
-  return createPublicKey(key).export({ format: "der", type: "spki" }).subarray(-32);
-}
-
 function deriveKeys(name: string, seed: Uint8Array): SigningKeys {
-  const publicKey = derivePublicKey(seed);
+  const key = createPrivateKey({ key: Buffer.concat([PKCS8, seed]), format: "der", type: "pkcs8" });
+  const publicKey = createPublicKey(key).export({ format: "der", type: "spki" }).subarray(-32);
   const head = `${name}+${keyId(name, publicKey)}+`;
   return {
     signingKey: PRIVATE + head + typed(seed).toString("base64"),
@@ -91,10 +86,8 @@ export function generateSigningKeys(name: string): SigningKeys {
 /** Reads a signing key, and throws at once if it is not one. */
 export function createSigner(signingKey: string): Signer {
   const text = String(signingKey).trim();
-  const { name, id, key } = parseKey(
-    text.startsWith(PRIVATE) ? text.slice(PRIVATE.length) : "",
-    "signing key",
-  );
+  const secret = text.startsWith(PRIVATE) ? text.slice(PRIVATE.length) : "";
+  const { name, id, key } = parseKey(secret, "signing key");
   const keys = deriveKeys(name, key);
   if (keys.signingKey !== text) throw new GovernanceConfigError("The signing key is damaged.");
   return {
@@ -102,18 +95,15 @@ export function createSigner(signingKey: string): Signer {
     verifierKey: keys.verifierKey,
     async sign(note) {
       const pkcs8 = Buffer.concat([PKCS8, key]);
-      const secret = await crypto.subtle.importKey("pkcs8", pkcs8, "Ed25519", false, ["sign"]);
-      const signature = await crypto.subtle.sign("Ed25519", secret, Buffer.from(note));
+      const signer = await crypto.subtle.importKey("pkcs8", pkcs8, "Ed25519", false, ["sign"]);
+      const signature = await crypto.subtle.sign("Ed25519", signer, Buffer.from(note));
       const bytes = Buffer.concat([Buffer.from(id, "hex"), new Uint8Array(signature)]);
       return `${note}\n— ${name} ${bytes.toString("base64")}\n`;
     },
   };
 }
 
-/**
- * Returns the text of a note, if `verifierKey` verifies its signature. Signatures by other signing
- * keys are ignored.
- */
+/** Returns the text of a note that `verifierKey` verifies. Other signatures are ignored. */
 export async function openNote(note: string, verifierKey: string): Promise<string> {
   const { name, id, key } = parseKey(String(verifierKey).trim(), "verifier key");
   if (id !== keyId(name, key)) throw new GovernanceConfigError("The verifier key is damaged.");

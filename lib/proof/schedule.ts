@@ -49,15 +49,18 @@ export function scheduleCheckpoints(logs: Logs, schedule: CheckpointSchedule): (
   const inTime = <T>(answer: T | Promise<T>): Promise<T> =>
     deadline(Promise.resolve(answer), logs.deadlineMs);
 
+  function givenFor(
+    chain: string,
+    log: AuditLog,
+  ): string | undefined | Promise<string | undefined> {
+    if (typeof given === "function") return inTime(given(chain));
+    return log === logs.home ? given : undefined;
+  }
+
   async function sign(chain: string): Promise<void> {
     const log = logs.named(chain);
     const before = last.get(log);
-    const previous = before?.note ??
-      (typeof given === "function"
-        ? await inTime(given(chain))
-        : log === logs.home
-        ? given
-        : undefined);
+    const previous = before?.note ?? await givenFor(chain, log);
     if (!previous && !(await log.status()).count) return;
     const note = await createCheckpoint(log, { signingKey, previous, incremental: true });
     if (note === before?.note && before.isHandedOver) return;
@@ -66,10 +69,7 @@ export function scheduleCheckpoints(logs: Logs, schedule: CheckpointSchedule): (
     last.set(log, { note, isHandedOver: true });
   }
 
-  /**
-   * Signs the chains that are due. If one fails, the others continue, and it is retried in the next
-   * round.
-   */
+  /** Signs the chains that are due. One that fails stops no other, and is retried next round. */
   async function round(): Promise<void> {
     const due = [...new Set([...logs.due(), ...failed])];
     failed.clear();

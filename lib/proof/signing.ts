@@ -6,7 +6,6 @@ import { type Cursor, START } from "../audit/verifier.ts";
 import { GovernanceConfigError, ProofError } from "../errors.ts";
 import * as is from "../values/options.ts";
 import {
-  type Checkpoint,
   isPrunedPart,
   KEYED_LINE,
   LATEST,
@@ -76,9 +75,7 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   const optional = { previous: is.text, incremental: is.flag, onProgress: is.callback };
   is.parseOptions("createCheckpoint", is.fields(optional, { signingKey: is.text }), options);
   const signer = createSigner(options.signingKey);
-  const notes = [await latestCheckpoint(log), options.previous].filter((note) =>
-    note !== undefined
-  );
+  const notes = [await latestCheckpoint(log), options.previous].filter((one) => one !== undefined);
   const earlier = notes.map(parseCheckpoint);
   const restored = await restoreMark(log);
   // The log's own checkpoint came from the backup, so it cannot show what the restore has lost.
@@ -124,8 +121,7 @@ export async function createCheckpoint(log: AuditLog, options: CheckpointOptions
   }
 
   await tree.save({ edge: true });
-  // A log keeps its origin. A new log's origin includes its first hash, so no two logs share an
-  // origin.
+  // A log keeps its origin. A new origin includes the log's first hash, so no two logs share one.
   const known =
     earlier.findLast(({ size, origin }) => size && origin.startsWith(signer.name))?.origin ??
       [signer.name, log.chain === "default" ? undefined : log.chain, firstHash?.slice(0, 16)]
@@ -151,13 +147,13 @@ async function resume(
   { verifierKey }: Signer,
 ): Promise<{ tree: GrowingTree; cursor: Cursor } | undefined> {
   const [note] = notes.toSorted((a, b) => parseCheckpoint(a).size - parseCheckpoint(b).size);
-  const last: Checkpoint | undefined = note
-    ? await openCheckpoint(note, verifierKey).catch(() => undefined)
-    : undefined;
+  if (!note) return;
+  const last = await openCheckpoint(note, verifierKey).catch(() => undefined);
   if (!last?.size) return;
-  const tree = await GrowingTree.resume(driverOf(log).cache, last.size);
+  const { cache, keyring } = driverOf(log);
+  const tree = await GrowingTree.resume(cache, last.size);
   const parsed = (await includedEntry(log, last, last.size - 1))?.parsed;
-  const key = parsed && matchingKey(parsed, driverOf(log).keyring, UNKEYED);
+  const key = parsed && matchingKey(parsed, keyring, UNKEYED);
   if (!key || !sameNode(tree.root(), last.root)) return;
   return { tree, cursor: { count: last.size, hash: parsed.header.hash, keyId: key.id } };
 }

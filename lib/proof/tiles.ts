@@ -13,6 +13,7 @@ import {
   provesConsistency,
   sameNode,
   split,
+  type TreeHead,
 } from "./merkle.ts";
 
 const WIDTH = 256;
@@ -143,8 +144,8 @@ export class GrowingTree {
  */
 export async function extendsByTiles(
   cache: BlobCache,
-  older: { size: number; root: Uint8Array },
-  newer: { size: number; root: Uint8Array },
+  older: TreeHead,
+  newer: TreeHead,
 ): Promise<boolean | undefined> {
   if (!older.size || older.size === newer.size) {
     return sameNode(older.root, older.size ? newer.root : EMPTY_ROOT);

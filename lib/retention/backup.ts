@@ -122,12 +122,8 @@ export async function writeBackup(
     await writeNewFile(path, async (write) => {
       const digest = createHash("sha256");
       write(`${backupHeader(FORMAT)}\n`);
-      for (
-        const pages of [
-          ...names.map((name) => reader.chain(name, summary.chains)),
-          reader.state(tables, summary.chains),
-        ]
-      ) {
+      const chains = names.map((name) => reader.chain(name, summary.chains));
+      for (const pages of [...chains, reader.state(tables, summary.chains)]) {
         for await (const page of pages) {
           const text = page.map(({ key, value }) =>
             `${JSON.stringify([key, Buffer.from(value!).toString("base64")])}\n`

@@ -23,7 +23,7 @@ import { ERASED, OPERATOR, type Table } from "../store/table.ts";
 import * as is from "../values/options.ts";
 import { errorMessage } from "../values/thrown.ts";
 import { eraseEntries } from "./erase_entries.ts";
-import type { EraseReport } from "./erase_report.ts";
+import type { ChainErasure, EraseReport } from "./erase_report.ts";
 import { StateErasure } from "./erase_state.ts";
 import { Findings } from "./findings.ts";
 import { REMOVAL, type RemovalOptions, requireKvLog } from "./removal.ts";
@@ -31,7 +31,7 @@ import { type EraseSelector, Selection } from "./selection.ts";
 import { findSuccessor } from "./successor.ts";
 
 /** What an erasure works on. */
-export interface Erasable {
+interface Erasable {
   chains: Chains;
   tables: readonly Table[];
   requests: Pick<Requests, "cancelForErasure">;
@@ -60,11 +60,8 @@ export async function erase(
   options: RemovalOptions,
 ): Promise<EraseReport> {
   const { chains } = app;
-  const { dryRun, onProgress } = is.parseOptions(
-    "erase",
-    is.fields(REMOVAL, { by: is.object }),
-    options,
-  );
+  is.parseOptions("erase", is.fields(REMOVAL, { by: is.object }), options);
+  const { dryRun, onProgress } = options;
   const by = freezeContext(options.by);
   requireKvLog(chains.home, "erased");
   const selection = await attempt(chains, ERASE_TOOL, by, {}, () => {
@@ -208,13 +205,14 @@ async function report(
   recordedAt: number[],
 ): Promise<EraseReport> {
   const all = [main, ...tenants.values()];
-  const byChain = [...tenants].filter(([, one]) =>
-    one.seqs.length || one.broken.length || one.mentions.length
-  )
-    .map((
-      [name, { seqs, broken, mentions }],
-    ) => [name, { seqs, broken, ...mentions.length > 0 && { mentions } }]);
+  const byChain = [...tenants]
+    .filter(([, { seqs, broken, mentions }]) => seqs.length || broken.length || mentions.length)
+    .map(([name, findings]) => [name, toChainErasure(findings)]);
   const off = selector.actorId === undefined ? [] : await switches.list({ tenantId: by.tenantId });
+  const keptSwitches = off
+    .filter((one) => one.actorId === selector.actorId)
+    .filter((one) => [OPERATOR, tenantId ?? one.tenantId].includes(one.tenantId))
+    .map(({ tenantId, actorId, tool }) => ({ tenantId, actorId, ...tool && { tool } }));
   const calls = new Set(all.flatMap((findings) => [...findings.running]));
   const inText = all.reduce((sum, findings) => sum + findings.inText, 0);
   const successor = await findSuccessor(chains.home.log);
@@ -242,22 +240,18 @@ async function report(
       mentions: main.mentions,
       access: { format1: access.format1, broken: access.broken, mentions: access.mentions },
       records: state.mentions,
-      switches: off.filter((one) =>
-        one.actorId === selector.actorId &&
-        [OPERATOR, tenantId ?? one.tenantId].includes(one.tenantId)
-      )
-        .map(({ tenantId, actorId, tool }) => ({ tenantId, actorId, ...tool && { tool } })),
-      // The state has the same calls, plus those whose entries were pruned, so take the larger
-      // count.
+      switches: keptSwitches,
+      // The state has the same calls, plus those whose entries were pruned, so take the larger.
       running: Math.max(calls.size, ...state.running.values()),
     },
   };
 }
 
-/**
- * Returns a warning if the redactor masks the selected text, because the log cannot be searched for
- * it.
- */
+function toChainErasure({ seqs, broken, mentions }: Findings): ChainErasure {
+  return { seqs, broken, ...mentions.length > 0 && { mentions } };
+}
+
+/** Warns if the redactor masks the selected text, because the log cannot be searched for it. */
 function maskingWarning(
   { contains, mentions, actorId }: EraseSelector,
   redactor: Redactor,

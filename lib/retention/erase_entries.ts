@@ -23,9 +23,7 @@ export function toRanges(seqs: readonly number[]): [number, number][] {
   return ranges;
 }
 
-/**
- * Erases entries, with one erasure record for each thousand, and returns the seqs of those records.
- */
+/** Erases entries, with one erasure record for each thousand, and returns the records' seqs. */
 export async function eraseEntries(
   log: AuditLog,
   lock: MaintenanceLock,

@@ -85,11 +85,9 @@ export class StateErasure {
     this.mentions = 0;
     /** The calls and requests that the admin is allowed to know about. */
     const reached = new Set<string>();
-    // Scan dependent tables last, so that the records which they belong to have been matched
-    // already.
-    for await (
-      const row of this.#scan(this.#tables.toSorted((a, b) => +!!a.partOf - +!!b.partOf))
-    ) {
+    // Scan dependent tables last, after the records that they belong to have been matched.
+    const tables = this.#tables.toSorted((a, b) => +!!a.partOf - +!!b.partOf);
+    for await (const row of this.#scan(tables)) {
       const { table, at } = row;
       const contents = this.#contents(row);
       const { ids, data, isRunning, openRequest } = contents;
@@ -147,14 +145,13 @@ export class StateErasure {
     );
   }
 
-  /**
-   * Matches a record again inside the transaction, because it may belong to someone else by now.
-   */
+  /** Matches a record again in the transaction, because it may belong to someone else by now. */
   #erase(tx: Transaction, { table, at }: Selected): void {
     const record = tx.peek(at);
     if (!record) return;
-    const contents = this.#contents({ table, at, record });
-    const match = this.#match({ table, at, record }, contents);
+    const row = { table, at, record };
+    const contents = this.#contents(row);
+    const match = this.#match(row, contents);
     if (!match || contents.isRunning) return;
     if (match === "participant") {
       table.eraseParticipant!(tx, at, record, this.#selection.selector.actorId!);

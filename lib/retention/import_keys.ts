@@ -6,18 +6,11 @@ import { copyLog } from "../audit/import.ts";
 import type { AuditLog } from "../audit/log.ts";
 import type { Fault } from "../audit/verifier.ts";
 import { adopt } from "../idempotency/claim.ts";
+import { inBatches } from "../store/bulk.ts";
 
-const AT_ONCE = 200;
-
-/** Marks each idempotency key as done, or as held if the log does not show how its call ended. */
-async function markKeys(source: AuditLog, target: AuditLog): Promise<void> {
-  const { database: { writer }, chain } = databaseLog(target);
+/** Lists the intent of each call that used an idempotency key, and whether the log shows it done. */
+async function* usedKeys(source: AuditLog): AsyncGenerator<[intent: AuditEntry, isDone: boolean]> {
   const unfinished = new Map<string, AuditEntry>();
-  const pending: Promise<unknown>[] = [];
-  const mark = (intent: AuditEntry, isDone: boolean): unknown =>
-    pending.push(writer.write({ chain, plan: (tx) => adopt(tx, intent, isDone) })) >= AT_ONCE &&
-    Promise.all(pending.splice(0));
-
   for await (const entry of source.stream()) {
     const { tenantId, idempotencyKey: key, decision, outcome, callId } = entry;
     if (typeof key !== "string") continue;
@@ -34,10 +27,18 @@ async function markKeys(source: AuditLog, target: AuditLog): Promise<void> {
     const neverRan = callId !== undefined && callId === intent.callId &&
       (decision === "deny" || entry.error === "audit_unavailable");
     if (isDone || settlement || neverRan) unfinished.delete(id);
-    if (isDone) await mark(intent, true);
+    if (isDone) yield [intent, true];
   }
-  for (const intent of unfinished.values()) await mark(intent, false);
-  await Promise.all(pending);
+  for (const intent of unfinished.values()) yield [intent, false];
+}
+
+/** Marks each idempotency key as done, or as held if the log does not show how its call ended. */
+async function markKeys(source: AuditLog, target: AuditLog): Promise<void> {
+  const { database: { writer }, chain } = databaseLog(target);
+  await inBatches(
+    usedKeys(source),
+    (used) => writer.write({ chain, plan: (tx) => adopt(tx, ...used) }),
+  );
 }
 
 /**

@@ -57,8 +57,7 @@ async function findCut(
 ): Promise<number> {
   for await (const entry of log.stream({ from })) {
     if (!(Date.parse(entry.ts) < +before)) break;
-    // A tenant's admin may prune the HMAC key rotations in their own chain, which concern nobody
-    // else.
+    // A tenant's admin may prune the HMAC key rotations in their chain. They concern nobody else.
     const isOwn = isOperatorEntry(entry)
       ? tenantChain && isUpkeep(entry)
       : entry.tenantId === by.tenantId;
@@ -134,11 +133,10 @@ async function pruneChain(
   lock?: MaintenanceLock,
 ): Promise<PruneReport> {
   const { log, tenantChain } = ledger;
-  const { removals, cache } = databaseLog(log);
+  const { removals, cache, layout } = databaseLog(log);
   const earlier = await removals.lastPrune();
   const from = earlier?.header.prunes?.count ?? 0;
-  // An interrupted prune has written its archive and its record, and only has entries left to
-  // delete.
+  // An interrupted prune has written its archive and its record, but has entries left to delete.
   let resumed: PruneReport | undefined;
   for await (const { seq } of log.stream({ to: from })) {
     resumed = { count: from - seq, first: from, isResumed: true, recordedAt: earlier!.header.seq };
@@ -170,20 +168,13 @@ async function pruneChain(
   let seq;
   try {
     if (isCopy) {
-      await appendUnderLock(chains.home.log, lock, {
-        ...record,
-        args: { ...args, chain: tenantChain },
-      });
+      const original = { ...record, args: { ...args, chain: tenantChain } };
+      await appendUnderLock(chains.home.log, lock, original);
     }
-    seq = await appendUnderLock(
-      log,
-      lock,
-      { ...isCopy ? copyForTenant(record, OPERATOR) : record, prunes } as AuditInput,
-    );
-    // Once this hint is stored, a later prune finishes this one without archiving its entries
-    // again.
-    const hint = databaseLog(log).layout.key("proof", PRUNE_HINT);
-    await lock.write([{ key: hint, value: Buffer.from(`${seq}`) }]);
+    const entry = isCopy ? copyForTenant(record, OPERATOR) : record;
+    seq = await appendUnderLock(log, lock, { ...entry, prunes } as AuditInput);
+    // Once this hint is stored, a later prune finishes this one and does not archive it again.
+    await lock.write([{ key: layout.key("proof", PRUNE_HINT), value: Buffer.from(`${seq}`) }]);
   } catch (error) {
     // The next prune will archive these entries again, and overlapping archives cannot be joined.
     const hasFailed = seq === undefined ||
@@ -196,9 +187,7 @@ async function pruneChain(
   return { count: count - from, first: count, recordedAt: seq };
 }
 
-/**
- * Whether the prune recorded at `seq` stored its hint, even though that write reported a failure.
- */
+/** Whether the prune recorded at `seq` stored its hint, although that write reported failure. */
 async function tookEffect(log: AuditLog, seq: number, count: number): Promise<boolean> {
   const last = await databaseLog(log).removals.lastPrune();
   if (!last || last.header.seq <= seq) return last?.header.seq === seq;

@@ -14,7 +14,7 @@ import { rangeUnder } from "../store/address.ts";
 import { Connection } from "../store/connection.ts";
 import { FORMAT, formatWrite, RESTORING } from "../store/format.ts";
 import { openStore } from "../store/open.ts";
-import type { Commit, Key } from "../store/store.ts";
+import type { Commit, Key, Store } from "../store/store.ts";
 import { backupHeader, type BackupSummary } from "./backup.ts";
 
 const COMMIT = { writes: 500, bytes: 700_000, keyBytes: 70_000 };
@@ -24,10 +24,7 @@ const HEADERS = Array.from({ length: FORMAT }, (_, i) => backupHeader(i + 1));
 const refuse = (problem: string): Error =>
   new GovernanceConfigError(`Nothing was restored: ${problem}.`);
 
-/**
- * Passes each data line to `onLine`, and returns the summary from the last line. It throws if the
- * checksum does not match.
- */
+/** Passes each data line to `onLine`, and returns the summary. Throws on a wrong checksum. */
 function readBackup(
   path: string,
   onLine?: (line: string) => unknown,
@@ -50,6 +47,11 @@ function readBackup(
     if (last?.endsWith(`"sha256":"${digest.digest("hex")}"}`)) return JSON.parse(last);
     throw refuse(`${path} is cut off or damaged`);
   });
+}
+
+async function isEmpty(store: Store): Promise<boolean> {
+  const chains = { start: ["damper"], end: ["damper\0"] };
+  return !(await store.list(rangeUnder(), 1)).length && !(await store.list(chains, 1)).length;
 }
 
 /**
@@ -102,23 +104,13 @@ export async function restore(
   const { key } = lastWrite;
   const mark = Buffer.concat([Buffer.of(RESTORING), Buffer.from(sha256)]);
 
-  /**
-   * Commits only while the database carries this backup's mark. With `isFirst`, an empty database
-   * is accepted too.
-   */
+  /** Commits only while the database has this backup's mark, or with `isFirst` is empty. */
   const commit = (writes: Commit["writes"], isFirst = false): Promise<void> =>
     connection.retry(async (store) => {
       const [{ value, version }] = await store.get([key]);
       if (writes[0] === lastWrite && value?.[0] === FORMAT) return;
-      if (value ? !mark.equals(value) : !isFirst) {
-        throw refuse("the database is in use. Name a new one");
-      }
-      const ranges = value ? [] : [rangeUnder(), { start: ["damper"], end: ["damper\0"] }];
-      for (const range of ranges) {
-        if ((await store.list(range, 1)).length) {
-          throw refuse("the database is in use. Name a new one");
-        }
-      }
+      const isUsable = value ? mark.equals(value) : isFirst && await isEmpty(store);
+      if (!isUsable) throw refuse("the database is in use. Name a new one");
       if (!await store.commit({ checks: [{ key, version }], writes })) {
         throw new Error("the commit was refused");
       }
@@ -146,9 +138,9 @@ export async function restore(
       [done, bytes, keyBytes] = [done + 1, bytes + line.length, keyBytes + size];
     });
     await commit(writes);
-    const marks = Object.entries(summary.chains).filter(([, count]) => count).map((
-      [chain, count],
-    ) => markWrite(new KvLayout(connection, chain), { backup: sha256, count }));
+    const marks = Object.entries(summary.chains)
+      .filter(([, count]) => count)
+      .map(([name, count]) => markWrite(new KvLayout(connection, name), { backup: sha256, count }));
     while (marks.length) await commit(marks.splice(0, COMMIT.writes));
     await commit([lastWrite]);
     return summary;

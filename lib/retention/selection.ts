@@ -93,9 +93,7 @@ function hasSegment(text: string, id: string): boolean {
   return false;
 }
 
-/**
- * The characters that end an id inside a sentence. A full stop counts only at the end of a word.
- */
+/** The characters that end an id in a sentence. A full stop counts only at the end of a word. */
 const WORD_BREAK = /[\s,;:!?'"`()[\]{}<>=]|\.(?!\w)/;
 
 const escaped = (text: string): string => JSON.stringify(text).slice(1, -1);

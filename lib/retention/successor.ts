@@ -6,9 +6,7 @@ import { type AuditLog, driverOf } from "../audit/log.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import type { MaintenanceLock } from "../store/maintenance_lock.ts";
 
-/**
- * The tool name of the entry that starts a successor: the new chain that replaces a broken chain.
- */
+/** The tool name of the first entry of a successor: the new chain that replaces a broken one. */
 export const RECOVER_TOOL = "damper.recover";
 
 /** The cache entry in which a chain stores its successor's name. */

@@ -35,10 +35,8 @@ export const backup: Command = {
     const bar = progress("Copied");
     const kv = readableKv(existingKv(flags), use);
     const json = await admin.backUp(kv, out, bar.show).finally(bar.clear);
-    return {
-      json,
-      lines: [`Backed up all state, and these chains, to ${out}:`, ...contents(json)],
-    };
+    const lines = [`Backed up all state, and these chains, to ${out}:`, ...contents(json)];
+    return { json, lines };
   },
 };
 
@@ -176,11 +174,10 @@ export const recordRestore: Command = {
       const chains = kept ? [...kept.chains ?? [target.log.chain!]] : [];
       const previous = new Map(chains.map((chain) => [chain, kept!.read(chain)!]));
       const recorded = await admin.recordRestore(target.gov, { ...act, previous });
-      const lines = recorded.map(({ chain, seq, lostEntries }) =>
-        `  ${chain}: at seq ${seq}${
-          lostEntries ? `, having lost ${entries(lostEntries)} or more` : ""
-        }`
-      );
+      const lines = recorded.map(({ chain, seq, lostEntries }) => {
+        const loss = lostEntries ? `, having lost ${entries(lostEntries)} or more` : "";
+        return `  ${chain}: at seq ${seq}${loss}`;
+      });
       const reminder =
         "People who were erased after the backup are back, unless `damper erase-again` has finished.";
       const heading = lines.length ? "The restore is recorded." : "No restore is left to record.";

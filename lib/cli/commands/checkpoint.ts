@@ -35,17 +35,13 @@ export const checkpoint: Command = {
     const targets = await openTargets(flags, use, "log", path);
     const checkpoints = openCheckpoints(flags, "previous", "--previous");
     if (out) createCheckpointFolder(out);
+    const incremental = !!flags.incremental;
     const unsigned = new Set(checkpoints?.chains);
     const result = await runOnTargets(targets, async ({ log }, previous) => {
       const { count } = await log.status();
       if (!count && !previous) throw emptyLog(log);
       const bar = progress("Verified", count);
-      const options = {
-        signingKey,
-        previous,
-        incremental: !!flags.incremental,
-        onProgress: bar.show,
-      };
+      const options = { signingKey, previous, incremental, onProgress: bar.show };
       const note = await createCheckpoint(log, options).finally(bar.clear);
       const { size } = parseCheckpoint(note);
       if (!out) return { json: { size, checkpoint: note }, lines: note.trimEnd().split("\n") };

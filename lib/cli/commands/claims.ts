@@ -1,6 +1,6 @@
 import { allChains } from "../../admin.ts";
 import { type Command, misuse } from "../command.ts";
-import { SOURCE_FLAGS, textFlag } from "../flags.ts";
+import { ACT_FLAGS, SOURCE_FLAGS, textFlag } from "../flags.ts";
 import { openTargets, requireEntries } from "../targets.ts";
 
 export const claims: Command = {
@@ -12,7 +12,7 @@ export const claims: Command = {
     tenant: ["<id>", "List only this tenant's idempotency keys"],
     done: ["", "Settle it as done: the side effect happened"],
     "not-done": ["", "Settle it as not done, so that the call can be retried"],
-    by: ["<name>", "Your name, for the audit log"],
+    by: ACT_FLAGS.by,
     reason: ["<text>", "How you know, for the audit log"],
   },
   takesArgument: true,
@@ -47,9 +47,7 @@ export const claims: Command = {
     const operator = { actor: { id: by!, roles: [claim.role] }, tenantId: claim.tenantId };
     const done = !!flags.done;
     await gov.claims.settle(id, { by: operator, done, reason: textFlag(flags, "reason") });
-    return {
-      json: { id, done },
-      lines: [`Settled ${claim.key} as ${done ? "done" : "not done"}.`],
-    };
+    const line = `Settled ${claim.key} as ${done ? "done" : "not done"}.`;
+    return { json: { id, done }, lines: [line] };
   },
 };

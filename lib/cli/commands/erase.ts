@@ -41,9 +41,9 @@ function readSelector(flags: Flags): EraseSelector {
 const listed = (seqs: number[]): string =>
   `${entries(seqs.length)} (seq ${seqs.slice(0, 20).join(", ")}${seqs.length > 20 ? ", …" : ""})`;
 
-/** One line for each chain that has any of the entries. */
-function perChain(words: string, lists: [where: string, seqs?: number[]][]): string[] {
-  return lists.flatMap(([where, seqs]) => seqs?.length ? `${words}${where}: ${listed(seqs)}.` : []);
+/** A line that lists some entries, or no line if there are none. */
+function listLine(words: string, seqs: number[] = []): string[] {
+  return seqs.length ? [`${words}: ${listed(seqs)}.`] : [];
 }
 
 function hasMentions({ kept, chains = {} }: EraseReport): boolean {
@@ -55,23 +55,18 @@ function describe(verb: string, report: EraseReport): string[] {
   const { seqs, accessSeqs, records, cancelled, approvedForOthers, warning, kept } = report;
   const chains = Object.entries(report.chains ?? {});
   const total = chains.reduce((sum, [, one]) => sum + one.seqs.length, seqs.length);
-  const inChains = (list: "seqs" | "broken" | "mentions"): [string, number[]?][] =>
-    chains.map(([name, one]) => [` the chain "${name}"`, one[list]]);
-  const keptIn = (words: string, list: "format1" | "broken" | "mentions"): string[] =>
-    perChain(words, [
-      ["", kept[list]],
-      [", in the access chain", kept.access[list]],
-      ...list === "format1"
-        ? []
-        : inChains(list).map(([where, seqs]): [string, number[]?] => [`, in${where}`, seqs]),
-    ]);
+  const inChains = (words: string, list: "seqs" | "broken" | "mentions"): string[] =>
+    chains.flatMap(([name, one]) => listLine(`${words} the chain "${name}"`, one[list]));
+  const keptIn = (words: string, list: keyof typeof kept.access): string[] => [
+    ...listLine(words, kept[list]),
+    ...listLine(`${words}, in the access chain`, kept.access[list]),
+    ...list === "format1" ? [] : inChains(`${words}, in`, list),
+  ];
   const erased = total && total === seqs.length ? listed(seqs) : entries(total);
   return [
     `${verb} ${erased}, ${accessSeqs.length} of the access chain, and ${records} records of state.`,
-    ...perChain("In", [
-      [" the default chain", total > seqs.length ? seqs : []],
-      ...inChains("seqs"),
-    ]),
+    ...total > seqs.length ? listLine("In the default chain", seqs) : [],
+    ...inChains("In", "seqs"),
     approvedForOthers &&
     `Of these, entries of other people's calls that this person approved: ${approvedForOthers}.`,
     cancelled && `Open requests that this cancels: ${cancelled}.`,

@@ -99,12 +99,9 @@ function createProxyDatabase(): string {
 
 /** The command that opens the dashboard on this proxy's log, from any folder. */
 function dashboardCommand({ kv, chain, audit }: ProxyPolicy): string {
+  const location = (text: string): string => isFile(text) ? resolve(text) : withoutPasswords(text);
   const flags = {
-    kv: typeof kv !== "string"
-      ? "<your database>"
-      : isFile(kv)
-      ? resolve(kv)
-      : withoutPasswords(kv),
+    kv: typeof kv === "string" ? location(kv) : "<your database>",
     chain: typeof chain === "string" ? chain : chainSetting(),
     file: typeof audit === "string" ? resolve(audit) : undefined,
   };

@@ -23,15 +23,13 @@ function readSelector(flags: Flags): SwitchSelector {
 }
 
 function describe({ tool, tenantId = "*", actorId }: SwitchSelector): string {
-  return `${tool ?? "every tool"}${actorId ? ` for ${actorId}` : ""} in ${
-    tenantId === "*" ? "every tenant" : tenantId
-  }`;
+  const where = tenantId === "*" ? "every tenant" : tenantId;
+  return `${tool ?? "every tool"}${actorId ? ` for ${actorId}` : ""} in ${where}`;
 }
 
-const toLine = (one: Switch): string =>
-  `  ${describe(one)}${one.by ? `, by ${one.by} at ${one.at}` : ""}${
-    one.reason ? `: ${one.reason}` : ""
-  }`;
+function toLine({ by, at, reason, ...selector }: Switch): string {
+  return `  ${describe(selector)}${by ? `, by ${by} at ${at}` : ""}${reason ? `: ${reason}` : ""}`;
+}
 
 function switchCommand(action: "disable" | "enable", summary: string): Command {
   return {

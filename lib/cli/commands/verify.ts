@@ -38,13 +38,12 @@ interface Held extends VerifyCheckpointOptions {
   key: string;
 }
 
-async function verifyLog(log: AuditLog, given: Held | undefined): Promise<Result> {
+async function verifyLog(log: AuditLog, given?: Held): Promise<Result> {
   const cursor = { ...START };
   const bar = progress("Verified", (await log.status()).count);
+  const options = { ...given, onProgress: bar.show };
   const verdict = given &&
-    await verifyCheckpoint(log, given.note, given.key, { ...given, onProgress: bar.show }).finally(
-      bar.clear,
-    );
+    await verifyCheckpoint(log, given.note, given.key, options).finally(bar.clear);
   let fault = await log.check(cursor, { onPage: () => bar.show(cursor.count) });
   bar.clear();
   const checkpoint = given && parseCheckpoint(given.note);
@@ -78,10 +77,8 @@ async function verifyLog(log: AuditLog, given: Held | undefined): Promise<Result
   const lines = [`Valid: ${what}, in ${describeLog(log)}. Head ${headHash}`];
   if (unauthenticated) {
     lines.push(
-      `Erased or pruned: ${
-        entries(unauthenticated)
-      } of the checkpoint, on records that nothing authenticates. ` +
-        "Anyone who can write this log could have made those records.",
+      `Erased or pruned: ${entries(unauthenticated)} of the checkpoint, on records that nothing ` +
+        "authenticates. Anyone who can write this log could have made those records.",
     );
   }
   return { json, lines };
@@ -89,9 +86,8 @@ async function verifyLog(log: AuditLog, given: Held | undefined): Promise<Result
 
 /** Says what could not be checked, because it was pruned or exported without bodies. */
 function describeParts(first: number, isBare: boolean): string {
-  return `${first ? ` from seq ${first} on, after a prune` : ""}${
-    isBare ? " WITHOUT THEIR BODIES" : ""
-  }`;
+  const start = first ? ` from seq ${first} on, after a prune` : "";
+  return isBare ? `${start} WITHOUT THEIR BODIES` : start;
 }
 
 /** Describes a keyed log that matches its checkpoint, when the HMAC key is not available. */
@@ -142,14 +138,10 @@ export const verify: Command = {
     const origin = textFlag(flags, "origin");
     const newer = openCheckpoints(flags, "newer", "--newer");
     const targets = await openTargets(flags, use, notePath ? "log" : "appLogs", path);
-    return await runOnTargets(
-      targets,
-      ({ log }, note) =>
-        verifyLog(
-          log,
-          note === undefined ? note : { note, key: key!, origin, newer: newer?.read(log.chain) },
-        ),
-      { checkpoints: openCheckpoints(flags, "checkpoint", "the checkpoint") },
-    );
+    const checkpoints = openCheckpoints(flags, "checkpoint", "the checkpoint");
+    return await runOnTargets(targets, ({ log }, note) => {
+      if (note === undefined) return verifyLog(log);
+      return verifyLog(log, { note, key: key!, origin, newer: newer?.read(log.chain) });
+    }, { checkpoints });
   },
 };
