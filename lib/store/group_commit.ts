@@ -263,7 +263,7 @@ export class GroupCommit {
       }
       throw error;
     } finally {
-      this.#fairness.record(!!version, performance.now() - start);
+      this.#fairness.record(!!version);
     }
     if (version) {
       this.#size.record(jobs.length, performance.now() - start);

@@ -1,5 +1,6 @@
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import { KvAuditLog } from "../../lib/audit.ts";
+import { delay } from "../../lib/runtime/time.ts";
 import { MAX_WAITING } from "../../lib/store/queue.ts";
 import { govern } from "../../mod.ts";
 import {
@@ -75,26 +76,31 @@ Deno.test("4 processes making 10,000 calls, with one write in ten faulted, lose 
   assert(faults >= 20);
 });
 
-Deno.test("a writer that is always busy does not starve the others", async () => {
-  await using server = serveKv({ latencyMs: 5 });
-  const [busy, ...others] = range(4).map(() => new KvAuditLog({ kv: server.url }));
-  let isOver = false;
-  await busy.append(input());
-  const hog = (async () => {
-    while (!isOver) await busy.append(input());
-  })();
-  try {
-    for (const _ of range(2)) {
-      await Promise.all(others.map((log) => log.append(input({ tool: "quiet" }))));
+for (const extraMs of [0, 100]) {
+  Deno.test(`a writer that is always busy does not starve others that are ${extraMs} ms farther away`, async () => {
+    await using server = serveKv({
+      latencyMs: 5,
+      onWrite: async (body) => void (body.includes("quiet") && await delay(extraMs)),
+    });
+    const [busy, ...others] = range(4).map(() => new KvAuditLog({ kv: server.url }));
+    let isOver = false;
+    await busy.append(input());
+    const hog = (async () => {
+      while (!isOver) await busy.append(input());
+    })();
+    try {
+      for (const _ of range(2)) {
+        await Promise.all(others.map((log) => log.append(input({ tool: "quiet" }))));
+      }
+    } finally {
+      isOver = true;
+      await hog;
     }
-  } finally {
-    isOver = true;
-    await hog;
-  }
-  assertEquals((await busy.entries()).filter((entry) => entry.tool === "quiet").length, 6);
-  await Promise.all([busy, ...others].map((log) => log.close()));
-  await assertPortable(server.url);
-});
+    assertEquals((await busy.entries()).filter((entry) => entry.tool === "quiet").length, 6);
+    await Promise.all([busy, ...others].map((log) => log.close()));
+    await assertPortable(server.url);
+  });
+}
 
 Deno.test("a side effect takes two commits, and calls that wait together share them", async () => {
   await using server = serveKv({ latencyMs: 10 });
