@@ -31,6 +31,7 @@ import { scheduleCheckpoints } from "./proof/schedule.ts";
 import { erase } from "./retention/erase.ts";
 import { prune } from "./retention/prune.ts";
 import { hideFile, onReload } from "./runtime/dev_server.ts";
+import { requireSupportedNode } from "./runtime/environment.ts";
 import { deadline, printFailure } from "./runtime/time.ts";
 import * as is from "./values/options.ts";
 
@@ -68,6 +69,7 @@ const RELOAD_GRACE_MS = 60_000;
  * ```
  */
 export function govern(options: GovernOptions = {}): Governor {
+  requireSupportedNode();
   /** The tenants' chains that have grown since the last round of checkpoints. */
   const written = new Set<string>();
   const services = createServices(options, options.checkpoints && ((chain) => written.add(chain)));

@@ -7,6 +7,7 @@
 import process from "node:process";
 import { parseArgs } from "node:util";
 import { ProofError } from "../audit.ts";
+import { requireSupportedNode } from "../runtime/environment.ts";
 import { errorMessage, withoutPasswords } from "../values/thrown.ts";
 import { backup, eraseAgain, recordRestore, restore } from "./commands/backup.ts";
 import { checkpoint } from "./commands/checkpoint.ts";
@@ -98,6 +99,7 @@ export async function main([name, ...args]: string[]): Promise<number> {
       say(HELP.split("\n"));
       return name ? 0 : 2;
     }
+    requireSupportedNode();
     if (command?.takesProgram) requireSeparator(command, args);
     const given = args.flatMap((arg) => /^--[^=]+/.exec(arg)?.[0] ?? []);
     const repeated = given.find((flag, i) =>

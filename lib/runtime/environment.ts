@@ -5,6 +5,15 @@ import { readText } from "./files.ts";
 /** Deno's namespace, or `undefined` on Node. */
 export const deno: typeof Deno | undefined = globalThis.Deno;
 
+/** Throws on a Node that is too old, where Damper loads and would fail later with no clear cause. */
+export function requireSupportedNode(): void {
+  const [major, minor] = process.versions.node.split(".").map(Number);
+  if (deno || major > 22 || (major === 22 && minor >= 13)) return;
+  throw new GovernanceConfigError(
+    `Damper needs Node 22.13 or later, and ${process.execPath} is Node ${process.versions.node}.`,
+  );
+}
+
 /**
  * Reads an environment variable. Without permission it throws, because an HMAC key that cannot be
  * read must not be treated as unset.

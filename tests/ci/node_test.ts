@@ -1,5 +1,5 @@
 // The packed package on Node: the suites that need nothing of Deno, and a race with a Deno process.
-import { assert, assertEquals } from "@std/assert";
+import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import { govern } from "../../mod.ts";
 import { range, tempDir } from "../support/basics.ts";
 import { installForNode } from "../support/node.ts";
@@ -35,6 +35,15 @@ Deno.test("on Node", async (t) => {
       assert(/^# pass [1-9]/m.test(report), report);
     });
   }
+
+  await t.step("a Node that is too old is refused by name", async () => {
+    await sh(dir.path, "npm install --prefix old --no-audit --no-fund node@20");
+    const node = `${dir.path}/old/node_modules/node/bin/node`;
+    const refusal = "Damper needs Node 22.13 or later";
+    const app = `'import("@damper/damper").then(({ govern }) => govern())'`;
+    assertStringIncludes(await sh(cwd, `${node} -e ${app}`, 1), refusal);
+    assertStringIncludes(await sh(cwd, `${node} bin.js verify`, 2), refusal);
+  });
 
   await using postgres = await startPostgres();
   for (const log of ["KV", "JSONL", "Postgres"]) {

@@ -152,6 +152,11 @@ Deno.test("default grants reach neither the table nor the function, and later gr
   }
 });
 
+Deno.test("a migration whose schema does not exist says to create it", async () => {
+  const url = await database();
+  await assertRejects(() => sql(url, `SET search_path = s; ${SCHEMA}`), Error, "Create the schema");
+});
+
 Deno.test("an error names the right that is missing", async () => {
   const url = await database("s");
   await sql(url, `SET search_path = s; ${SCHEMA}`);

@@ -52,11 +52,14 @@ export function setUpSql(schema: string, comment: string = TABLE_COMMENT): strin
   return `DO $damper$
 DECLARE
   home text := ${schema};
-  kv text := format('%I.damper_kv', home);
-  fn text := format('%I.damper_commit(int[], bytea[], uuid[], bytea[], bytea[], bytea[], uuid)', home);
+  kv text := quote_ident(home) || '.damper_kv';
+  fn text := quote_ident(home) || '.damper_commit(int[], bytea[], uuid[], bytea[], bytea[], bytea[], uuid)';
   body text := format($body$${COMMIT_BODY} $body$, kv);
   who text;
 BEGIN
+  IF home IS NULL THEN
+    RAISE 'No schema in the search_path exists. Create the schema for Damper first.';
+  END IF;
   -- Two processes may start together.
   PERFORM pg_advisory_xact_lock(1145916754, -1);
   IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = home) THEN
