@@ -512,6 +512,7 @@ export function createApprovals(
     async function stop(): Promise<void> {
       await timer.stop();
       await deadline(Promise.all(underWay), ledger.database.connection.deadlineMs).catch(() => {});
+      stops.delete(stop);
     }
     stops.add(stop);
     return { stop, wake: timer.wake };
