@@ -6,7 +6,7 @@
  * @module
  */
 export { govern } from "./lib/govern.ts";
-export { caller, trusted } from "./lib/core/authorize.ts";
+export { caller, trusted } from "./lib/core/gates/authorize.ts";
 export { always, never } from "./lib/approvals/policy.ts";
 export {
   AccessDeniedError,
@@ -48,7 +48,7 @@ export type {
 } from "./lib/approvals/view.ts";
 export type { ApprovalNotice, OnNotice } from "./lib/approvals/notices.ts";
 export type { GovernanceDenial, GovernanceErrorCode } from "./lib/errors.ts";
-export type { InstrumentationOptions, Rule, RuleOptions } from "./lib/core/rules.ts";
+export type { InstrumentationOptions, Rule, RuleOptions } from "./lib/core/tools/rules.ts";
 export type {
   BaseToolSpec,
   ExecutionContext,
@@ -56,7 +56,7 @@ export type {
   KeyedToolSpec,
   ResultOf,
   ToolSpec,
-} from "./lib/core/spec.ts";
+} from "./lib/core/tools/spec.ts";
 export type {
   BoundToolkit,
   CallOptions,
@@ -65,7 +65,7 @@ export type {
   Instrumentation,
   Toolkit,
 } from "./lib/governor.ts";
-export type { Manifest, ManifestEntry } from "./lib/core/manifest.ts";
+export type { Manifest, ManifestEntry } from "./lib/core/tools/manifest.ts";
 export type { ContainmentOptions, GovernOptions, InboxOptions } from "./lib/options.ts";
 export type {
   ApprovalAdapter,
@@ -75,11 +75,17 @@ export type {
   ApprovalRequirement,
 } from "./lib/approvals/policy.ts";
 export type { OnRequest } from "./lib/approvals/watcher.ts";
-export type { Gate, TrustedSource, TrustedSources } from "./lib/core/authorize.ts";
+export type { Gate, TrustedSource, TrustedSources } from "./lib/core/gates/authorize.ts";
 export type { Conversation, TrustedContext } from "./lib/identity/context.ts";
-export type { RbacAdapter } from "./lib/core/roles.ts";
-export type { ArgsOf, InputOf, Issue, StandardSchema, Validation } from "./lib/core/schema.ts";
-export type { Gates, Idempotency, ObservedGates, Values } from "./lib/core/tool.ts";
+export type { RbacAdapter } from "./lib/core/gates/roles.ts";
+export type {
+  ArgsOf,
+  InputOf,
+  Issue,
+  StandardSchema,
+  Validation,
+} from "./lib/core/tools/schema.ts";
+export type { Gates, Idempotency, ObservedGates, Values } from "./lib/core/tools/tool.ts";
 export type { Limit } from "./lib/limits/budget.ts";
 export type { Redactor } from "./lib/redaction/redactors.ts";
 export type { CallContext } from "./lib/core/call.ts";

@@ -91,10 +91,10 @@ try {
   const manifest = { ...readJson(at("package/package.json")), ...MANIFEST };
   fs.writeFileSync(at("package/package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
   fs.writeFileSync(at("package/bin.js"), BIN, { mode: 0o755 });
-  const specPath = at("package/lib/core/spec.d.ts");
+  const specPath = at("package/lib/core/tools/spec.d.ts");
   const spec = fs.readFileSync(specPath, "utf8");
   const patched = spec.replace("harness: FlueHarness;", "harness: InstalledHarness;");
-  if (patched === spec) throw new Error("lib/core/spec.ts no longer declares ctx.harness.");
+  if (patched === spec) throw new Error("lib/core/tools/spec.ts no longer declares ctx.harness.");
   fs.writeFileSync(specPath, patched + INSTALLED_HARNESS);
   // Relative to where the task was called, not to the checkout.
   const target = resolve(Deno.env.get("INIT_CWD") ?? ".", output);

@@ -4,7 +4,7 @@
  * @module
  */
 export { autoApprove } from "./approvals/policy.ts";
-export { defaultRbac } from "./core/roles.ts";
+export { defaultRbac } from "./core/gates/roles.ts";
 export { PLACEHOLDER } from "./redaction/detector.ts";
 export {
   composeRedactors,

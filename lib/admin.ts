@@ -28,13 +28,13 @@ export {
   pingStore,
   type TenantChains,
   tenantChains,
-} from "./core/operator.ts";
+} from "./core/operator/operator.ts";
 export type { DerivedState } from "./audit/derived.ts";
 export type { Denylist } from "./identity/denylist.ts";
-export { recoverChain, type RecoverOptions } from "./core/recover.ts";
+export { recoverChain, type RecoverOptions } from "./core/operator/recover.ts";
 export { latestCheckpoint, parseCheckpoint } from "./proof/checkpoint.ts";
 export { wireView } from "./redaction/wire.ts";
-export { clearDamaged, type DamagedRecord, listDamaged } from "./core/repair.ts";
+export { clearDamaged, type DamagedRecord, listDamaged } from "./core/operator/repair.ts";
 export { DatabaseReplacedError } from "./errors.ts";
 export { entryTenant, isOperatorEntry, isUpkeep, type OwnedEntry } from "./audit/ownership.ts";
 export { parseConversationLabel } from "./identity/context.ts";
@@ -45,9 +45,17 @@ export {
   findGates,
   type PublishedTools,
   publishedTools,
-} from "./core/published.ts";
-export { diagnose, type DiagnoseOptions } from "./core/doctor.ts";
-export type { Finding } from "./core/finding.ts";
-export { type RecordedRestore, recordRestore, type RestoreOptions } from "./core/record_restore.ts";
-export { eraseAgain, type EraseAgainReport, type LostErasure } from "./core/erase_again.ts";
+} from "./core/tools/published.ts";
+export { diagnose, type DiagnoseOptions } from "./core/operator/doctor.ts";
+export type { Finding } from "./core/operator/finding.ts";
+export {
+  type RecordedRestore,
+  recordRestore,
+  type RestoreOptions,
+} from "./core/operator/record_restore.ts";
+export {
+  eraseAgain,
+  type EraseAgainReport,
+  type LostErasure,
+} from "./core/operator/erase_again.ts";
 export { describeSwitchFacts } from "./limits/switches.ts";

@@ -3,10 +3,10 @@ import { type Charge, noteWrongClock, refund, spend } from "../limits/budget.ts"
 import type { Switches } from "../limits/switches.ts";
 import type { Refused } from "../refusals.ts";
 import type { Plan } from "../store/transaction.ts";
-import type { Again, Grant } from "./approval_gate.ts";
 import type { Call } from "./call.ts";
-import { checkHost } from "./gates.ts";
-import { checkSwitchesIn } from "./switch_gate.ts";
+import type { Again, Grant } from "./gates/approval_gate.ts";
+import { checkHost } from "./gates/gates.ts";
+import { checkSwitchesIn } from "./gates/switch_gate.ts";
 
 /**
  * The verdict that lets a call run, with the idempotency key, approval and budgets that it needs.

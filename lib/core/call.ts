@@ -20,7 +20,7 @@ import type { Json } from "../values/json.ts";
 import { MAX_ARGUMENT_BYTES, type Plain, toPlain } from "../values/plain.ts";
 import { snapshot } from "../values/snapshot.ts";
 import { errorMessage } from "../values/thrown.ts";
-import type { Tool } from "./tool.ts";
+import type { Tool } from "./tools/tool.ts";
 
 /** The caller's context, with the details of one call. A handler receives it. */
 export interface CallContext extends TrustedContext {

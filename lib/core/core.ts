@@ -1,7 +1,7 @@
 import { GovernanceConfigError } from "../errors.ts";
 import type { Calls } from "./calls.ts";
 import type { Services } from "./services.ts";
-import type { Tools } from "./tools.ts";
+import type { Tools } from "./tools/tools.ts";
 
 /** A registered symbol, so that another copy of Damper finds the core too. */
 const CORE = Symbol.for("damper.core");

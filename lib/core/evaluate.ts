@@ -5,9 +5,13 @@ import { Claim, type Replay } from "../idempotency/claim.ts";
 import { isActor, type Owner, ownerOf, requireTenant } from "../identity/context.ts";
 import type { Refused } from "../refusals.ts";
 import type { Admission } from "./admission.ts";
-import { cancelUnneededRequest, checkApproval, type MissingApproval } from "./approval_gate.ts";
 import type { Call } from "./call.ts";
-import { contain } from "./containment_gate.ts";
+import {
+  cancelUnneededRequest,
+  checkApproval,
+  type MissingApproval,
+} from "./gates/approval_gate.ts";
+import { contain } from "./gates/containment_gate.ts";
 import {
   askForCharges,
   checkArguments,
@@ -15,9 +19,9 @@ import {
   checkHost,
   checkRoles,
   checkScope,
-} from "./gates.ts";
+} from "./gates/gates.ts";
+import { checkSwitches } from "./gates/switch_gate.ts";
 import type { Services } from "./services.ts";
-import { checkSwitches } from "./switch_gate.ts";
 
 /** The verdict on a call that passes every other gate, but still needs approval or confirmation. */
 export interface Unapproved {

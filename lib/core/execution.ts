@@ -8,7 +8,7 @@ import { type Plain, toPlain } from "../values/plain.ts";
 import { errorMessage } from "../values/thrown.ts";
 import type { Admission } from "./admission.ts";
 import type { Call, CallResult } from "./call.ts";
-import { planConversationUpdate } from "./containment_gate.ts";
+import { planConversationUpdate } from "./gates/containment_gate.ts";
 import { runToEnd } from "./lazy_results.ts";
 import { endRequest } from "./request_ending.ts";
 import type { Services } from "./services.ts";

@@ -7,13 +7,13 @@ import { GovernanceConfigError } from "../errors.ts";
 import { logText } from "../redaction/log_view.ts";
 import { defaultRedactor } from "../redaction/redactors.ts";
 import { clip } from "../values/json.ts";
-import { findRequest } from "./approval_gate.ts";
 import { Call, type CallRequest, type CallResult, type Pending } from "./call.ts";
 import { type Core, coreOf } from "./core.ts";
-import { checkArguments } from "./gates.ts";
+import { findRequest } from "./gates/approval_gate.ts";
+import { checkArguments } from "./gates/gates.ts";
 import type { Services } from "./services.ts";
-import type { Tool } from "./tool.ts";
-import type { DefinedTool } from "./tools.ts";
+import type { Tool } from "./tools/tool.ts";
+import type { DefinedTool } from "./tools/tools.ts";
 
 /** The parts of a call that identify its approval request. */
 export type HostedCall = Pick<CallRequest, "tool" | "principal" | "input">;

@@ -4,12 +4,12 @@ import type { Replay } from "../idempotency/claim.ts";
 import { AbortedError, refusals, refuse, type Refused } from "../refusals.ts";
 import { errorMessage } from "../values/thrown.ts";
 import { type Admission, admit, previewAdmission } from "./admission.ts";
-import { seekApproval } from "./approval_seeking.ts";
 import type { Call, CallResult, Pending } from "./call.ts";
-import { claimUnclaimedWords, noteUnconfirmed } from "./containment_gate.ts";
 import { evaluate, identify, type Verdict } from "./evaluate.ts";
 import { execute, replay } from "./execution.ts";
-import { observe } from "./observed.ts";
+import { seekApproval } from "./gates/approval_seeking.ts";
+import { claimUnclaimedWords, noteUnconfirmed } from "./gates/containment_gate.ts";
+import { observe } from "./gates/observed.ts";
 import type { Services } from "./services.ts";
 
 /**

@@ -12,8 +12,8 @@ import { fromExact } from "../values/exact.ts";
 import { unwrap } from "./answer.ts";
 import { Call } from "./call.ts";
 import type { Calls } from "./calls.ts";
-import type { Definition, Registry } from "./registry.ts";
 import type { Services } from "./services.ts";
+import type { Definition, Registry } from "./tools/registry.ts";
 
 /** Connects the inbox to a governor's tools. */
 export function createRunner(

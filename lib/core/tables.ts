@@ -35,8 +35,8 @@ import { switchChanges, switchTable } from "../limits/switches.ts";
 import { expiryIndex, lastSweeps } from "../store/sweeper.ts";
 import type { Table } from "../store/table.ts";
 import { chats } from "./chat_state.ts";
-import { pins } from "./pins.ts";
-import { manifests } from "./published.ts";
+import { pins } from "./tools/pins.ts";
+import { manifests } from "./tools/published.ts";
 
 /** Every table. `tests/layout_test.ts` fails if one is declared and is not listed here. */
 export const TABLES: readonly Table[] = [

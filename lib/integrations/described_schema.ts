@@ -1,5 +1,5 @@
 import { toJsonSchema } from "@valibot/to-json-schema";
-import { ownJsonSchema, type StandardSchema } from "../core/schema.ts";
+import { ownJsonSchema, type StandardSchema } from "../core/tools/schema.ts";
 
 /** A Standard Schema that also gives its JSON Schema. */
 interface DescribedSchema {

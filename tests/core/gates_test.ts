@@ -7,7 +7,7 @@ import {
   assertThrows,
 } from "@std/assert";
 import * as v from "valibot";
-import { covers } from "../../lib/core/scopes.ts";
+import { covers } from "../../lib/core/gates/scopes.ts";
 import {
   always,
   caller,

@@ -5,7 +5,7 @@ import type { CallRequest, CallResult, Pending } from "../../core/call.ts";
 import type { Core } from "../../core/core.ts";
 import { findOwnRequest, type HostedTool, type OwnRequest } from "../../core/hosted.ts";
 import { type Intake, takeInMessages } from "../../core/intake.ts";
-import type { Tool } from "../../core/tool.ts";
+import type { Tool } from "../../core/tools/tool.ts";
 import { GovernanceConfigError, MissingContextError } from "../../errors.ts";
 import {
   checkConversation,

@@ -8,8 +8,8 @@ import type {
 import { type ChatState, EMPTY_CHAT, StoredChat } from "../../core/chat_state.ts";
 import { type Core, coreOf } from "../../core/core.ts";
 import { findTools, hostedByRule, type HostedTool, inventedName } from "../../core/hosted.ts";
-import { describeRules } from "../../core/manifest.ts";
-import { RULE_OPTIONS, type RuleOptions, Rules } from "../../core/rules.ts";
+import { describeRules } from "../../core/tools/manifest.ts";
+import { RULE_OPTIONS, type RuleOptions, Rules } from "../../core/tools/rules.ts";
 import { GovernanceConfigError } from "../../errors.ts";
 import type { Governor } from "../../governor.ts";
 import { ownerOf } from "../../identity/context.ts";
@@ -21,8 +21,8 @@ import { fromGoverned, fromSdk } from "./chat_tools.ts";
 import type { ChatOptions, ChatTools, GovernedChat } from "./chat_types.ts";
 import { mendHistory, reviveInputs } from "./history.ts";
 import { hasToolErrors, type ToolCall, UNGOVERNED } from "./messages.ts";
-import { recordTurnedAway } from "./turned_away.ts";
 import { startTurn } from "./turn.ts";
+import { recordTurnedAway } from "./turned_away.ts";
 
 type OwnApproval = ToolApprovalConfiguration<ToolSet, Record<string, unknown>>;
 

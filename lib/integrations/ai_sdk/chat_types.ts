@@ -8,8 +8,8 @@ import type {
   ToolCallRepairFunction,
   ToolSet,
 } from "ai";
-import type { Rule } from "../../core/rules.ts";
-import type { GovernedTool, ResultOf } from "../../core/spec.ts";
+import type { Rule } from "../../core/tools/rules.ts";
+import type { GovernedTool, ResultOf } from "../../core/tools/spec.ts";
 import type { Conversation, TrustedContext } from "../../identity/context.ts";
 
 /**

@@ -1,6 +1,6 @@
 import type { ToolInputSchema } from "@flue/runtime/tool";
 import * as v from "valibot";
-import { ownJsonSchema, type StandardSchema, undescribable } from "../../core/schema.ts";
+import { ownJsonSchema, type StandardSchema, undescribable } from "../../core/tools/schema.ts";
 
 const OBJECT_TYPES = ["object", "strict_object", "loose_object", "object_with_rest"];
 

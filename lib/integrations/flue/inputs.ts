@@ -2,8 +2,8 @@
 // attachments and signals.
 import type { FlueObservation } from "@flue/runtime";
 import { digest } from "../../containment/conversations.ts";
-import type { Containment } from "../../core/containment_gate.ts";
 import type { Core } from "../../core/core.ts";
+import type { Containment } from "../../core/gates/containment_gate.ts";
 import { expose, type Intake, takeInMessages } from "../../core/intake.ts";
 import { type Conversation, conversationLabel } from "../../identity/context.ts";
 

@@ -1,6 +1,6 @@
 import { answerModel } from "../../core/answer.ts";
-import type { FlueCall, GovernedTool } from "../../core/spec.ts";
-import type { DefinedTool } from "../../core/tools.ts";
+import type { FlueCall, GovernedTool } from "../../core/tools/spec.ts";
+import type { DefinedTool } from "../../core/tools/tools.ts";
 import { flueInputSchema } from "./input_schema.ts";
 import { GOVERNED, shared } from "./process_state.ts";
 

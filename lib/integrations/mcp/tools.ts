@@ -9,9 +9,9 @@ import { answerModel, outputText } from "../../core/answer.ts";
 import type { CallResult } from "../../core/call.ts";
 import { type Core, coreOf } from "../../core/core.ts";
 import { findOwnRequest, findTools } from "../../core/hosted.ts";
-import type { GovernedTool } from "../../core/spec.ts";
-import type { Tool } from "../../core/tool.ts";
-import type { DefinedTool } from "../../core/tools.ts";
+import type { GovernedTool } from "../../core/tools/spec.ts";
+import type { Tool } from "../../core/tools/tool.ts";
+import type { DefinedTool } from "../../core/tools/tools.ts";
 import { GovernanceConfigError, GovernanceError } from "../../errors.ts";
 import type { Governor } from "../../governor.ts";
 import {

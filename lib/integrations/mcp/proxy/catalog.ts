@@ -1,5 +1,5 @@
 // Which of the server's tools and instructions the client may see and use.
-import { type Definitions, type PinKind, Pins, toDefinitions } from "../../../core/pins.ts";
+import { type Definitions, type PinKind, Pins, toDefinitions } from "../../../core/tools/pins.ts";
 import { mcpWords } from "../../../refusals.ts";
 import { every, printFailure, type Repeating } from "../../../runtime/time.ts";
 import { clip } from "../../../values/json.ts";

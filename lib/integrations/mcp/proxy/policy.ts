@@ -2,15 +2,15 @@
 import { userInfo } from "node:os";
 import type { ApprovalPolicy } from "../../../approvals/policy.ts";
 import { type Core, coreOf } from "../../../core/core.ts";
-import { ACCEPT } from "../../../core/pins.ts";
+import { ACCEPT } from "../../../core/tools/pins.ts";
 import {
   patternTest,
   type Rule,
   RULE_OPTIONS,
   type RuleOptions,
   Rules,
-} from "../../../core/rules.ts";
-import type { Tool } from "../../../core/tool.ts";
+} from "../../../core/tools/rules.ts";
+import type { Tool } from "../../../core/tools/tool.ts";
 import { govern } from "../../../govern.ts";
 import type { Governor } from "../../../governor.ts";
 import { freezeContext, type TrustedContext } from "../../../identity/context.ts";

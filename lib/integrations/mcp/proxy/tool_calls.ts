@@ -1,7 +1,7 @@
 // Takes each `tools/call` through the pipeline.
 import { answerModel } from "../../../core/answer.ts";
 import type { CallResult } from "../../../core/call.ts";
-import type { Tool } from "../../../core/tool.ts";
+import type { Tool } from "../../../core/tools/tool.ts";
 import { AccessDeniedError } from "../../../errors.ts";
 import { logText } from "../../../redaction/log_view.ts";
 import { defaultRedactor } from "../../../redaction/redactors.ts";

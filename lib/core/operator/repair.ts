@@ -1,15 +1,15 @@
 // Damaged records of state. Any operation that needs a damaged record fails until an operator
 // clears the record.
 import { Buffer } from "node:buffer";
-import type { Ledger } from "../audit/ledger.ts";
-import { GovernanceConfigError } from "../errors.ts";
-import { actEntry, attempt, requireAdmin } from "../identity/acts.ts";
-import { freezeContext, type TrustedContext } from "../identity/context.ts";
-import { isPart, type Part, rangeUnder, rawAddress, splitAddress } from "../store/address.ts";
-import { updateEach } from "../store/bulk.ts";
-import { OPERATOR, tableOf } from "../store/table.ts";
-import { coreOf } from "./core.ts";
-import { TABLES } from "./tables.ts";
+import type { Ledger } from "../../audit/ledger.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import { actEntry, attempt, requireAdmin } from "../../identity/acts.ts";
+import { freezeContext, type TrustedContext } from "../../identity/context.ts";
+import { isPart, type Part, rangeUnder, rawAddress, splitAddress } from "../../store/address.ts";
+import { updateEach } from "../../store/bulk.ts";
+import { OPERATOR, tableOf } from "../../store/table.ts";
+import { coreOf } from "../core.ts";
+import { TABLES } from "../tables.ts";
 
 const TOOL = "damper.clear";
 

@@ -3,9 +3,9 @@
 // An app without Flue must be able to compile them, so this file describes the shapes that Flue uses
 // and imports nothing from Flue. `tests/core/types_test.ts` compares them with Flue's own types.
 import type { GenericSchema, InferOutput } from "valibot";
-import type { Json } from "../values/json.ts";
-import type { JsonOf } from "../values/plain.ts";
-import type { CallContext } from "./call.ts";
+import type { Json } from "../../values/json.ts";
+import type { JsonOf } from "../../values/plain.ts";
+import type { CallContext } from "../call.ts";
 import type { ArgsOf, StandardSchema } from "./schema.ts";
 import type { Gates, Idempotency, Values } from "./tool.ts";
 

@@ -1,11 +1,11 @@
 import * as v from "valibot";
-import { always, type ApprovalPolicy } from "../approvals/policy.ts";
-import { GovernanceConfigError } from "../errors.ts";
-import type { TrustedContext } from "../identity/context.ts";
-import type { Limit } from "../limits/budget.ts";
-import type { Redactor } from "../redaction/redactors.ts";
-import * as is from "../values/options.ts";
-import type { Gate, TrustedSources } from "./authorize.ts";
+import { always, type ApprovalPolicy } from "../../approvals/policy.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import type { TrustedContext } from "../../identity/context.ts";
+import type { Limit } from "../../limits/budget.ts";
+import type { Redactor } from "../../redaction/redactors.ts";
+import * as is from "../../values/options.ts";
+import type { Gate, TrustedSources } from "../gates/authorize.ts";
 import type { StandardSchema } from "./schema.ts";
 
 /** Makes a retry replay the first result, and not run again. */

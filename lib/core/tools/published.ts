@@ -1,18 +1,18 @@
 // A governor stores its manifest in the database, so that a dashboard in another process can show
 // it.
-import type { Ledger } from "../audit/ledger.ts";
+import type { Ledger } from "../../audit/ledger.ts";
 import {
   type Budget,
   budgetName,
   budgets as budgetTable,
   inUse,
   waitUntil,
-} from "../limits/budget.ts";
-import { type Address, HashedPart, isPart, splitAddress } from "../store/address.ts";
-import { defineTable, OPERATOR, type Table } from "../store/table.ts";
-import { canonical } from "../values/canonical.ts";
-import { memoize } from "../values/memoize.ts";
-import { coreOf } from "./core.ts";
+} from "../../limits/budget.ts";
+import { type Address, HashedPart, isPart, splitAddress } from "../../store/address.ts";
+import { defineTable, OPERATOR, type Table } from "../../store/table.ts";
+import { canonical } from "../../values/canonical.ts";
+import { memoize } from "../../values/memoize.ts";
+import { coreOf } from "../core.ts";
 import type { Manifest, ManifestEntry } from "./manifest.ts";
 import { patternTest } from "./rules.ts";
 import type { Tools } from "./tools.ts";

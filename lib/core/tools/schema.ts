@@ -1,5 +1,5 @@
-import { GovernanceConfigError } from "../errors.ts";
-import { errorMessage } from "../values/thrown.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import { errorMessage } from "../../values/thrown.ts";
 
 /** The part of [Standard Schema](https://standardschema.dev) that Damper uses. */
 export interface StandardSchema<Input = unknown, Output = unknown> {

@@ -1,14 +1,14 @@
 // What an operator's tools can do with a governor, beyond its own methods.
-import { appKeys } from "../audit/app_key.ts";
-import { databaseLog } from "../audit/database_log.ts";
-import { type DerivedState, derivedStateOf } from "../audit/derived.ts";
-import type { AuditLog } from "../audit/log.ts";
-import { GovernanceConfigError } from "../errors.ts";
-import { type Denylist, denylistOf } from "../identity/denylist.ts";
-import { type BackupSummary, writeBackup } from "../retention/backup.ts";
-import type { KvSource } from "../runtime/kv.ts";
-import { coreOf } from "./core.ts";
-import { TABLES } from "./tables.ts";
+import { appKeys } from "../../audit/app_key.ts";
+import { databaseLog } from "../../audit/database_log.ts";
+import { type DerivedState, derivedStateOf } from "../../audit/derived.ts";
+import type { AuditLog } from "../../audit/log.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import { type Denylist, denylistOf } from "../../identity/denylist.ts";
+import { type BackupSummary, writeBackup } from "../../retention/backup.ts";
+import type { KvSource } from "../../runtime/kv.ts";
+import { coreOf } from "../core.ts";
+import { TABLES } from "../tables.ts";
 
 /** The tenants' chains of a governor, by their names in the database. */
 export interface TenantChains {

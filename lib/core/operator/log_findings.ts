@@ -1,12 +1,12 @@
 // The findings about an app's audit logs. None of this reads state, so it never upgrades a database.
-import { parseLine } from "../audit/line.ts";
-import type { AuditLog } from "../audit/log.ts";
-import type { Fault } from "../audit/verifier.ts";
-import { type Checkpoint, latestCheckpoint, parseCheckpoint } from "../proof/checkpoint.ts";
-import { restoreMark } from "../proof/restore_mark.ts";
-import { findSuccessor } from "../retention/successor.ts";
-import { variable } from "../runtime/environment.ts";
-import { damperCommand, flag, WHO } from "../values/command_line.ts";
+import { parseLine } from "../../audit/line.ts";
+import type { AuditLog } from "../../audit/log.ts";
+import type { Fault } from "../../audit/verifier.ts";
+import { type Checkpoint, latestCheckpoint, parseCheckpoint } from "../../proof/checkpoint.ts";
+import { restoreMark } from "../../proof/restore_mark.ts";
+import { findSuccessor } from "../../retention/successor.ts";
+import { variable } from "../../runtime/environment.ts";
+import { damperCommand, flag, WHO } from "../../values/command_line.ts";
 import { type AppPlace, duration, type Finding, listNames } from "./finding.ts";
 
 /** If an entry this old has no checkpoint, signing has probably stopped. */

@@ -1,17 +1,17 @@
 import * as v from "valibot";
-import { GovernanceConfigError } from "../errors.ts";
-import type { TrustedContext } from "../identity/context.ts";
-import { currentTurn } from "../identity/identity.ts";
-import { SharedBudgets } from "../limits/shared_budgets.ts";
-import { onReload, reloadCount } from "../runtime/dev_server.ts";
-import * as is from "../values/options.ts";
-import type { CallRequest, CallResult, Pending } from "./call.ts";
-import type { Calls } from "./calls.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import type { TrustedContext } from "../../identity/context.ts";
+import { currentTurn } from "../../identity/identity.ts";
+import { SharedBudgets } from "../../limits/shared_budgets.ts";
+import { onReload, reloadCount } from "../../runtime/dev_server.ts";
+import * as is from "../../values/options.ts";
+import type { CallRequest, CallResult, Pending } from "../call.ts";
+import type { Calls } from "../calls.ts";
+import type { Services } from "../services.ts";
 import { createManifest, type Manifest } from "./manifest.ts";
 import { type Definition, Registry } from "./registry.ts";
 import type { Rules } from "./rules.ts";
 import type { StandardSchema } from "./schema.ts";
-import type { Services } from "./services.ts";
 import { compileTool, GATES, type Tool, type ToolSettings } from "./tool.ts";
 
 const SPEC = is.fields({

@@ -1,13 +1,13 @@
 // The findings about an app's requests, idempotency keys and published tools.
-import type { RequestRecord } from "../approvals/request.ts";
-import { findRows } from "../approvals/view.ts";
-import { createClaims } from "../idempotency/claims.ts";
-import { OPERATOR } from "../store/table.ts";
-import { damperCommand, flag, WHO } from "../values/command_line.ts";
-import { coreOf } from "./core.ts";
+import type { RequestRecord } from "../../approvals/request.ts";
+import { findRows } from "../../approvals/view.ts";
+import { createClaims } from "../../idempotency/claims.ts";
+import { OPERATOR } from "../../store/table.ts";
+import { damperCommand, flag, WHO } from "../../values/command_line.ts";
+import { coreOf } from "../core.ts";
+import type { ManifestEntry } from "../tools/manifest.ts";
+import { publishedTools } from "../tools/published.ts";
 import { type AppPlace, duration, type Finding, listNames } from "./finding.ts";
-import type { ManifestEntry } from "./manifest.ts";
-import { publishedTools } from "./published.ts";
 
 /** The most approval requests, and the most held idempotency keys, that are read. */
 const MAX_READ = 100;

@@ -1,19 +1,19 @@
 // Records a restore in the audit log. The entry does not excuse lost entries: a checkpoint that
 // covers them still fails verification, and a signer that gets it as `previous` refuses to sign.
-import { allChains, databaseLog } from "../audit/database_log.ts";
-import { upkeep } from "../audit/entry.ts";
-import type { AuditLog } from "../audit/log.ts";
-import { GovernanceConfigError, ProofError } from "../errors.ts";
-import { requireAdmin } from "../identity/acts.ts";
-import { freezeContext, type TrustedContext } from "../identity/context.ts";
-import { parseCheckpoint } from "../proof/checkpoint.ts";
-import { Comparison } from "../proof/comparison.ts";
-import { markWrite, type RestoreMark, restoreMark } from "../proof/restore_mark.ts";
-import { logText } from "../redaction/log_view.ts";
-import { OPERATOR } from "../store/table.ts";
-import { errorMessage } from "../values/thrown.ts";
+import { allChains, databaseLog } from "../../audit/database_log.ts";
+import { upkeep } from "../../audit/entry.ts";
+import type { AuditLog } from "../../audit/log.ts";
+import { GovernanceConfigError, ProofError } from "../../errors.ts";
+import { requireAdmin } from "../../identity/acts.ts";
+import { freezeContext, type TrustedContext } from "../../identity/context.ts";
+import { parseCheckpoint } from "../../proof/checkpoint.ts";
+import { Comparison } from "../../proof/comparison.ts";
+import { markWrite, type RestoreMark, restoreMark } from "../../proof/restore_mark.ts";
+import { logText } from "../../redaction/log_view.ts";
+import { OPERATOR } from "../../store/table.ts";
+import { errorMessage } from "../../values/thrown.ts";
+import { coreOf } from "../core.ts";
 import { appLogs } from "./app_logs.ts";
-import { coreOf } from "./core.ts";
 
 /** Options of {@linkcode recordRestore}. */
 export interface RestoreOptions {

@@ -1,12 +1,12 @@
-import type { RequestRecord } from "../approvals/request.ts";
+import type { RequestRecord } from "../../approvals/request.ts";
 import {
   type Conversation,
   conversationLabel,
   isActor,
   type TrustedContext,
-} from "../identity/context.ts";
-import { reloadCount } from "../runtime/dev_server.ts";
-import type { CallRequest, CallResult } from "./call.ts";
+} from "../../identity/context.ts";
+import { reloadCount } from "../../runtime/dev_server.ts";
+import type { CallRequest, CallResult } from "../call.ts";
 import type { Tool } from "./tool.ts";
 
 /** For how many approval requests the registry remembers the definition that opened them. */

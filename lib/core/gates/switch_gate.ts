@@ -1,10 +1,10 @@
 // The off switch as a gate. It is checked before every other gate, and again in the intent's
 // commit, so that a call with slow gates does not start after it was switched off.
-import { describeSwitchFacts, type Switches, type SwitchList } from "../limits/switches.ts";
-import { refusals, refuse, type Refused } from "../refusals.ts";
-import type { Transaction } from "../store/transaction.ts";
+import { describeSwitchFacts, type Switches, type SwitchList } from "../../limits/switches.ts";
+import { refusals, refuse, type Refused } from "../../refusals.ts";
+import type { Transaction } from "../../store/transaction.ts";
+import type { Call } from "../call.ts";
 import type { Again } from "./approval_gate.ts";
-import type { Call } from "./call.ts";
 
 function judge({ tool, ctx }: Call, list: SwitchList): Refused | undefined {
   const found = list.find({ tool: tool.name, tenantId: ctx.tenantId, actorId: ctx.actor.id });

@@ -1,11 +1,11 @@
 // Each gate gives a refusal, or nothing if the call may go on.
-import { budgetAt, type Charge } from "../limits/budget.ts";
-import { refusals, refuse, type Refused } from "../refusals.ts";
-import { clip } from "../values/json.ts";
+import { budgetAt, type Charge } from "../../limits/budget.ts";
+import { refusals, refuse, type Refused } from "../../refusals.ts";
+import { clip } from "../../values/json.ts";
+import type { Call } from "../call.ts";
+import { issuePath } from "../tools/schema.ts";
 import type { TrustedSources } from "./authorize.ts";
-import type { Call } from "./call.ts";
 import type { RbacAdapter } from "./roles.ts";
-import { issuePath } from "./schema.ts";
 import { scopeProblem } from "./scopes.ts";
 
 const MAX_ISSUES = 5;

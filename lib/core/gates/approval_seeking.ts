@@ -1,19 +1,21 @@
 // Asks people for the approval that a call lacks: through the inbox, or through the app's adapter.
-import { versionKey, versions } from "../approvals/history.ts";
-import { keptText } from "../approvals/inbox.ts";
-import { RETENTION_MS } from "../approvals/notices.ts";
-import type { Demand } from "../approvals/policy.ts";
-import { waitForRoom } from "../approvals/quota.ts";
-import * as transitions from "../approvals/request.ts";
-import type { RequestRecord } from "../approvals/request.ts";
-import { payloads, saveRequest } from "../approvals/request_records.ts";
-import { newRef } from "../approvals/requests.ts";
-import { storeContext } from "../identity/context.ts";
-import { refusals, refuse, type Refused } from "../refusals.ts";
-import { timeOrderedId } from "../store/address.ts";
-import type { Plan } from "../store/transaction.ts";
-import { clip } from "../values/json.ts";
-import type { Admission } from "./admission.ts";
+import { versionKey, versions } from "../../approvals/history.ts";
+import { keptText } from "../../approvals/inbox.ts";
+import { RETENTION_MS } from "../../approvals/notices.ts";
+import type { Demand } from "../../approvals/policy.ts";
+import { waitForRoom } from "../../approvals/quota.ts";
+import * as transitions from "../../approvals/request.ts";
+import type { RequestRecord } from "../../approvals/request.ts";
+import { payloads, saveRequest } from "../../approvals/request_records.ts";
+import { newRef } from "../../approvals/requests.ts";
+import { storeContext } from "../../identity/context.ts";
+import { refusals, refuse, type Refused } from "../../refusals.ts";
+import { timeOrderedId } from "../../store/address.ts";
+import type { Plan } from "../../store/transaction.ts";
+import { clip } from "../../values/json.ts";
+import type { Admission } from "../admission.ts";
+import type { Call, Pending } from "../call.ts";
+import type { Unapproved } from "../evaluate.ts";
 import {
   type ApprovalSettings,
   callSlot,
@@ -21,8 +23,6 @@ import {
   notApproved,
   slotAt,
 } from "./approval_gate.ts";
-import type { Call, Pending } from "./call.ts";
-import type { Unapproved } from "./evaluate.ts";
 
 /** Requests the missing approval. The call is then allowed, refused, or recorded as pending. */
 export async function seekApproval(

@@ -1,16 +1,16 @@
-import type { Ledger } from "../audit/ledger.ts";
-import { GovernanceConfigError } from "../errors.ts";
-import { archiveChain } from "../retention/archive.ts";
-import { findSuccessor, startSuccessor } from "../retention/successor.ts";
-import type { Address } from "../store/address.ts";
-import { updateEach } from "../store/bulk.ts";
-import { withMaintenanceLock } from "../store/maintenance_lock.ts";
-import type { Snapshot } from "../store/record_cache.ts";
-import type { Table } from "../store/table.ts";
-import type { Plan } from "../store/transaction.ts";
-import * as is from "../values/options.ts";
-import { coreOf } from "./core.ts";
-import { TABLES } from "./tables.ts";
+import type { Ledger } from "../../audit/ledger.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import { archiveChain } from "../../retention/archive.ts";
+import { findSuccessor, startSuccessor } from "../../retention/successor.ts";
+import type { Address } from "../../store/address.ts";
+import { updateEach } from "../../store/bulk.ts";
+import { withMaintenanceLock } from "../../store/maintenance_lock.ts";
+import type { Snapshot } from "../../store/record_cache.ts";
+import type { Table } from "../../store/table.ts";
+import type { Plan } from "../../store/transaction.ts";
+import * as is from "../../values/options.ts";
+import { coreOf } from "../core.ts";
+import { TABLES } from "../tables.ts";
 
 /** Options of {@linkcode recoverChain}. */
 export interface RecoverOptions {

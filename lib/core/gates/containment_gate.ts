@@ -1,21 +1,21 @@
 // Containment's two steps in a call: checking the targets before the call runs, and updating the
 // conversation's state with the result.
-import { type Demand, withConfirmation } from "../approvals/policy.ts";
-import type { AllowList } from "../containment/allow_list.ts";
+import { type Demand, withConfirmation } from "../../approvals/policy.ts";
+import type { AllowList } from "../../containment/allow_list.ts";
 import {
   addExposure,
   addVouched,
   type Conversations,
   type ConversationState,
   removeUnconfirmed,
-} from "../containment/conversations.ts";
-import { type Hold, judge, toList } from "../containment/rule.ts";
-import { readingsOf, targetDigest } from "../containment/unconfirmed.ts";
-import { ownerOf } from "../identity/context.ts";
-import { printFailure } from "../runtime/time.ts";
-import type { Plan } from "../store/transaction.ts";
-import { errorMessage } from "../values/thrown.ts";
-import type { Call } from "./call.ts";
+} from "../../containment/conversations.ts";
+import { type Hold, judge, toList } from "../../containment/rule.ts";
+import { readingsOf, targetDigest } from "../../containment/unconfirmed.ts";
+import { ownerOf } from "../../identity/context.ts";
+import { printFailure } from "../../runtime/time.ts";
+import type { Plan } from "../../store/transaction.ts";
+import { errorMessage } from "../../values/thrown.ts";
+import type { Call } from "../call.ts";
 
 /** The settings and state of containment. A governor has them only if containment is on. */
 export interface Containment {

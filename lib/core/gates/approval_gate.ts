@@ -1,16 +1,16 @@
 // Checks whether a call has the approval that it needs. `approval_seeking.ts` requests a missing
 // approval.
-import type { ApprovalAdapter, Demand } from "../approvals/policy.ts";
-import * as transitions from "../approvals/request.ts";
-import type { RequestRecord } from "../approvals/request.ts";
-import { requestTable, saveRequest, slotFor, slots } from "../approvals/request_records.ts";
-import type { Requests } from "../approvals/requests.ts";
-import { staleAfterMs } from "../idempotency/claim.ts";
-import { openClaims } from "../idempotency/claim_records.ts";
-import { claimId } from "../idempotency/claims.ts";
-import { refusals, refuse, type Refused } from "../refusals.ts";
-import type { Transaction } from "../store/transaction.ts";
-import type { Call } from "./call.ts";
+import type { ApprovalAdapter, Demand } from "../../approvals/policy.ts";
+import * as transitions from "../../approvals/request.ts";
+import type { RequestRecord } from "../../approvals/request.ts";
+import { requestTable, saveRequest, slotFor, slots } from "../../approvals/request_records.ts";
+import type { Requests } from "../../approvals/requests.ts";
+import { staleAfterMs } from "../../idempotency/claim.ts";
+import { openClaims } from "../../idempotency/claim_records.ts";
+import { claimId } from "../../idempotency/claims.ts";
+import { refusals, refuse, type Refused } from "../../refusals.ts";
+import type { Transaction } from "../../store/transaction.ts";
+import type { Call } from "../call.ts";
 
 /** Where calls go for approval: the application's adapter, or else the inbox. */
 export interface ApprovalSettings {

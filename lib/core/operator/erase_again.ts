@@ -1,18 +1,18 @@
 // Repeats the erasures that a restore has undone. An erasure record names nobody, but it lists the
 // seqs that were erased, and the restored entries at those seqs identify the person.
-import { type AuditEntry, GENESIS_HASH } from "../audit/entry.ts";
-import type { AuditLog } from "../audit/log.ts";
-import { isDampersOwn } from "../audit/ownership.ts";
-import { ERASE_TOOL } from "../audit/removal_records.ts";
-import { GovernanceConfigError } from "../errors.ts";
-import { requireAdmin } from "../identity/acts.ts";
-import { restoreMark } from "../proof/restore_mark.ts";
-import type { EraseReport } from "../retention/erase_report.ts";
-import type { RemovalOptions } from "../retention/removal.ts";
-import type { EraseSelector } from "../retention/selection.ts";
-import { OPERATOR } from "../store/table.ts";
+import { type AuditEntry, GENESIS_HASH } from "../../audit/entry.ts";
+import type { AuditLog } from "../../audit/log.ts";
+import { isDampersOwn } from "../../audit/ownership.ts";
+import { ERASE_TOOL } from "../../audit/removal_records.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import { requireAdmin } from "../../identity/acts.ts";
+import { restoreMark } from "../../proof/restore_mark.ts";
+import type { EraseReport } from "../../retention/erase_report.ts";
+import type { RemovalOptions } from "../../retention/removal.ts";
+import type { EraseSelector } from "../../retention/selection.ts";
+import { OPERATOR } from "../../store/table.ts";
+import { coreOf } from "../core.ts";
 import { appLogs } from "./app_logs.ts";
-import { coreOf } from "./core.ts";
 
 /** An erasure that could not be repeated in full. */
 export interface LostErasure {

@@ -1,13 +1,13 @@
 // Pins an MCP server's tool definitions and instructions. The first ones are trusted. A later change
 // needs an ordinary approval request, whose arguments are the old and the new definition.
 import { hash } from "node:crypto";
-import { always } from "../approvals/policy.ts";
-import { actEntry } from "../identity/acts.ts";
-import type { TrustedContext } from "../identity/context.ts";
-import { defineTable, type Table } from "../store/table.ts";
-import { canonical } from "../values/canonical.ts";
-import type { CallResult } from "./call.ts";
-import type { Core } from "./core.ts";
+import { always } from "../../approvals/policy.ts";
+import { actEntry } from "../../identity/acts.ts";
+import type { TrustedContext } from "../../identity/context.ts";
+import { defineTable, type Table } from "../../store/table.ts";
+import { canonical } from "../../values/canonical.ts";
+import type { CallResult } from "../call.ts";
+import type { Core } from "../core.ts";
 import type { Tool } from "./tool.ts";
 
 /** The canonical JSON of each definition, by its name. */

@@ -1,4 +1,4 @@
-import type { Containment } from "./containment_gate.ts";
+import type { Containment } from "../gates/containment_gate.ts";
 import type { Rules } from "./rules.ts";
 import type { Checks, Tool } from "./tool.ts";
 

@@ -1,4 +1,4 @@
-import type { Place } from "../values/command_line.ts";
+import type { Place } from "../../values/command_line.ts";
 
 /** Something that `damper doctor` has found. */
 export interface Finding {

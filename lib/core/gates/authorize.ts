@@ -1,6 +1,6 @@
-import { GovernanceConfigError } from "../errors.ts";
-import type { TrustedContext } from "../identity/context.ts";
-import { snapshot } from "../values/snapshot.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import type { TrustedContext } from "../../identity/context.ts";
+import { snapshot } from "../../values/snapshot.ts";
 
 /** A look-up on the server, such as the email address on file for an account. */
 export type TrustedSource = {

@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { GovernanceConfigError } from "../errors.ts";
-import { isPlainObject } from "../values/json.ts";
-import * as is from "../values/options.ts";
+import { GovernanceConfigError } from "../../errors.ts";
+import { isPlainObject } from "../../values/json.ts";
+import * as is from "../../values/options.ts";
 import {
   compileTool,
   GATES,

@@ -1,8 +1,8 @@
-import { type AuditLog, driverOf } from "../audit/log.ts";
-import { type Fault, START } from "../audit/verifier.ts";
-import { damperCommand } from "../values/command_line.ts";
+import { type AuditLog, driverOf } from "../../audit/log.ts";
+import { type Fault, START } from "../../audit/verifier.ts";
+import { damperCommand } from "../../values/command_line.ts";
+import { coreOf } from "../core.ts";
 import { appLogs } from "./app_logs.ts";
-import { coreOf } from "./core.ts";
 import type { Finding } from "./finding.ts";
 import { checkpointFindings, integrityFindings, type LogFacts, readFacts } from "./log_findings.ts";
 import { stateFindings } from "./state_findings.ts";

@@ -1,4 +1,4 @@
-import type { TrustedContext } from "../identity/context.ts";
+import type { TrustedContext } from "../../identity/context.ts";
 
 /** Replaces the check behind `requireRoles`, for example to support a hierarchy of roles. */
 export interface RbacAdapter {

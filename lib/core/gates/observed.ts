@@ -1,11 +1,11 @@
 // The gates under `observe`. They run after the enforced gates have passed, and their verdicts are
 // only recorded. They run alongside the call, so a slow gate cannot use up the call's time.
-import { toDemand } from "../approvals/policy.ts";
-import type { Observed } from "../audit/entry.ts";
-import { deadline, printFailure } from "../runtime/time.ts";
-import { errorMessage } from "../values/thrown.ts";
+import { toDemand } from "../../approvals/policy.ts";
+import type { Observed } from "../../audit/entry.ts";
+import { deadline, printFailure } from "../../runtime/time.ts";
+import { errorMessage } from "../../values/thrown.ts";
+import type { Call } from "../call.ts";
 import type { TrustedSources } from "./authorize.ts";
-import type { Call } from "./call.ts";
 import { checkAuthorize, checkRoles, checkScope, type Question } from "./gates.ts";
 import type { RbacAdapter } from "./roles.ts";
 
