@@ -5,6 +5,7 @@
 //   waiting  --vote-->    waiting, until all have approved; then approved. One "no": rejected
 //   waiting  --edit-->    waiting, with no votes
 //   approved --raise-->   waiting      the call has come to need one more answer
+//   waiting or approved --reopen--> waiting: a restore may have lost the call's run
 //   approved --start-->   approved, and running: stored with the call's intent
 //   running  --unstart--> approved     the call did not run after all
 //   running  --finish-->  done, or failed: stored with the call's outcome
@@ -107,6 +108,8 @@ const WRONG_CLOCK_MS = 3_600_000;
 const ON_TIME_MS = 60_000;
 /** How often one request can be edited, so that its history can be read and erased at once. */
 const MAX_EDITS = 50;
+
+const MAY_HAVE_RUN = "The database was restored, so check that this call has not run already.";
 
 type Next = RequestRecord | GovernanceError;
 
@@ -272,6 +275,19 @@ export function raise(
   reason: string | undefined,
 ): RequestRecord {
   return { ...request, state: "waiting", need: combine(request.need, need), reason };
+}
+
+/** Warns that an open request may have run since a backup, and voids an approval that is complete. */
+export function reopen(request: RequestRecord): RequestRecord | undefined {
+  const { state, reason = "", votes, earlierDeciders = [] } = request;
+  if (!isOpen(request) || (state === "waiting" && reason.startsWith(MAY_HAVE_RUN))) return;
+  const warned = {
+    ...request,
+    reason: `${MAY_HAVE_RUN} ${reason.replace(MAY_HAVE_RUN, "").trim()}`.trim(),
+  };
+  if (state === "waiting") return warned;
+  const deciders = new Set([...earlierDeciders, ...votes.map((vote) => vote.by)]);
+  return { ...warned, state: "waiting", votes: [], earlierDeciders: [...deciders] };
 }
 
 export function cancel(

@@ -99,11 +99,16 @@ const VOUCHED = {
   contents: (
     _: unknown,
     { conversation, owner, texts, messages, values }: VouchedRecord,
-  ): Contents => ({
-    ids: [owner && participationId({ ...owner, conversation: conversationLabel(conversation) })],
-    conversation,
-    data: [conversation.id, owner?.actorId, texts, messages, values],
-  }),
+  ): Contents => {
+    const label = conversationLabel(conversation);
+    return {
+      // Words without an owner may be those of anyone who has called in the conversation.
+      ids: [owner ? participationId({ ...owner, conversation: label }) : label],
+      isUnclaimed: !owner,
+      conversation,
+      data: [conversation.id, owner?.actorId, texts, messages, values],
+    };
+  },
   erase: "delete",
   expiresAt: (record: VouchedRecord) => record.expiresAt,
 } as const;

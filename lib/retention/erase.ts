@@ -27,7 +27,7 @@ import type { ChainErasure, EraseReport } from "./erase_report.ts";
 import { StateErasure } from "./erase_state.ts";
 import { Findings } from "./findings.ts";
 import { REMOVAL, type RemovalOptions, requireKvLog } from "./removal.ts";
-import { type EraseSelector, Selection } from "./selection.ts";
+import { type EraseSelector, type Match, Selection } from "./selection.ts";
 import { findSuccessor } from "./successor.ts";
 
 /** What an erasure works on. */
@@ -133,15 +133,16 @@ async function remove(
   const goesFirst = (id: string): boolean => !goesLast(id);
   await cancelRequests(goesFirst);
 
-  // The erasure record names the selector's fields, but never their values.
+  // An erasure record names the selector's fields, but never their values. After a restore,
+  // `erasureId` and `match` lead from the records to the person.
   const detail = selection.names.reduce((text, name) => text?.replaceAll(name, ERASED), reason);
-  const selectedBy = Object.keys(selection.selector);
-  const record = (): AuditInput =>
-    actEntry(chains, ERASE_TOOL, by, { args: { selectedBy, records: state.count }, detail });
+  const about = { selectedBy: Object.keys(selection.selector), erasureId: crypto.randomUUID() };
+  const record = (match?: Match): AuditInput =>
+    actEntry(chains, ERASE_TOOL, by, { args: { ...about, match, records: state.count }, detail });
   // A tenant's chain must not reveal who the operator is, or what was erased in other chains.
-  const recordIn = ({ tenantChain }: Ledger): AuditInput => {
-    if (!tenantChain) return record();
-    const entry = { ...record(), args: { selectedBy } };
+  const recordIn = ({ tenantChain }: Ledger, match: Match): AuditInput => {
+    if (!tenantChain) return record(match);
+    const entry = { ...record(), args: { ...about, match } };
     return by.tenantId === OPERATOR ? copyForTenant(entry, selection.tenantId ?? OPERATOR) : entry;
   };
 
@@ -155,15 +156,16 @@ async function remove(
   }
 
   async function eraseIn(chain: Ledger, findings: Findings): Promise<void> {
-    const seqs = findings.take();
-    if (!seqs.length) return;
-    const onErased = (done: number): void => onProgress?.("removed", done, seqs.length);
-    // Drop derived values before erasing, in case of a crash, and again afterwards, in case a
-    // reader has rebuilt them meanwhile.
-    await dropDerived(chain, lock);
-    const records = await eraseEntries(chain.log, lock, seqs, () => recordIn(chain), onErased);
-    if (findings === main) recordedAt.push(...records);
-    await dropDerived(chain, lock);
+    for (const [match, seqs] of findings.take()) {
+      const onErased = (done: number): void => onProgress?.("removed", done, seqs.length);
+      const newRecord = (): AuditInput => recordIn(chain, match);
+      // Drop derived values before erasing, in case of a crash, and again afterwards, in case a
+      // reader has rebuilt them meanwhile.
+      await dropDerived(chain, lock);
+      const records = await eraseEntries(chain.log, lock, seqs, newRecord, onErased);
+      if (findings === main) recordedAt.push(...records);
+      await dropDerived(chain, lock);
+    }
   }
   // One chain that cannot be written to must not keep the other chains from being erased.
   const failures = new Map<string, string>();
@@ -172,7 +174,9 @@ async function remove(
     failures.set(log.chain!, `"${log.chain}": ${errorMessage(error)}`);
   };
   async function eraseLogs(): Promise<void> {
-    await eraseEntries(access.log, lock, access.take(), record).catch(noteFailure(access));
+    for (const [match, seqs] of access.take()) {
+      await eraseEntries(access.log, lock, seqs, () => record(match)).catch(noteFailure(access));
+    }
     await eraseIn(ledger, main);
     for (const [name, findings] of tenants) {
       await eraseIn(chains.named(name), findings).catch(noteFailure(findings));
@@ -221,7 +225,7 @@ async function report(
     `This chain was recovered as "${successor}", which has its state and its later entries. Erase there too.`,
     maskingWarning(selector, chains.redactor),
     [...tenants.values()].some(({ mentions }) => mentions.length) &&
-    "Entries in tenants' chains still name this person. The report lists them for each chain.",
+    "Entries in tenants' chains still name this person.",
     inText > 0 &&
     `Entries that stay, and have this id inside a longer text: ${inText}. Preview an erasure by "contains" to see them.`,
   ].filter(Boolean).join(" ");

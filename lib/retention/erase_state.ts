@@ -168,7 +168,8 @@ export class StateErasure {
     // erased too.
     const links = this.#selected.has(row.at.id) ? ids : ids.filter((id) => !this.open.has(id));
     const subject = this.#subject(row, contents);
-    if (selection.reaches(subject) && links.some((id) => this.#ids.has(id))) return "whole";
+    const isReached = contents.isUnclaimed || selection.reaches(subject);
+    if (isReached && links.some((id) => this.#ids.has(id))) return "whole";
     subject.isLinkedToText = links.some((id) => selection.idsWithText.has(id));
     return selection.matchRecord(subject);
   }

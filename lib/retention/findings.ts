@@ -3,7 +3,7 @@ import { type Parsed, parseLine } from "../audit/line.ts";
 import type { AuditLog } from "../audit/log.ts";
 import { ERASE_TOOL, PRUNE_TOOL } from "../audit/removal_records.ts";
 import { participationId } from "../identity/context.ts";
-import type { Selection } from "./selection.ts";
+import type { Match, Selection } from "./selection.ts";
 
 /** A call with no outcome after this long is assumed to have died with its process. */
 const RUNNING_MS = 24 * 3_600_000;
@@ -34,6 +34,8 @@ export class Findings {
   /** The position that the scan has reached. */
   #count = 0;
   #taken = 0;
+  /** Those of `seqs` that the selected actor has only acted in. */
+  readonly #asParticipant = new Set<number>();
 
   /**
    * @param ids Receives the ids of the calls, requests and conversations that the selected entries
@@ -83,9 +85,10 @@ export class Findings {
     });
   }
 
-  /** Returns the `seqs` that were found since the last call of this method. */
-  take(): number[] {
-    return this.seqs.slice(this.#taken, this.#taken = this.seqs.length);
+  /** Returns the `seqs` that were found since the last call of this method, by how they match. */
+  take(): Map<Match, number[]> {
+    const seqs = this.seqs.slice(this.#taken, this.#taken = this.seqs.length);
+    return Map.groupBy(seqs, (seq) => this.#asParticipant.has(seq) ? "participant" : "whole");
   }
 
   async #read(
@@ -143,6 +146,7 @@ export class Findings {
     this.#add(seq, parsed);
     // Erasing an approver leaves the state of the calls that they approved.
     if (match === "participant") {
+      this.#asParticipant.add(seq);
       if (actorId !== selected) this.approvedForOthers++;
       return true;
     }
@@ -151,6 +155,7 @@ export class Findings {
     const ids = [
       callId,
       approvalRef,
+      conversation,
       conversation && participationId(entry),
       outcome === "replayed" && origin,
     ];

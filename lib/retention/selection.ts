@@ -75,6 +75,18 @@ export interface Subject extends Pick<Contents, "about" | "participants" | "data
 /** Why something is selected: it is the selected person's own, or they only acted on it. */
 export type Match = "whole" | "participant";
 
+/** The people that an entry belongs to, and everyone who has acted in it. */
+export function namesIn(entry: AuditEntry): { people: string[]; participants: string[] } {
+  const { actorId, approver, args } = entry;
+  // A decision is part of its requester's call, and a switch is about the actor that it names.
+  const act = isDampersOwn(entry) ? Object(args) : {};
+  const approvers = approver ? [approver, ...String(approver).split(", ")] : [];
+  return {
+    people: [act.requester ?? actorId, ...act.actorId ? [act.actorId] : []],
+    participants: [actorId, ...approvers],
+  };
+}
+
 /** Whether any key or value inside `data` passes `test`. */
 function someText(data: unknown, test: (text: string) => boolean): boolean {
   if (typeof data !== "object" || !data) {
@@ -210,7 +222,6 @@ export class Selection {
   #subjectOf(entry: AuditEntry): Subject {
     const { actorId, approver, conversation, callId, approvalRef, origin, args } = entry;
     const { requestedScopes, requestId, idempotencyKey, result, error, detail } = entry;
-    // A decision is part of its requester's call, and a switch is about the actor that it names.
     const act = isDampersOwn(entry) ? Object(args) : {};
     const ids = [
       actorId,
@@ -224,8 +235,7 @@ export class Selection {
     return {
       owner: isOperatorEntry(entry) ? OPERATOR : entry.tenantId,
       about: act.tenantId ?? (act.byOperator && entry.tenantId),
-      people: [act.requester ?? actorId, act.actorId],
-      participants: [actorId, approver, ...String(approver ?? "").split(", ")],
+      ...namesIn(entry),
       isIn: (selected) => conversationLabel(selected) === conversation,
       data: [ids, args, result, error, detail],
       isLinkedToText: [callId, approvalRef, origin].some((id) => this.idsWithText.has(id!)),

@@ -34,6 +34,8 @@ export interface Contents {
   data?: unknown;
   /** The tenant that one of the operator's records is about. */
   about?: Part;
+  /** The record has no owner yet, so any tenant's erasure reaches it through `ids`. */
+  isUnclaimed?: boolean;
   /** Other people who have acted on the record, such as its approvers. */
   participants?: (string | undefined)[];
   /** The record's call is still running, so the record cannot be erased yet. */

@@ -82,6 +82,7 @@ Deno.test("the steps that restore prints lead to a verified log that signs again
     .replace("LAST_CHECKPOINTS", "tuesday")
     .replace("NEW_CHECKPOINTS", "wednesday");
   const done = await paste(dir.path, 0, steps, { ...env, PGPASSWORD: PASSWORD });
+  assertStringIncludes(done, "globex: lost whole");
   assertStringIncludes(done, "Nothing needs fixing.");
 
   await using copy = govern({ kv: restored, ...options });

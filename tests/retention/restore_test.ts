@@ -1,13 +1,32 @@
 import { assert, assertEquals, assertMatch, assertRejects } from "@std/assert";
-import { backUp, eraseAgain, parseCheckpoint, recordRestore, restore } from "../../lib/admin.ts";
+import {
+  allChains,
+  backUp,
+  eraseAgain,
+  parseCheckpoint,
+  recordRestore,
+  restore,
+} from "../../lib/admin.ts";
 import {
   createCheckpoint,
   generateSigningKeys,
   ProofError,
   verifyCheckpoint,
 } from "../../lib/audit.ts";
-import { govern, GovernanceConfigError } from "../../mod.ts";
-import { alice, bob, dump, keyed, refundTool, tempDir, user } from "../support/basics.ts";
+import { govern, GovernanceConfigError, type GovernOptions, type Governor } from "../../mod.ts";
+import {
+  alice,
+  bob,
+  boss,
+  dump,
+  keyed,
+  refundTool,
+  refused,
+  sleep,
+  tempDir,
+  user,
+} from "../support/basics.ts";
+import { LAYOUTS, tomorrow } from "../tenants/support.ts";
 
 const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
 const by = { actor: { id: "ops", roles: ["admin"] }, tenantId: "*" };
@@ -106,4 +125,111 @@ Deno.test("an erasure that cannot be repeated is listed, and another database's 
   const { entries, unresolved } = await eraseAgain(gov, withGap, { by });
   const tickets = new Set(unresolved.map(({ reason }) => reason));
   assertEquals({ entries, tickets }, { entries: 0, tickets: new Set(["ticket 1", "ticket 2"]) });
+});
+
+/** An app whose refunds need approval, with a way to back it up and to open the restored copy. */
+function withApprovals(options: GovernOptions) {
+  const dir = tempDir();
+  const [kv, file, restored] = ["a.db", "a.backup", "b.db"].map((name) => `${dir.path}/${name}`);
+  const opened: Governor[] = [];
+  const open = (kv: string, more?: GovernOptions) => {
+    const gov = govern({ kv, hmacKey: "k", ...options, ...more });
+    const { call, effects } = refundTool(gov, { ...keyed, approval: () => "Large." });
+    const ask = async (id: string, as = bob) => {
+      await refused(call({ id, cents: 1 }, as), "approval_pending");
+      return (await gov.approvals.list()).at(-1)!.ref;
+    };
+    const later = async () =>
+      (await Array.fromAsync(allChains(gov.audit), ({ log }) => log.entries())).flat();
+    opened.push(gov);
+    return { gov, call, effects, ask, later };
+  };
+  return {
+    old: open(kv),
+    openOther: () => open(kv, { chain: "other" }),
+    backUp: () => backUp(kv, file),
+    restore: () => restore(file, restored).then(() => open(restored)),
+    [Symbol.asyncDispose]: () =>
+      Promise.all(opened.map((gov) => gov.close())).then(dir[Symbol.dispose]),
+  };
+}
+
+for (const [layout, options] of LAYOUTS) {
+  Deno.test(`erasing an approver again leaves their only requester's state, ${layout}`, async () => {
+    await using app = withApprovals(options);
+    const { old } = app;
+    await old.gov.approvals.decide(await old.ask("o-1"), { by: boss, approve: true });
+    await old.call({ id: "o-1", cents: 1 }, bob);
+    const waiting = await old.ask("o-2");
+    await app.backUp();
+    await old.gov.erase({ tenantId: "acme", actorId: "boss" }, { by });
+
+    const { gov, call, effects } = await app.restore();
+    const { people, unresolved } = await eraseAgain(gov, await old.later(), { by });
+    const entries = await Array.fromAsync(gov.chains(), (log) => log.entries());
+    assertEquals({
+      people,
+      unresolved,
+      isNamed: JSON.stringify(entries).includes("boss"),
+      state: (await gov.approvals.get(waiting))?.state,
+      replay: await call({ id: "o-1", cents: 1 }, bob),
+      effects,
+    }, {
+      people: 1,
+      unresolved: [],
+      isNamed: false,
+      state: "waiting",
+      replay: { refunded: 1 },
+      effects: [],
+    });
+  });
+
+  Deno.test(`the erasure of someone whose entries were pruned is listed once, with its reason, ${layout}`, async () => {
+    await using app = withApprovals(options);
+    const { old } = app;
+    await old.gov.bind({ agent: "shop", id: "idle" }, alice);
+    await app.backUp();
+    const shipped = await old.later();
+    await old.gov.prune({ before: tomorrow(), chain: options.chain ? "acme" : "default" }, { by });
+    await sleep(2);
+    await old.gov.erase({ tenantId: "acme", actorId: "alice" }, { by, reason: "ticket 1" });
+
+    const { gov } = await app.restore();
+    const { unresolved } = await eraseAgain(gov, [...shipped, ...await old.later()], { by });
+    assertEquals(unresolved.map(({ reason }) => reason), ["ticket 1"]);
+  });
+
+  Deno.test(`a call that was approved before a backup needs approval again, ${layout}`, async () => {
+    await using app = withApprovals(options);
+    const [approved, waiting] = [await app.old.ask("o-1"), await app.old.ask("o-2")];
+    await app.old.gov.approvals.decide(approved, { by: boss, approve: true });
+    await app.backUp();
+
+    const { gov, effects } = await app.restore();
+    await recordRestore(gov, { by });
+    await gov.approvals.resumeDecided(() => {});
+    const reason = "The database was restored, so check that this call has not run already. Large.";
+    for (const ref of [approved, waiting]) {
+      const { state, votes, reason: shown } = (await gov.approvals.get(ref))!;
+      assertEquals({ state, votes, shown }, { state: "waiting", votes: [], shown: reason });
+    }
+    assertEquals(effects, []);
+
+    await gov.approvals.decide(approved, { by: boss, approve: true });
+    await recordRestore(gov, { by });
+    await gov.approvals.resumeDecided(() => {});
+    assertEquals(effects.length, 1);
+  });
+}
+
+Deno.test("another app's erasures are not listed", async () => {
+  await using app = withApprovals({});
+  const other = app.openOther();
+  await Promise.all([app.old.ask("o-1"), other.ask("o-2", alice)]);
+  await app.backUp();
+  await sleep(2);
+  await other.gov.erase({ tenantId: "acme", actorId: "alice" }, { by });
+  const { gov } = await app.restore();
+  const report = await eraseAgain(gov, await app.old.later(), { by });
+  assertEquals(report, { entries: 0, people: 0, unresolved: [] });
 });

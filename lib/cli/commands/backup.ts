@@ -51,8 +51,9 @@ function remainingSteps(kv: string | undefined): { step: string; command: string
       `erase-again --all --from LATER_LOG ${WHO}`,
     ],
     [
-      "Put the restore in the audit log. LAST_CHECKPOINTS is your latest checkpoint, or folder " +
-      "of them. If you have none, leave out --previous.",
+      "Put the restore in the audit log, and send approved calls back to their approvers. " +
+      "LAST_CHECKPOINTS is your latest checkpoint, or folder of them. If you have none, leave " +
+      "out --previous.",
       `record-restore --all --previous LAST_CHECKPOINTS ${WHO}`,
     ],
     [
@@ -60,8 +61,8 @@ function remainingSteps(kv: string | undefined): { step: string; command: string
       "checkpoint --all --out NEW_CHECKPOINTS",
     ],
     [
-      "Before you start the app, look at the approved calls, which may have run since the backup. " +
-      "Set again any off switch that is newer than the backup.",
+      "Set again any off switch that is newer than the backup. Check the rest, and only then " +
+      "start the app.",
       "doctor",
     ],
   ];
@@ -178,10 +179,16 @@ export const recordRestore: Command = {
         const loss = lostEntries ? `, having lost ${entries(lostEntries)} or more` : "";
         return `  ${chain}: at seq ${seq}${loss}`;
       });
+      const present = await Array.fromAsync(admin.allChains(target.log), ({ log }) => log.chain);
+      const lostChains = chains.filter((chain) => !present.includes(chain));
+      if (lines.length) lines.push(...lostChains.map((chain) => `  ${chain}: lost whole`));
       const reminder =
         "People who were erased after the backup are back, unless `damper erase-again` has finished.";
       const heading = lines.length ? "The restore is recorded." : "No restore is left to record.";
-      return { json: { recorded }, lines: [heading, ...lines, ...lines.length ? [reminder] : []] };
+      return {
+        json: { recorded, lostChains },
+        lines: [heading, ...lines, ...lines.length ? [reminder] : []],
+      };
     });
   },
 };

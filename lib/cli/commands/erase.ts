@@ -64,7 +64,9 @@ function describe(verb: string, report: EraseReport): string[] {
   ];
   const erased = total && total === seqs.length ? listed(seqs) : entries(total);
   return [
-    `${verb} ${erased}, ${accessSeqs.length} of the access chain, and ${records} records of state.`,
+    `${verb} ${erased}, ${accessSeqs.length} of the access chain, and ${records} ${
+      records === 1 ? "record" : "records"
+    } of state.`,
     ...total > seqs.length ? listLine("In the default chain", seqs) : [],
     ...inChains("In", "seqs"),
     approvedForOthers &&

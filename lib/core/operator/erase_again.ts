@@ -1,18 +1,14 @@
 // Repeats the erasures that a restore has undone. An erasure record names nobody, but it lists the
 // seqs that were erased, and the restored entries at those seqs identify the person.
-import { type AuditEntry, GENESIS_HASH } from "../../audit/entry.ts";
-import type { AuditLog } from "../../audit/log.ts";
-import { isDampersOwn } from "../../audit/ownership.ts";
-import { ERASE_TOOL } from "../../audit/removal_records.ts";
-import { GovernanceConfigError } from "../../errors.ts";
+import type { AuditEntry } from "../../audit/entry.ts";
 import { requireAdmin } from "../../identity/acts.ts";
-import { restoreMark } from "../../proof/restore_mark.ts";
+import type { Chains } from "../../identity/chains.ts";
 import type { EraseReport } from "../../retention/erase_report.ts";
 import type { RemovalOptions } from "../../retention/removal.ts";
-import type { EraseSelector } from "../../retention/selection.ts";
+import { type EraseSelector, namesIn } from "../../retention/selection.ts";
 import { OPERATOR } from "../../store/table.ts";
 import { coreOf } from "../core.ts";
-import { appLogs } from "./app_logs.ts";
+import { findLaterErasures, type LaterRecord } from "./later_erasures.ts";
 
 /** An erasure that could not be repeated in full. */
 export interface LostErasure {
@@ -32,12 +28,6 @@ export interface EraseAgainReport {
   people: number;
   /** The erasures that an operator must repeat by hand, with the original selectors. */
   unresolved: LostErasure[];
-}
-
-/** A chain that was restored with `count` entries. */
-interface Restored {
-  log: AuditLog;
-  count: number;
 }
 
 /**
@@ -86,140 +76,105 @@ export async function eraseAgain(
 ): Promise<EraseAgainReport> {
   requireAdmin(options.by, OPERATOR);
   const { chains } = coreOf(gov);
-  const { linked, unlinked } = await findErasures(appLogs(chains), later);
-  const unresolved: LostErasure[] = [];
-  const leave = ({ ts, detail }: AuditEntry, problem: string): unknown =>
-    unresolved.push({ ts, reason: detail, problem });
-  for (const record of unlinked) leave(record, "the later log has a gap before it");
-  for (const record of withoutRestoredEntries(linked)) {
-    leave(record, "the backup has none of its entries, but may have state such as a binding");
-  }
-
   const people = new Map<string, EraseSelector>();
-  const seqsByLog = new Map<AuditLog, Set<number>>();
-  const inAccessChain: AuditEntry[] = [];
-  for (const [record, restored] of linked) {
-    const { log } = restored;
-    const found = await readErased(record, restored);
-    if (!found.length) continue;
-    const selectors = inferSelectors(record, found);
-    for (const selector of selectors ?? []) people.set(JSON.stringify(selector), selector);
-    if (log !== chains.home.log && !await chains.has(log.chain!)) {
-      if (!selectors?.length) inAccessChain.push(record);
-      continue;
-    }
-    if (!selectors) {
-      leave(record, "its entries and their calls' state are erased, but other state may remain");
-    }
-    if (!seqsByLog.has(log)) seqsByLog.set(log, new Set());
-    for (const { seq } of found) seqsByLog.get(log)!.add(seq);
+  const bySeqs: EraseSelector[] = [];
+  const unresolved: LostErasure[] = [];
+  let entries = 0;
+  for (const records of await findLaterErasures(chains, later)) {
+    const { found, person, problem } = await examine(chains, records);
+    for (const selector of person) people.set(JSON.stringify(selector), selector);
+    bySeqs.push(...selectEntries(found));
+    entries += found.length;
+    if (!problem) continue;
+    // A tenant's copy of an operator's erasure has no reason.
+    const reason = records.find(({ entry }) => entry.detail)?.entry.detail;
+    unresolved.push({ ts: records[0].entry.ts, reason, problem });
   }
-  for (const record of inAccessChain) leave(record, "it also erased entries of the access chain");
-
   // Erase by person first. After a crash, the unerased entries are the only way to identify each
   // person.
-  const bySeqs = [...seqsByLog].map(([{ chain }, seqs]) => ({ chain, seqs: [...seqs] }));
   for (const selector of [...people.values(), ...bySeqs]) await gov.erase(selector, options);
-  const entries = bySeqs.reduce((sum, { seqs }) => sum + seqs.length, 0);
   return { entries, people: people.size, unresolved };
 }
 
-/** Follows the hash links from the end of each restored chain, and collects the erasure records. */
-async function findErasures(
-  logs: AsyncIterable<AuditLog>,
-  later: AsyncIterable<AuditEntry> | Iterable<AuditEntry>,
-): Promise<{ linked: [AuditEntry, Restored][]; unlinked: AuditEntry[] }> {
-  /**
-   * Maps the latest hash seen in each chain to its restored chain, or to `null` if it leads to no
-   * restored entry.
-   */
-  const ends = new Map<string, Restored | null>();
-  let backedUpAt = "";
-  for await (const log of logs) {
-    const { count = 0 } = await restoreMark(log) ?? {};
-    for await (const { hash, ts } of count ? log.stream({ from: count - 1, to: count }) : []) {
-      ends.set(hash, { log, count });
-      if (ts > backedUpAt) backedUpAt = ts;
-    }
-  }
-  if (!ends.size) throw new GovernanceConfigError("None of this app's chains was restored.");
-
-  const linked: [AuditEntry, Restored][] = [];
-  const [followed, strays] = [new Set<string>(), new Map<string, AuditEntry>()];
-  let isReached = false;
-  for await (const entry of later) {
-    const { hash, prevHash, tool, ts } = entry;
-    const from = prevHash === GENESIS_HASH ? null : ends.get(prevHash);
-    const isLinked = from === null || from?.log.matchesHash(entry, true);
-    isReached ||= !!(isLinked && from) || !!ends.get(hash);
-    if (isLinked) ends.delete(prevHash);
-    if (isLinked && !ends.get(hash)) ends.set(hash, from!);
-    if (tool !== ERASE_TOOL || followed.has(hash)) continue;
-    if (isLinked) {
-      followed.add(hash);
-      strays.delete(hash);
-      if (from) linked.push([entry, from]);
-    } else if (ts > backedUpAt) strays.set(hash, entry);
-  }
-  if (isReached) return { linked, unlinked: [...strays.values()] };
-  throw new GovernanceConfigError(
-    "Nothing was erased: that log does not go on from the backup. It must be of the same database, " +
-      "and hold every entry since the backup.",
-  );
+/** A restored entry that an erasure had erased. It has no payload, so memory stays small. */
+interface Erased {
+  chain: string;
+  seq: number;
+  tenantId: string;
+  /** The ids in the entry that an erasure by actor can have selected it for. */
+  names: string[];
+  /** The entry is of someone else's call, whose state must stay. */
+  isOthers: boolean;
 }
 
-/**
- * Finds the erasures that removed state but no restored entry. Erasures run one at a time, and each
- * writes an erasure record for its state, which lists no seqs, before the erasure records for its
- * entries.
- */
-function withoutRestoredEntries(linked: [AuditEntry, Restored][]): AuditEntry[] {
-  const order = ([{ ts, erases }]: [AuditEntry, Restored]): string => `${ts}${erases ? 1 : 0}`;
-  const kind = ({ args }: AuditEntry): string => String(Object(args).selectedBy);
-  const left = new Set<AuditEntry>();
-  let ofState: AuditEntry | undefined;
-  for (const [record, { count }] of linked.toSorted((a, b) => order(a) < order(b) ? -1 : 1)) {
-    if (!record.erases) left.add(ofState = record);
-    else if (ofState && kind(ofState) === kind(record) && record.erases[0][0] < count) {
-      left.delete(ofState);
+/** Works out how to repeat one erasure, and why that is not all of it, if it is not. */
+async function examine(
+  chains: Chains,
+  records: LaterRecord[],
+): Promise<{ found: Erased[]; person: EraseSelector[]; problem?: string }> {
+  const { selectedBy = [], erasureId }: { selectedBy?: string[]; erasureId?: string } = Object(
+    records[0].entry.args,
+  );
+  if (!erasureId) return { found: [], person: [], problem: "its record does not say enough" };
+  const found: Erased[] = [], inAccessChain: Erased[] = [];
+  for (const record of records) {
+    const log = record.restored?.log;
+    if (!log) continue;
+    const isAppChain = log === chains.home.log || await chains.has(log.chain!);
+    for await (const entry of readErased(record)) (isAppChain ? found : inAccessChain).push(entry);
+  }
+  const isByActor = selectedBy.filter((name) => name !== "tenantId").join() === "actorId";
+  const person = isByActor ? selectPerson([...found, ...inAccessChain]) : [];
+  const hasOnlyEntries = selectedBy.includes("seqs") || selectedBy.includes("before");
+
+  function findProblem(): string | undefined {
+    if (records.some(({ isAfterGap }) => isAfterGap)) return "the later log has a gap before it";
+    if (person.length) return;
+    if (!records.some(({ entry, restored }) => entry.erases?.[0][0]! < restored?.count!)) {
+      return "the backup has none of the entries that it erased, but may have older ones, or state";
+    }
+    if (inAccessChain.length) return "it also erased entries of the access chain";
+    if (found.length && !hasOnlyEntries) {
+      return "its entries and their calls' state are erased, but other state may remain";
     }
   }
-  return [...left].filter(({ args }) => Object(args).records);
+  return { found, person, problem: findProblem() };
 }
 
 /** Reads the restored entries that an erasure record lists, unless they are already erased. */
-async function readErased(
-  { erases = [] }: AuditEntry,
-  { log, count }: Restored,
-): Promise<AuditEntry[]> {
-  const found: AuditEntry[] = [];
+async function* readErased(
+  { entry: { erases = [], args }, restored }: LaterRecord,
+): AsyncGenerator<Erased> {
+  const { log, count } = restored!;
+  const isOthers = Object(args).match === "participant";
   for (const [from, last] of erases) {
     for await (const entry of log.stream({ from, to: Math.min(last + 1, count) })) {
       if (entry.erased !== undefined) continue;
-      // Only the names are kept, so memory does not grow with the payloads.
-      const { requester, actorId } = isDampersOwn(entry) ? Object(entry.args) : {};
-      found.push({ ...entry, result: undefined, args: [requester, actorId] });
+      const { people, participants } = namesIn(entry);
+      const names = isOthers ? participants.filter((name) => !people.includes(name)) : people;
+      yield { chain: log.chain!, seq: entry.seq, tenantId: entry.tenantId, names, isOthers };
     }
   }
-  return found;
 }
 
-/**
- * Works out the selectors that erase the rest of a person's state, or returns `undefined` if they
- * cannot be known. After an erasure by actor, the person is the one id that every erased entry
- * names.
- */
-function inferSelectors(record: AuditEntry, found: AuditEntry[]): EraseSelector[] | undefined {
-  const { selectedBy = [] }: { selectedBy?: string[] } = Object(record.args);
-  if (selectedBy.includes("seqs") || selectedBy.includes("before")) return [];
-  if (selectedBy.filter((name) => name !== "tenantId").join() !== "actorId") return undefined;
-  const [actorId, other] = found
-    .map((
-      { actorId, approver, args },
-    ) => [actorId, ...approver?.split(", ") ?? [], ...args as string[]])
-    .reduce((common, names) => common.filter((name) => names.includes(name)))
-    .filter((name, i, all) => name && all.indexOf(name) === i);
+/** Selects the one person whom every erased entry names, in each of the entries' tenants. */
+function selectPerson(found: Erased[]): EraseSelector[] {
+  const [actorId, other] = new Set(
+    found[0]?.names.filter((name) => found.every(({ names }) => names.includes(name))),
+  );
+  if (!actorId || other) return [];
   const tenants = new Set(found.map(({ tenantId }) => tenantId).filter((id) => id !== OPERATOR));
-  if (!actorId || other || !tenants.size) return undefined;
   return [...tenants].map((tenantId) => ({ tenantId, actorId }));
+}
+
+/** Selects the entries by seq. Naming an approver keeps the state of the calls that they approved. */
+function selectEntries(found: Erased[]): EraseSelector[] {
+  const groups = Map.groupBy(
+    found,
+    (one) => JSON.stringify([one.chain, one.isOthers && one.names[0]]),
+  );
+  return [...groups.values()].map((group) => {
+    const [{ chain, isOthers, names }] = group;
+    return { chain, seqs: group.map(({ seq }) => seq), ...isOthers && { actorId: names[0] } };
+  });
 }
