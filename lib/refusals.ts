@@ -98,6 +98,11 @@ export const refusals = {
         noticeWords.fromApprover(message),
       { detail },
     ),
+  approvalExpired: (detail: string): GovernanceError =>
+    new ApprovalDeniedError(
+      "This call's approval request has expired, so it has not run. Tell the user, who may ask again.",
+      { detail },
+    ),
   approvalSpent: (detail: string): GovernanceError =>
     new ApprovalDeniedError(
       "This call's approval has already been used, so it was not run again. Do not retry it.",
@@ -240,8 +245,10 @@ export const noticeWords = {
     `${call} was not confirmed by the user. It is cancelled, and has not run.`,
   expired: (call: string): string =>
     `${call} expired before it could run. Tell the user, who may ask again.`,
-  repeat: (call: string): string =>
-    `${call} was approved. Call it again now, with exactly the same arguments.`,
+  repeat: (isEdited: boolean) => (call: string): string =>
+    `${call} was approved. Call it again now, with exactly the ${
+      isEdited ? "approver's" : "same"
+    } arguments.`,
   confirm: (call: string): string =>
     `${call} was approved, perhaps with other arguments, and now waits for the user to confirm it. Tell the user.`,
   mayHaveRun:

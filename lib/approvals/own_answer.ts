@@ -70,17 +70,18 @@ export async function answerOwn(
   }
 }
 
-/** Cancels a request that still waits for its requester, who has moved on without an answer. */
+/** Cancels a request for its requester, if `isDue` holds for the request as it now stands. */
 export async function withdrawOwn(
   requests: Requests,
   ref: string,
   by: TrustedContext,
   reason: string,
+  isDue: (request: RequestRecord) => boolean,
 ): Promise<void> {
   while (true) {
     const stored = await requests.read(ref);
     const now = requests.ledger.now();
-    const next = stored && awaitsRequester(asOf(stored, now)) && cancel(stored, by, now, reason);
+    const next = stored && isDue(asOf(stored, now)) && cancel(stored, by, now, reason);
     if (!next || next instanceof Error) return;
     if (await requests.apply({ next, by, action: "cancel" }, null)) return;
   }

@@ -56,6 +56,11 @@ export function noticeFor(
   return { ref, tool, tenantId, actorId, conversation, status, message };
 }
 
+/** The notice that tells the model to make an approved call again. */
+export function repeatNotice(request: RequestRecord): Job {
+  return noticeFor(request, "repeat", noticeWords.repeat(request.revision > 0));
+}
+
 /** One chain's requests. */
 export class Requests {
   readonly ledger: Ledger;
@@ -140,6 +145,20 @@ export class Requests {
       const action = next.state === "expired" ? "expire" : "lose";
       if (await this.apply({ next, by: asDamper(next.tenantId), action })) return;
     }
+  }
+
+  /**
+   * Keeps every watcher from running an open request, because the model is about to be told to run
+   * it. Answers `false` if the request has changed since it was read.
+   */
+  async leaveToModel({ ref, version, needsTurn }: RequestRecord): Promise<boolean> {
+    return needsTurn || !await this.ledger.commit(undefined, {
+      plan(tx) {
+        const before = tx.get(requestTable.at({ ref }));
+        if (before?.version !== version) return "changed";
+        saveRequest(tx, before, { ...before, needsTurn: true });
+      },
+    });
   }
 
   /** Sends a restored request back to its approvers, if it is open. */

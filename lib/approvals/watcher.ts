@@ -8,7 +8,7 @@ import { type JobBody, type JobQueue, LEASE_MS, type QueuedJob } from "./jobs.ts
 import type { ApprovalNotice, Job, OnNotice } from "./notices.ts";
 import { asOf, finish, isOpen, type RequestRecord } from "./request.ts";
 import { payloads } from "./request_records.ts";
-import { asDamper, noticeFor, type Requests } from "./requests.ts";
+import { asDamper, noticeFor, repeatNotice, type Requests } from "./requests.ts";
 import { type ApprovalRequest, show } from "./view.ts";
 
 /**
@@ -141,9 +141,7 @@ async function askToRepeat(
   request: RequestRecord,
 ): Promise<void> {
   const { value } = await ledger.records.snapshot(payloads.at(request));
-  await notices.publish(queued, noticeFor(request, "repeat", noticeWords.repeat), {
-    edited: value?.edited,
-  });
+  await notices.publish(queued, repeatNotice(request), { edited: value?.edited });
 }
 
 async function run(
@@ -162,6 +160,8 @@ async function run(
     while (true) {
       const present = await requests.require(request.ref);
       if (present.state !== "approved" || present.running) break;
+      // A chat has left it to the model since, so the retry only sends a notice.
+      if (present.needsTurn) return await runs.retry(leased);
       const code = isGovernanceError(error) ? error.code : "";
       if (code === "audit_unavailable" || code === "tool_disabled") {
         return await runs.retry(leased, ledger.now() + 1000);

@@ -32,8 +32,8 @@ export interface Exposure {
   /** A tool's name, or what else it was, such as "an attachment". */
   source: string;
   /**
-   * A tool has sent messages to the conversation as the user, so user messages no longer vouch for
-   * targets.
+   * User messages no longer vouch for targets. A tool has sent messages as the user, or it is no
+   * longer known which targets the user has declined.
    */
   hasToolMessages?: boolean;
 }
@@ -145,7 +145,12 @@ export const unconfirmedTargets: Table<Unconfirmed, keyof Owner | "conversation"
   people: (key) => [key.actorId],
   // It has no ids, because erasing one call must not let the user's words vouch for these targets.
   contents: (_, { conversation, actorId }) => ({ conversation, data: [conversation?.id, actorId] }),
-  erase: "delete",
+  // The chat can go on, and resend the words with which the user declined a target.
+  erase(tx, at) {
+    tx.delete(at);
+    const exposure = exposures.at(unconfirmedTargets.keyOf(at));
+    tx.set(exposure, { ...tx.peek(exposure) ?? UNKNOWN_EXPOSURE, hasToolMessages: true });
+  },
   expiresAt: "never",
   repair: () => UNKNOWN_UNCONFIRMED,
 });

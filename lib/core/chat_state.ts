@@ -27,8 +27,11 @@ export interface ChatState {
   waits: Wait[];
   /** Damper's words for each call that did not run, by the digest of the call. */
   refusals: { call: string; words: string }[];
-  /** The notices that the model was given, each with the digest of the message that it came before. */
-  notices: { before: string; words: string }[];
+  /**
+   * The notices that the model was given, each with the digest of the message that it came before.
+   * `repeats` is the request whose call the notice tells the model to make again.
+   */
+  notices: { before: string; words: string; repeats?: string }[];
 }
 
 interface ChatRecord extends ChatState {

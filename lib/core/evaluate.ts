@@ -6,11 +6,7 @@ import { isActor, type Owner, ownerOf, requireTenant } from "../identity/context
 import type { Refused } from "../refusals.ts";
 import type { Admission } from "./admission.ts";
 import type { Call } from "./call.ts";
-import {
-  cancelUnneededRequest,
-  checkApproval,
-  type MissingApproval,
-} from "./gates/approval_gate.ts";
+import { checkApproval, endUnneededRequest, type MissingApproval } from "./gates/approval_gate.ts";
 import { contain } from "./gates/containment_gate.ts";
 import {
   askForCharges,
@@ -88,7 +84,7 @@ export async function evaluate(call: Call, services: Services): Promise<Verdict>
 
   const approval = involvesApproval
     ? await checkApproval(call, services.approval)
-    : cancelUnneededRequest(call, services.approval, services.containment?.mode === "enforce");
+    : endUnneededRequest(call, services.approval, services.containment?.mode === "enforce");
   if (approval?.status === "refused") return approval;
   const charges = tool.limits ? await askForCharges(call) : [];
   const admission: Admission = { status: "allowed", claim, charges };

@@ -1,7 +1,7 @@
 // Helpers for integrations whose framework keeps no state between calls, such as the AI SDK and
 // MCP.
-import { answerOwn, type OwnAnswer } from "../approvals/own_answer.ts";
-import { awaitsRequester } from "../approvals/request.ts";
+import { answerOwn, type OwnAnswer, withdrawOwn } from "../approvals/own_answer.ts";
+import { awaitsRequester, isOpen } from "../approvals/request.ts";
 import { type ApprovalRequest, show } from "../approvals/view.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import { logText } from "../redaction/log_view.ts";
@@ -38,6 +38,8 @@ export interface OwnRequest {
   hasSameArguments: boolean;
   /** Records the requester's answer. */
   answer(answer: OwnAnswer): Promise<void>;
+  /** Cancels the request, if it is still open. */
+  withdraw(reason: string): Promise<void>;
 }
 
 /** Makes a {@linkcode HostedTool} from a policy that `Rules.for` returned. */
@@ -93,6 +95,7 @@ export function findOwnRequest(
       needsConfirmation: awaitsRequester(found),
       hasSameArguments: found.fingerprint === call.exact.fingerprint,
       answer: (answer: OwnAnswer) => answerOwn(requests, found.ref, call.ctx, answer),
+      withdraw: (reason: string) => withdrawOwn(requests, found.ref, call.ctx, reason, isOpen),
     };
   });
 }

@@ -6,8 +6,9 @@ import { alice, boss } from "../support/basics.ts";
 
 const CALL = noticeWords.call("look_up", "0123456789abcdef0123456789abcdef");
 const NOTICES = [
-  ...(["completed", "lost", "rejected", "cancelled", "expired", "repeat", "confirm"] as const)
+  ...(["completed", "lost", "rejected", "cancelled", "expired", "confirm"] as const)
     .map((kind) => noticeWords[kind](CALL)),
+  ...[true, false].map((isEdited) => noticeWords.repeat(isEdited)(CALL)),
   noticeWords.failed(CALL, "No."),
   noticeWords.settled("pay", "key", true),
   // Spelt out, so that a change of wording cannot lose the notices in old chat histories.

@@ -15,10 +15,16 @@ import {
 import * as v from "valibot";
 import { createRoute } from "../../docs/examples/ai_sdk.ts";
 import { type ChatTools, governChat } from "../../lib/integrations/ai_sdk/mod.ts";
-import { govern, GovernanceConfigError, type Governor, type Rule } from "../../mod.ts";
+import {
+  caller as byCaller,
+  govern,
+  GovernanceConfigError,
+  type Governor,
+  type Rule,
+} from "../../mod.ts";
 import { MockLanguageModelV4 } from "../npm/ai.ts";
 import { z } from "../npm/zod.ts";
-import { alice, boss, dump, order, refundTool, trail, user } from "../support/basics.ts";
+import { alice, boss, dump, fakeClock, order, refundTool, trail, user } from "../support/basics.ts";
 import { ChatClient } from "../support/chat_client.ts";
 import { scriptedModel } from "../support/hosts.ts";
 
@@ -349,11 +355,12 @@ for (const approve of [true, false]) {
     const { ref } = await onlyRequest(gov);
     await gov.approvals.decide(ref, { by: boss, approve });
     await page.call("tool", order, "And now?");
+    assertMatch(page.prompt(), /approval_pending.*Any news.*The call to tool.*And now/);
+    assertMatch(page.prompt(), approve ? /Call it again now/ : /was rejected/);
     await page.client.say("Thanks.");
     const notices = page.prompt().match(/The call to tool [^"]*/g)!;
     assertEquals(notices.length, 1);
-    assertMatch(notices[0], approve ? /Call it again now/ : /was rejected/);
-    assertMatch(page.prompt(), /approval_pending.*Any news.*The call to tool.*And now/);
+    assertMatch(notices[0], approve ? /has run. Do not call it again/ : /was rejected/);
     assertEquals(effects, approve ? [order] : []);
   });
 }
@@ -373,6 +380,99 @@ Deno.test("the user confirms a manager's edit, and not the call that it replaced
   await page.call("refund", edited);
   await page.client.answer(true);
   assertEquals(effects, [edited]);
+});
+
+/** A chat in which a manager has lowered a refund so far that it needs no approval, and approved it. */
+async function withApprovedEdit(gov: Governor) {
+  const { tool, effects } = refundTool(gov, { approval: (a: typeof order) => a.cents > 100 });
+  const page = openPage(gov, { refund: tool });
+  await page.call("refund", order);
+  const [edited, request] = [{ ...order, cents: 80 }, await onlyRequest(gov)];
+  await gov.approvals.decide(request.ref, { by: boss, approve: true, args: edited });
+  return { page, effects, edited, request };
+}
+
+Deno.test("a watcher does not run a call that the model has been told to make again", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { page, effects, edited, request } = await withApprovedEdit(gov);
+  await page.client.say("Any news?");
+  assertMatch(page.prompt(), /Call it again now, with exactly the approver's arguments/);
+  await gov.approvals.resumeDecided(() => {});
+  await page.call("refund", edited);
+  const { approver, approvalRef } = (await gov.audit.entries()).at(-1)!;
+  assertEquals({ effects, state: await request.state(), approver, approvalRef }, {
+    effects: [edited],
+    state: "done",
+    approver: "boss",
+    approvalRef: request.ref,
+  });
+});
+
+Deno.test("a watcher that has already picked up a call gives way to the model", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  let duringGate = () => Promise.resolve();
+  const authorize = byCaller(() => duringGate().then(() => true));
+  const { tool, effects } = refundTool(gov, { approval: true, authorize });
+  const page = openPage(gov, { refund: tool });
+  await page.call("refund", order);
+  const request = await onlyRequest(gov);
+  await gov.approvals.decide(request.ref, { by: boss, approve: true });
+  const [asked, told] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  duringGate = () => (asked.resolve(), told.promise);
+  const watching = gov.approvals.resumeDecided(() => {});
+  await asked.promise;
+  await page.client.say("Any news?");
+  told.resolve();
+  await watching;
+  assertEquals({ effects, state: await request.state() }, { effects: [], state: "approved" });
+  await page.call("refund", order);
+  assertEquals({ effects, state: await request.state() }, { effects: [order], state: "done" });
+});
+
+Deno.test("the model hears of an edit that a watcher ran", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { page } = await withApprovedEdit(gov);
+  await gov.approvals.resumeDecided(() => {});
+  await page.client.say("Any news?");
+  assertMatch(page.prompt(), /has run. Do not call it again. An approver changed.*cents\\":80/);
+});
+
+Deno.test("a regenerated turn says that its call has run, and not to make it again", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { page, edited } = await withApprovedEdit(gov);
+  await page.call("refund", edited);
+  for (const _ of [1, 2]) {
+    await page.client.regenerate();
+    assertMatch(page.prompt(), /has run. Do not call it again/);
+    assert(!page.prompt().includes("Call it again now"));
+  }
+});
+
+Deno.test("a confirmation that was refused does not run the call later", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { tool: pay, effects } = recordingTool();
+  const page = openPage(gov, { pay }, { rules: { pay: confirms } });
+  await page.call("pay", {});
+  await gov.disable({ tool: "pay" }, { by: admin });
+  await page.client.answer(true);
+  await gov.enable({ tool: "pay" }, { by: admin });
+  await page.call("pay", {});
+  assertEquals({ effects, state: page.client.lastCall.state }, {
+    effects: [],
+    state: "approval-requested",
+  });
+});
+
+Deno.test("a confirmation that comes too late is said to have expired, on later turns too", async () => {
+  const time = fakeClock();
+  await using gov = govern({ kv: ":memory:", clock: time.clock, inbox: { ttlMs: 1000 } });
+  const page = openPage(gov, { pay: recordingTool().tool }, { rules: { pay: confirms } });
+  await page.call("pay", {});
+  time.now += 1000;
+  await page.client.answer(true);
+  await page.client.say("Why?");
+  assertMatch(page.prompt(), /request has expired/);
+  assert(!page.prompt().includes("did not confirm"));
 });
 
 const OWN_APPROVALS = {
@@ -454,15 +554,21 @@ Deno.test("a target that the user typed over needs confirmation until they confi
 });
 
 for (const selector of [{ conversation: caller.conversation }, { contains: "alice" }]) {
-  Deno.test(`an erasure by ${Object.keys(selector)} leaves no unconfirmed target`, async () => {
+  Deno.test(`an erasure by ${Object.keys(selector)} leaves no unconfirmed target, and frees none`, async () => {
     using kv = await Deno.openKv(":memory:");
     await using gov = govern({ kv, containment: "enforce" });
-    const { tools, rules } = mailTools();
+    const { tools, rules, effects } = mailTools();
     const page = openPage(gov, tools, { rules });
     await page.call("read", {});
     await page.call("send", { to: ADDRESS });
+    await page.client.say(`No! Never mail ${ADDRESS}`);
     await gov.erase(selector, { by: admin });
     assertEquals((await dump(kv)).match(/.*alice.*/g), null);
+    await page.call("send", { to: ADDRESS });
+    assertEquals({ effects, state: page.client.lastCall.state }, {
+      effects: [],
+      state: "approval-requested",
+    });
   });
 }
 

@@ -63,8 +63,10 @@ function tooLate(request: RequestRecord | undefined): Refused {
       refusals.rejected(transitions.tooLate(request).message, request.message),
     );
   }
-  const words = request.running || request.state === "done" ? "approvalSpent" : "notApproved";
-  return refuse("approval", refusals[words](transitions.tooLate(request).message));
+  const { message } = transitions.tooLate(request);
+  if (request.state === "expired") return refuse("approval", refusals.approvalExpired(message));
+  const isSpent = request.running || request.state === "done";
+  return isSpent ? refuse("approval", refusals.approvalSpent(message)) : notApproved(message);
 }
 
 /** Names the slot that points to the latest approval request for this exact call. */
@@ -122,12 +124,7 @@ async function checkInbox(
     if (call.request.resumes || call.request.isAnswered) return tooLate(request);
     return { status: "missing", step: "open", demand, replaces: ref };
   }
-  // All entries of a call go to one chain, even if the tenant has moved since the request was
-  // opened.
-  call.ledger = requests.chains.named(request.chain);
-  call.approvalRef = request.ref;
-  call.origin = request.callId;
-  call.approver = request.votes.map((vote) => vote.by).join(", ") || undefined;
+  joinRequest(call, request, requests);
   if (request.state === "rejected") return tooLate(request);
   // After an approver's edit, a call with the original arguments never runs. It stays pending.
   if (request.state === "waiting" || request.fingerprint !== call.exact.fingerprint) {
@@ -137,11 +134,21 @@ async function checkInbox(
   return { status: "missing", step: "raise", demand, request };
 }
 
+/** Makes a call's entries name its request and its approvers. */
+function joinRequest(call: Call, request: RequestRecord, { chains }: Requests): void {
+  // All entries of a call go to one chain, even if the tenant has moved since the request was
+  // opened.
+  call.ledger = chains.named(request.chain);
+  call.approvalRef = request.ref;
+  call.origin = request.callId;
+  call.approver = request.votes.map((vote) => vote.by).join(", ") || undefined;
+}
+
 /**
- * If a call no longer needs approval, cancels its open request before the call runs. Otherwise,
- * approving that request later would run the call a second time.
+ * Ends the open request of a call that no longer needs approval, so that the request cannot run the
+ * call a second time. An approval of this exact call is spent, and any other request is cancelled.
  */
-export function cancelUnneededRequest(
+export function endUnneededRequest(
   call: Call,
   { requests, adapter }: ApprovalSettings,
   isContained: boolean,
@@ -152,26 +159,30 @@ export function cancelUnneededRequest(
   const at = slotAt(call);
   /** The requests found to have ended, so that an outdated slot cannot block the call forever. */
   const ended = new Set<string>();
-  async function cancel(ref: string): Promise<void> {
+  let approved: Grant | undefined;
+  async function end(ref: string): Promise<void> {
     const request = await requests.require(ref);
-    if (request.state === "expired") await requests.tick(ref, call.ledger.now());
-    const next = transitions.cancel(
-      request,
-      call.ctx,
-      call.ledger.now(),
-      "The call ran without it.",
-    );
+    if (request.state === "approved" && request.fingerprint === call.exact.fingerprint) {
+      joinRequest(call, request, requests);
+      approved = grant(call, request);
+      return;
+    }
+    const now = call.ledger.now();
+    if (request.state === "expired") await requests.tick(ref, now);
+    const next = transitions.cancel(request, call.ctx, now, "The call ran without it.");
     if (next instanceof Error) ended.add(ref);
     else await requests.apply({ next, by: call.ctx, action: "cancel" }, null);
   }
   return {
     status: "granted",
     spend(tx, now) {
+      if (approved) return approved.spend(tx, now);
       const slot = tx.peek(at);
       return slot?.isOpen && now < slot.expiresAt && !ended.has(slot.ref)
-        ? { status: "again", first: () => cancel(slot.ref) }
+        ? { status: "again", first: () => end(slot.ref) }
         : undefined;
     },
+    restore: (tx) => approved?.restore?.(tx),
   };
 }
 
@@ -187,6 +198,9 @@ function grant(call: Call, { ref, need }: RequestRecord): Grant {
     status: "granted",
     spend(tx, now) {
       const stored = tx.get(requestTable.at({ ref }));
+      if (stored?.needsTurn && call.request.resumes) {
+        return notApproved("The model has been told to make this call itself.");
+      }
       const next = stored &&
         transitions.start(
           transitions.asOf(stored, now),

@@ -16,6 +16,7 @@ import {
 } from "../../identity/context.ts";
 import type { Principal } from "../../identity/identity.ts";
 import { refusals, refuse, type Refused } from "../../refusals.ts";
+import { printFailure } from "../../runtime/time.ts";
 import { findResponses, type Response, sortMessages } from "./messages.ts";
 
 /** What the SDK tells both hooks about a call. */
@@ -145,7 +146,20 @@ export class Caller {
     const refusal = extras.refusal ?? await this.#prepare(hosted, input, step, response);
     const { principal } = this;
     const isAnswered = !!response;
-    return await hosted.run({ ...extras, principal, input, refusal, adapterMemo, isAnswered });
+    const call = { ...extras, principal, input, refusal, adapterMemo, isAnswered };
+    const result = await hosted.run(call);
+    if (isAnswered && !refusal && result.status === "refused" && result.gate !== "audit") {
+      await this.#withdraw(hosted, input).catch(
+        printFailure("cancelling a refused call's request"),
+      );
+    }
+    return result;
+  }
+
+  /** The user is told that nothing was done, so their confirmation must not run the call later. */
+  async #withdraw(hosted: HostedTool, input: unknown): Promise<void> {
+    const own = await this.findRequest(hosted, input);
+    if (own?.request.state === "approved") await own.withdraw("The confirmed call was refused.");
   }
 
   /**
