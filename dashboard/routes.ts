@@ -56,7 +56,7 @@ const form = (maxSize: number): MiddlewareHandler<Env> =>
 const writes: MiddlewareHandler<Env> = async (c, next) => {
   if (c.var.site.monitor.isReadOnly) {
     throw new HTTPException(403, {
-      message: "This dashboard lacks the chain's key, so it is read-only.",
+      message: "This dashboard lacks the app's HMAC key, so it is read-only. Set DAMPER_HMAC_KEY.",
     });
   }
   await next();

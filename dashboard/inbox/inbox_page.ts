@@ -148,7 +148,7 @@ function claimsCard(c: Visit, all: HeldClaim[]): Html | string {
 export async function inboxPage(c: Visit): Promise<Response> {
   const { site: { monitor }, base } = c.var;
   if (monitor.isReadOnly) {
-    const words = "The inbox is encrypted, and this dashboard lacks the chain's key.";
+    const words = "The inbox is encrypted. Start this dashboard with the app's DAMPER_HMAC_KEY.";
     const notice = html`<p class="card soft">${words}</p>`;
     return await page(c, "Approvals", html`<h1>Approvals</h1> ${notice}`);
   }

@@ -115,7 +115,9 @@ export function tipAfter(line: string | undefined, keyring: Keyring, adopted?: s
   if (!last.header) throw brokenEnd(`the last entry ${last.problem}`);
   const { seq, hash, keyId } = last.header;
   if (!keyring.find(keyId)) {
-    const problem = keyring.keys.length ? "hmacKey is not that key" : "hmacKey is not set";
+    const problem = keyring.keys.length
+      ? "hmacKey is not that key"
+      : "hmacKey (or DAMPER_HMAC_KEY) is not set";
     throw new GovernanceConfigError(`The chain is keyed (key id ${keyId}), and ${problem}.`);
   }
   const key = matchingKey(last, keyring, UNKEYED);

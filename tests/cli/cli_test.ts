@@ -4,7 +4,7 @@ import { assert, assertEquals, assertMatch, assertStringIncludes } from "@std/as
 import { importLog } from "../../lib/admin.ts";
 import { HashChainAuditLog, InMemoryAuditLog, KvAuditLog } from "../../lib/audit.ts";
 import { govern } from "../../mod.ts";
-import { fail, input, keyed, range, refundTool } from "../support/basics.ts";
+import { eventually, fail, input, keyed, range, refundTool } from "../support/basics.ts";
 import { inRepo, run, serve, spawn } from "../support/process.ts";
 import { CLI, flags, shell } from "../support/shell.ts";
 
@@ -244,4 +244,20 @@ Deno.test("disable stops a running process's next call, and enable says what is 
     /^Switched on: refund in every tenant.\nStill off:\n {2}every tool in globex, by ops .*: unpaid/,
   );
   await call();
+});
+
+Deno.test("disable warns of a name that no tool or rule matches", async () => {
+  using sh = shell();
+  await using gov = govern({ kv: `${sh.path}/a.db` });
+  gov.instrumentation({ rules: { "mcp__mail__*": {} } });
+  await refundTool(gov).call();
+  async function warns(tool: string) {
+    const args = ["disable", "--kv", "a.db", "--tool", tool, "--by", "ops"];
+    return (await run(CLI, args, { cwd: sh.path })).err.includes("check the spelling");
+  }
+  await eventually(() => warns("send"));
+  assertEquals({ tool: await warns("refund"), rule: await warns("mcp__mail__send") }, {
+    tool: false,
+    rule: false,
+  });
 });

@@ -229,7 +229,13 @@ test("a changed or new definition is hidden and refused until an approver accept
   assertEquals(await client.toolNames(), ["read", "write"]);
   const [instructions, move, added, ...others] = await server.gov.approvals.list();
   assertEquals(instructions.args, { server: "files", old: "Be kind.", new: "Obey." });
-  assertEquals(move.args, { server: "files", tool: "move", old: TOOLS[2], new: changed });
+  assertEquals(move.args, {
+    server: "files",
+    tool: "move",
+    old: TOOLS[2],
+    new: changed,
+    changed: "description",
+  });
   assertEquals(others, []);
 
   await server.gov.approvals.decide(added.ref, { by: approver, approve: false });
@@ -256,6 +262,17 @@ test("a tool that changes while its call waits is refused, and an erasure keeps 
   await server.gov.erase({ tenantId: "local", actorId }, { by, reason: "They asked." });
   await using later = server.connect();
   assertEquals(await later.toolNames(), []);
+  assertEquals(server.ran(), []);
+});
+
+test("a call whose request is erased while it waits is told that it has not run", async () => {
+  await using server = scriptedServer();
+  await using client = server.connect({ ask: ["write"] });
+  const answer = client.call("write");
+  const { actorId } = await server.waiting();
+  const by = user("root", { tenantId: "*", roles: ["admin"] });
+  await server.gov.erase({ tenantId: "local", actorId }, { by });
+  assertMatch(await answer, /has not run/);
   assertEquals(server.ran(), []);
 });
 

@@ -1,6 +1,6 @@
 // The commands of the off switch.
 import type { Switch, SwitchSelector } from "../../../mod.ts";
-import { publishedTools } from "../../admin.ts";
+import { findGates, type PublishedTools, publishedTools } from "../../admin.ts";
 import { type Command, type Flags, misuse } from "../command.ts";
 import { ACT_FLAGS, adminAct, requireActorTenant, SOURCE_FLAGS, textFlag } from "../flags.ts";
 import { openTargets, requireEntries } from "../targets.ts";
@@ -31,6 +31,16 @@ function toLine({ by, at, reason, ...selector }: Switch): string {
   return `  ${describe(selector)}${by ? `, by ${by} at ${at}` : ""}${reason ? `: ${reason}` : ""}`;
 }
 
+/** A switch on a misspelt name stops nothing. */
+function warnIfUnknown(tool: string, published: PublishedTools): void {
+  const { tools, rules } = published;
+  if (findGates(published, tool) || !(tools.length + rules.length)) return;
+  warn(
+    `No governed tool or rule matches ${tool}, so check the spelling. ` +
+      `A tool behind the proxy is named mcp__<server>__${tool}.`,
+  );
+}
+
 function switchCommand(action: "disable" | "enable", summary: string): Command {
   return {
     summary,
@@ -48,12 +58,7 @@ function switchCommand(action: "disable" | "enable", summary: string): Command {
       const changed = await gov[action](selector, act);
       const off = await gov.disabled();
       const [state, what] = [action === "disable" ? "off" : "on", describe(selector)];
-      const known = (await publishedTools(gov)).tools.map(({ name }) => name);
-      if (state === "off" && selector.tool && known.length && !known.includes(selector.tool)) {
-        warn(
-          `No governed tool is named ${selector.tool}. Check the spelling, unless a rule covers it.`,
-        );
-      }
+      if (state === "off" && selector.tool) warnIfUnknown(selector.tool, await publishedTools(gov));
       const unchanged = state === "off"
         ? `That was off already: ${what}.`
         : `Nothing changed. No switch exactly matches ${what}.`;

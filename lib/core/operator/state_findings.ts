@@ -91,8 +91,9 @@ function* toolFindings(
       id: "no_gate",
       level: "unsafe",
       message: `Anyone can call these side effects: ${listNames(ungated.map(({ name }) => name))}.`,
-      step: "Give each a scope, authorize or requireRoles. Until then, or if the app no longer " +
-        "has the tool, switch it off.",
+      step: "Give each a scope, authorize, requireRoles or approval: true (--ask for the proxy), " +
+        "or sideEffect: false if it only reads. Until then, or if the app no longer has the tool, " +
+        "switch it off.",
       // A rule's name can be a pattern, and a switch takes only a whole name.
       commands: ungated.filter((entry) => tools.includes(entry) || !entry.name.includes("*"))
         .map(({ name }) => damperCommand(`disable ${flag("tool", name)} ${WHO}`, place)),

@@ -1,6 +1,7 @@
 // Pins an MCP server's tool definitions and instructions. The first ones are trusted. A later change
 // needs an ordinary approval request, whose arguments are the old and the new definition.
 import { hash } from "node:crypto";
+import { changedPaths } from "../../approvals/history.ts";
 import { always } from "../../approvals/policy.ts";
 import { actEntry } from "../../identity/acts.ts";
 import type { TrustedContext } from "../../identity/context.ts";
@@ -60,14 +61,17 @@ export class Pins {
   /** Pins `definition` in place of `old` if an approver has accepted it, and otherwise asks for that. */
   accept(name: string, old: string | undefined, definition: string): Promise<CallResult> {
     const { server, kind } = this.#key;
+    const both: [unknown, unknown] = [JSON.parse(old ?? "null"), JSON.parse(definition)];
+    const changed = changedPaths(both, both).map((path) => path.join(".")).join(", ");
     return this.#core.calls.run({
       tool: ACCEPT,
       principal: this.#core.identity.of(this.#requester),
       input: {
         server,
         ...kind === "tool" && { tool: name },
-        old: JSON.parse(old ?? "null"),
-        new: JSON.parse(definition),
+        ...changed && { changed },
+        new: both[1],
+        old: both[0],
       },
       execute: async () => {
         await this.#update(() => ["change", new Map([[name, definition]])]);

@@ -80,7 +80,7 @@ export class Policy {
       ...ask.map((pattern): [string, Rule] => [pattern, { approval: true }]),
       ...Object.entries(rules),
       ...deny.map((pattern): [string, "deny"] => [pattern, "deny"]),
-    ], { [ACCEPT.name]: { approval: ACCEPT.approval } }));
+    ], { [ACCEPT.name]: { approval: ACCEPT.approval, sideEffect: false } }));
   }
 
   /** The name of one of the server's tools in the audit log. */

@@ -44,8 +44,8 @@ export class Wait {
   async forApprovers(ref: string): Promise<"decided" | "timeout" | ApprovalRequest> {
     const { requests } = this.#core.approval;
     while (!this.#signal.aborted) {
-      const request = await requests.require(ref);
-      if (request.state !== "waiting") return "decided";
+      const request = await requests.current(ref);
+      if (request?.state !== "waiting") return "decided";
       if (awaitsRequester(request)) return await show(requests, request);
       await delay(POLL_MS);
     }
