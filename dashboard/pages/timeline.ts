@@ -15,7 +15,6 @@ const ACTIONS: Record<string, string> = {
   reveal: "Masked values shown to",
   cancel: "Cancelled by",
   raise: "Sent back for more answers by",
-  reopen: "Sent back after a restore by",
   expire: "Expired, as recorded by",
   fail: "Given up by",
   lose: "Lost in mid-call, as recorded by",

@@ -132,9 +132,7 @@ function nextResult(meta: Meta, isWaiting: boolean): Result | undefined {
     // Where there is no action to read, the decision says whether the request ended.
     const hasEnded = tool === "damper.approval" && decision === "deny" &&
       (approver ?? erased) !== undefined;
-    if (isWaiting && (meta.isApproved || action === "raise" || action === "reopen")) {
-      return "waiting";
-    }
+    if (isWaiting && (meta.isApproved || action === "raise")) return "waiting";
     return BY_ACTION.get(action) ?? (hasEnded ? "refused" : undefined);
   }
   if (decision === "allow") return resultOf(meta);

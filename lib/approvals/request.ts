@@ -84,6 +84,8 @@ export interface RequestRecord {
   revealedTo: string[];
   /** The approvers' words for the model. */
   message?: string;
+  /** It was open in a backup that has been restored, so its call may have run since. */
+  isRestored?: boolean;
   /** Only the model can run the call, by making it again. */
   needsTurn: boolean;
   requestedAt: number;
@@ -108,8 +110,6 @@ const WRONG_CLOCK_MS = 3_600_000;
 const ON_TIME_MS = 60_000;
 /** How often one request can be edited, so that its history can be read and erased at once. */
 const MAX_EDITS = 50;
-
-const MAY_HAVE_RUN = "The database was restored, so check that this call has not run already.";
 
 type Next = RequestRecord | GovernanceError;
 
@@ -277,17 +277,13 @@ export function raise(
   return { ...request, state: "waiting", need: combine(request.need, need), reason };
 }
 
-/** Warns that an open request may have run since a backup, and voids an approval that is complete. */
+/** Notes that an open request may have run since a backup, and voids an approval that is complete. */
 export function reopen(request: RequestRecord): RequestRecord | undefined {
-  const { state, reason = "", votes, earlierDeciders = [] } = request;
-  if (!isOpen(request) || (state === "waiting" && reason.startsWith(MAY_HAVE_RUN))) return;
-  const warned = {
-    ...request,
-    reason: `${MAY_HAVE_RUN} ${reason.replace(MAY_HAVE_RUN, "").trim()}`.trim(),
-  };
-  if (state === "waiting") return warned;
-  const deciders = new Set([...earlierDeciders, ...votes.map((vote) => vote.by)]);
-  return { ...warned, state: "waiting", votes: [], earlierDeciders: [...deciders] };
+  const { state, votes, earlierDeciders = [] } = request;
+  if (!isOpen(request)) return undefined;
+  if (state === "waiting") return { ...request, isRestored: true };
+  const deciders = [...new Set([...earlierDeciders, ...votes.map((vote) => vote.by)])];
+  return { ...request, isRestored: true, state: "waiting", votes: [], earlierDeciders: deciders };
 }
 
 export function cancel(

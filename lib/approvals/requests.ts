@@ -10,14 +10,7 @@ import type { Plan } from "../store/transaction.ts";
 import { deleteVersions } from "./history.ts";
 import { JobQueue } from "./jobs.ts";
 import { addNotice, type Job, Notices } from "./notices.ts";
-import {
-  asOf,
-  isOpen,
-  reopen,
-  type RequestRecord,
-  tick,
-  waitsOnlyForRequester,
-} from "./request.ts";
+import { asOf, isOpen, type RequestRecord, tick, waitsOnlyForRequester } from "./request.ts";
 import { requestTable, saveRequest } from "./request_records.ts";
 
 /** The `tool` of the entries that record a request's transitions. */
@@ -159,16 +152,6 @@ export class Requests {
         saveRequest(tx, before, { ...before, needsTurn: true });
       },
     });
-  }
-
-  /** Sends a restored request back to its approvers, if it is open. */
-  async reopen(ref: string): Promise<void> {
-    while (true) {
-      const request = await this.current(ref);
-      const next = request && reopen(request);
-      if (!next) return;
-      if (await this.apply({ next, by: asDamper(next.tenantId), action: "reopen" }, null)) return;
-    }
   }
 
   /** Cancels a request that is about to be erased, if it is open. Gives the name of its chain. */

@@ -149,6 +149,8 @@ export interface ApprovalFilter {
   limit?: number;
 }
 
+const MAY_HAVE_RUN = "The database was restored, so check that this call has not run already.";
+
 const iso = (time: number): string => new Date(time).toISOString();
 
 /** A payload's arguments as plain JSON, unmasked. */
@@ -202,7 +204,7 @@ export async function show(
     lastEdit: request.editedBy === undefined
       ? undefined
       : { by: request.editedBy, before: payload?.before },
-    reason: request.reason,
+    reason: request.isRestored ? `${MAY_HAVE_RUN} ${request.reason ?? ""}`.trim() : request.reason,
     approvers: need.approvers,
     role: need.roles[0],
     roles: need.roles,

@@ -363,6 +363,7 @@ export class AuditLog implements AuditSink {
    * and appends an entry that authenticates the earlier entries. Damper never does this on its own,
    * because it would also authenticate a log that an attacker has rewritten.
    *
+   * @param options With `dryRun`, it only checks that the HMAC key can be adopted.
    * @throws {GovernanceError} If the log has no `hmacKey`, or the chain does not verify.
    * @example
    * ```ts
@@ -380,24 +381,30 @@ export class AuditLog implements AuditSink {
    * assertEquals(await log.verify(), { valid: true });
    * ```
    */
-  async adoptKey(): Promise<void> {
+  async adoptKey(options: { dryRun?: boolean } = {}): Promise<void> {
     const { current } = this.#driver.keyring;
     if (!current.id) throw new GovernanceConfigError("There is no hmacKey to adopt.");
+    if (options.dryRun) return void await this.#verifyForAdoption();
     const connection = this.#driver.state?.database.connection;
     await (connection
       ? withMaintenanceLock(connection, (lock) => this.#adopt(lock))
       : this.#adopt());
   }
 
-  async #adopt(lock?: MaintenanceLock): Promise<void> {
+  async #verifyForAdoption(): Promise<Cursor> {
     const cursor = { ...START };
     let fault = await this.check(cursor);
     if (fault?.isUnkeyed) fault = await this.#check(cursor, {}, new Keyring());
     if (fault) {
       throw new (fault.needsKey ? GovernanceConfigError : AuditUnavailableError)(
-        `The HMAC key was not adopted: ${fault.reason}.`,
+        `The HMAC key was not adopted: ${fault.reason}${this.chain ? `, in "${this.chain}"` : ""}.`,
       );
     }
+    return cursor;
+  }
+
+  async #adopt(lock?: MaintenanceLock): Promise<void> {
+    const cursor = await this.#verifyForAdoption();
     if (cursor.keyId !== undefined) return;
     // Encrypt before appending the entry, so that an interrupted adoption can be run again.
     // Encrypting after the entry could accept a forged record.

@@ -9,6 +9,7 @@ import type { Table } from "../store/table.ts";
 import { fromFormat1 } from "./format_1.ts";
 import { fromFormat2 } from "./format_2.ts";
 import { addHistories } from "./request_history.ts";
+import { reopenRestored } from "./restored_requests.ts";
 
 /**
  * Upgrades the state of every app in a database, as far as `keyring` can read it. While anything is
@@ -33,7 +34,8 @@ export async function upgrade(
   });
   try {
     const unread = await fromFormat1({ plain, keyed, keyring, tables, chain }) +
-      await fromFormat2(keyed, plain) + await addHistories(keyed, plain, keyring);
+      await fromFormat2(keyed, plain) + await addHistories(keyed, plain, keyring) +
+      await reopenRestored(keyed, plain);
     if (unread) return;
   } finally {
     await Promise.all([plain.writer.close(), keyed.writer.close()]);

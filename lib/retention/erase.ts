@@ -28,7 +28,7 @@ import { StateErasure } from "./erase_state.ts";
 import { Findings } from "./findings.ts";
 import { REMOVAL, type RemovalOptions, requireKvLog } from "./removal.ts";
 import { type EraseSelector, type Match, Selection } from "./selection.ts";
-import { findSuccessor } from "./successor.ts";
+import { findPredecessor, findSuccessor } from "./successor.ts";
 
 /** What an erasure works on. */
 interface Erasable {
@@ -136,7 +136,11 @@ async function remove(
   // An erasure record names the selector's fields, but never their values. After a restore,
   // `erasureId` and `match` lead from the records to the person.
   const detail = selection.names.reduce((text, name) => text?.replaceAll(name, ERASED), reason);
-  const about = { selectedBy: Object.keys(selection.selector), erasureId: crypto.randomUUID() };
+  const about = {
+    selectedBy: Object.keys(selection.selector),
+    inTenant: selection.tenantId ?? OPERATOR,
+    erasureId: crypto.randomUUID(),
+  };
   const record = (match?: Match): AuditInput =>
     actEntry(chains, ERASE_TOOL, by, { args: { ...about, match, records: state.count }, detail });
   // A tenant's chain must not reveal who the operator is, or what was erased in other chains.
@@ -220,7 +224,10 @@ async function report(
   const calls = new Set(all.flatMap((findings) => [...findings.running]));
   const inText = all.reduce((sum, findings) => sum + findings.inText, 0);
   const successor = await findSuccessor(chains.home.log);
+  const predecessor = await findPredecessor(chains.home.log);
   const warning = [
+    predecessor &&
+    `This chain replaced "${predecessor}", which still has its earlier entries. Erase there too, or archive it.`,
     successor &&
     `This chain was recovered as "${successor}", which has its state and its later entries. Erase there too.`,
     maskingWarning(selector, chains.redactor),

@@ -3,6 +3,7 @@
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { fstatSync } from "node:fs";
+import { requestTable } from "../approvals/request_records.ts";
 import { readLines, TOP } from "../audit/file_lines.ts";
 import { KvLayout } from "../audit/kv_layout.ts";
 import { GovernanceConfigError } from "../errors.ts";
@@ -10,12 +11,19 @@ import { markWrite } from "../proof/restore_mark.ts";
 import { withFile } from "../runtime/files.ts";
 import type { KvSource } from "../runtime/kv.ts";
 import { DEFAULT_DEADLINE_MS } from "../runtime/time.ts";
-import { rangeUnder } from "../store/address.ts";
+import { addressOf, rangeUnder } from "../store/address.ts";
 import { Connection } from "../store/connection.ts";
 import { FORMAT, formatWrite, RESTORING } from "../store/format.ts";
 import { openStore } from "../store/open.ts";
-import type { Commit, Key, Store } from "../store/store.ts";
+import type { Commit, Key, KeyRange, Store } from "../store/store.ts";
+import { tableOf } from "../store/table.ts";
 import { backupHeader, type BackupSummary } from "./backup.ts";
+
+/** A KV key for each restored approval request, until the first process has reopened the request. */
+export const RESTORED_REQUESTS: KeyRange = {
+  start: ["damper.db", "reopen"],
+  end: ["damper.db", "reopen\0"],
+};
 
 const COMMIT = { writes: 500, bytes: 700_000, keyBytes: 70_000 };
 
@@ -98,8 +106,7 @@ export async function restore(
   const { sha256, ...summary } = await readBackup(path);
   const connection = new Connection(() => openStore(kv), DEFAULT_DEADLINE_MS);
   connection.isRestoring = true;
-  // The backup may hold state in an older format, so the first process that opens the database must
-  // upgrade it.
+  // The first process that opens the database must reopen the requests, and upgrade any old state.
   const lastWrite = formatWrite("outdated");
   const { key } = lastWrite;
   const mark = Buffer.concat([Buffer.of(RESTORING), Buffer.from(sha256)]);
@@ -119,6 +126,7 @@ export async function restore(
   try {
     await commit([{ key, value: mark }], true);
     const writes: Commit["writes"] = [];
+    const marks: Commit["writes"] = [];
     let [done, bytes, keyBytes] = [0, 0, 0];
     await readBackup(path, async (line) => {
       const [key, encoded]: [Key, string] = JSON.parse(line);
@@ -135,12 +143,15 @@ export async function restore(
         onProgress?.(done, summary.keys);
       }
       writes.push({ key, value: new Uint8Array(Buffer.from(encoded, "base64")) });
+      if (key[0] === "damper.state" && tableOf([requestTable], addressOf({ key }))) {
+        marks.push({ key: [...RESTORED_REQUESTS.start, key[1]], value: Uint8Array.of(1) });
+      }
       [done, bytes, keyBytes] = [done + 1, bytes + line.length, keyBytes + size];
     });
     await commit(writes);
-    const marks = Object.entries(summary.chains)
-      .filter(([, count]) => count)
-      .map(([name, count]) => markWrite(new KvLayout(connection, name), { backup: sha256, count }));
+    for (const [name, count] of Object.entries(summary.chains)) {
+      if (count) marks.push(markWrite(new KvLayout(connection, name), { backup: sha256, count }));
+    }
     while (marks.length) await commit(marks.splice(0, COMMIT.writes));
     await commit([lastWrite]);
     return summary;

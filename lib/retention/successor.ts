@@ -2,6 +2,7 @@ import { Buffer } from "node:buffer";
 import { appendUnderLock, databaseLog, siblingLog } from "../audit/database_log.ts";
 import { upkeep } from "../audit/entry.ts";
 import { Ledger } from "../audit/ledger.ts";
+import { parseLine } from "../audit/line.ts";
 import { type AuditLog, driverOf } from "../audit/log.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import type { MaintenanceLock } from "../store/maintenance_lock.ts";
@@ -16,6 +17,16 @@ const SUCCESSOR = "successor";
 export async function findSuccessor(log: AuditLog): Promise<string | undefined> {
   const name = await driverOf(log).cache.get(SUCCESSOR);
   return name && new TextDecoder().decode(name);
+}
+
+/** The chain that a recovery replaced with `log`, if that chain is still in the database. */
+export async function findPredecessor(log: AuditLog): Promise<string | undefined> {
+  const [[row] = []] = await Array.fromAsync(log.rows(0, 1));
+  const { entry } = parseLine(row?.text);
+  const from = entry?.tool === RECOVER_TOOL && Object(entry.args).from;
+  return typeof from === "string" && (await siblingLog(log, from).status()).count
+    ? from
+    : undefined;
 }
 
 /**

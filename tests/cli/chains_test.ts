@@ -160,3 +160,13 @@ for (const act of ["erase", "prune"]) {
     await sh.damper(act === "prune" ? 2 : 1, "verify --checkpoint monday", env);
   });
 }
+
+Deno.test("adopt-key changes no chain if one of them is broken", async () => {
+  using sh = await withTenants();
+  using kv = await Deno.openKv(sh.kv);
+  await tamper(kv, 0, "pat", "eve", "globex");
+  const before = await dump(kv);
+  assertStringIncludes(await sh.damper(2, "adopt-key", { DAMPER_HMAC_KEY: "k" }), '"globex"');
+  assertEquals(await dump(kv), before);
+  await sh.damper(0, "disabled --chain billing");
+});

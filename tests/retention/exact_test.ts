@@ -311,3 +311,16 @@ Deno.test("the report warns of an id inside a sentence, and of mentions in a ten
   const second = await gov.erase({ mentions: "cust-1" }, { by });
   for (const { warning } of [first, second]) assertStringIncludes(warning!, "longer text: 1.");
 });
+
+Deno.test("an erasure names the chain that a recovery replaced, until that is archived", async () => {
+  using dir = tempDir();
+  const [kv, by] = [`${dir.path}/a.db`, user("ops", { roles: ["admin"], tenantId: "*" })];
+  await using old = govern({ kv });
+  await refundTool(old).call();
+  await recoverChain(old, { to: "next", by: "ops" });
+  await using gov = govern({ kv, chain: "next" });
+  const warning = async () => (await gov.erase({ actorId: "alice" }, { by })).warning;
+  assertStringIncludes((await warning())!, 'replaced "default"');
+  await recoverChain(old, { to: "next", by: "ops", archive: `${dir.path}/old.jsonl` });
+  assertEquals(await warning(), undefined);
+});

@@ -26,7 +26,7 @@ import {
   tempDir,
   user,
 } from "../support/basics.ts";
-import { LAYOUTS, tomorrow } from "../tenants/support.ts";
+import { LAYOUTS, PER_TENANT, tomorrow } from "../tenants/support.ts";
 
 const { signingKey, verifierKey } = generateSigningKeys("example.com/audit");
 const by = { actor: { id: "ops", roles: ["admin"] }, tenantId: "*" };
@@ -206,7 +206,6 @@ for (const [layout, options] of LAYOUTS) {
     await app.backUp();
 
     const { gov, effects } = await app.restore();
-    await recordRestore(gov, { by });
     await gov.approvals.resumeDecided(() => {});
     const reason = "The database was restored, so check that this call has not run already. Large.";
     for (const ref of [approved, waiting]) {
@@ -214,11 +213,40 @@ for (const [layout, options] of LAYOUTS) {
       assertEquals({ state, votes, shown }, { state: "waiting", votes: [], shown: reason });
     }
     assertEquals(effects, []);
+    await gov.approvals.decide(waiting, { by: boss, args: { id: "o-2", cents: 2 } });
+    assertEquals((await gov.approvals.get(waiting))?.reason, reason);
 
     await gov.approvals.decide(approved, { by: boss, approve: true });
-    await recordRestore(gov, { by });
     await gov.approvals.resumeDecided(() => {});
     assertEquals(effects.length, 1);
+  });
+
+  Deno.test(`an erasure in every tenant is repeated where the entries were pruned, ${layout}`, async () => {
+    await using app = withApprovals(options);
+    const { old } = app;
+    await old.ask("o-1", user("alice", { tenantId: "globex" }));
+    await old.gov.prune({ before: tomorrow(), chain: options.chain ? "globex" : "default" }, {
+      by,
+    });
+    await old.ask("o-2", alice);
+    await app.backUp();
+    await old.gov.erase({ tenantId: "*", actorId: "alice" }, { by });
+    const { gov } = await app.restore();
+    const { unresolved } = await eraseAgain(gov, await old.later(), { by });
+    assertEquals({ unresolved, open: await gov.approvals.count() }, { unresolved: [], open: 0 });
+  });
+
+  Deno.test(`an erasure that is repeated only in part is listed every time, ${layout}`, async () => {
+    await using app = withApprovals(options);
+    const { old } = app;
+    await old.ask("o-4711");
+    await app.backUp();
+    await old.gov.erase({ tenantId: "acme", contains: "o-4711" }, { by, reason: "ticket 1" });
+    const { gov } = await app.restore();
+    for (const _ of [1, 2]) {
+      const { unresolved } = await eraseAgain(gov, await old.later(), { by });
+      assertEquals(unresolved.map(({ reason }) => reason), ["ticket 1"]);
+    }
   });
 }
 
@@ -232,4 +260,14 @@ Deno.test("another app's erasures are not listed", async () => {
   const { gov } = await app.restore();
   const report = await eraseAgain(gov, await app.old.later(), { by });
   assertEquals(report, { entries: 0, people: 0, unresolved: [] });
+});
+
+Deno.test("a chain that the later log does not continue is named", async () => {
+  await using app = withApprovals(PER_TENANT);
+  await app.old.ask("o-1");
+  await app.old.ask("o-2", user("carol", { tenantId: "globex" }));
+  await app.backUp();
+  const { gov } = await app.restore();
+  const report = await eraseAgain(gov, await app.old.gov.chain("acme").entries(), { by });
+  assertEquals(report.missingChains, ["globex"]);
 });

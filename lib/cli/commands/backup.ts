@@ -51,9 +51,8 @@ function remainingSteps(kv: string | undefined): { step: string; command: string
       `erase-again --all --from LATER_LOG ${WHO}`,
     ],
     [
-      "Put the restore in the audit log, and send approved calls back to their approvers. " +
-      "LAST_CHECKPOINTS is your latest checkpoint, or folder of them. If you have none, leave " +
-      "out --previous.",
+      "Put the restore in the audit log. LAST_CHECKPOINTS is your latest checkpoint, or folder " +
+      "of them. If you have none, leave out --previous.",
       `record-restore --all --previous LAST_CHECKPOINTS ${WHO}`,
     ],
     [
@@ -61,13 +60,18 @@ function remainingSteps(kv: string | undefined): { step: string; command: string
       "checkpoint --all --out NEW_CHECKPOINTS",
     ],
     [
-      "Set again any off switch that is newer than the backup. Check the rest, and only then " +
-      "start the app.",
+      "Repeat any prune or off switch that is newer than the backup. Check the rest, and then " +
+      "start the app. Approved calls may have run since the backup, so they need approval again.",
       "doctor",
     ],
   ];
   return steps.map(([step, words]) => ({ step, command: damperCommand(words, { kv }) }));
 }
+
+/** An app on a chain that the backup lacks would start afresh, and miss its requests and held keys. */
+const missingChain = (chain: string): string =>
+  `DAMPER_CHAIN is "${chain}", which has no entries in this backup. If a recovery started that ` +
+  "chain after the backup, set DAMPER_CHAIN back to the chain that it replaced.";
 
 export const restore: Command = {
   summary: "Restore a backup into a new database, and print the steps that remain.",
@@ -81,10 +85,11 @@ export const restore: Command = {
     const summary = await admin.restore(existingFile(path), textFlag(flags, "kv"), bar.show)
       .finally(bar.clear);
     const kv = namedDatabase(flags);
-    const steps = remainingSteps(kv);
+    const [steps, chain] = [remainingSteps(kv), admin.chainSetting()];
     const lines = [
       "Restored all state, and these chains:",
       ...contents(summary),
+      ...chain && !summary.chains[chain] ? [missingChain(chain)] : [],
       "",
       "These steps remain. They need the app's DAMPER_HMAC_KEY, if it has one.",
       ...passwordHint(kv),
@@ -137,10 +142,19 @@ export const eraseAgain: Command = {
         const json = await admin.eraseAgain(gov, readLaterLog(from, use), options);
         // The database must be closed before it is compacted.
         await gov.close();
-        isComplete &&= !json.unresolved.length;
+        isComplete &&= !json.unresolved.length && !json.missingChains;
         const verb = options.dryRun ? "This would erase" : "Erased";
         const lines = [
-          `${verb} ${entries(json.entries)} again. People whose state goes too: ${json.people}.`,
+          `${verb} ${entries(json.entries)} again, and the state of ${json.people} ${
+            json.people === 1 ? "person" : "people"
+          }.`,
+          ...json.missingChains
+            ? [
+              `That log does not go on from the backup of ${
+                json.missingChains.join(", ")
+              }. Repeat any erasure there from your own tickets.`,
+            ]
+            : [],
           ...json.unresolved.map(({ ts, reason = "no reason given", problem }) =>
             `Repeat the erasure of ${ts} (${reason}) with \`damper erase\`: ${problem}.`
           ),

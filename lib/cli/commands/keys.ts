@@ -56,15 +56,14 @@ export const adoptKey: Command = {
     const { log } = target;
     if (hasState) await requireEntries(target);
     else if (!(await log.status()).count) throw emptyLog(log);
-    let keyId, count = 0;
-    for await (const one of hasState ? target.gov.chains() : [log]) {
-      await one.adoptKey();
-      count++;
-      ({ keyId } = await one.status());
-    }
+    const logs = hasState ? await Array.fromAsync(target.gov.chains()) : [log];
     const access = use(accessLog(log));
-    if ((await access.status()).count) await access.adoptKey();
-    const subject = count > 1 ? `${count} chains are` : "log is";
+    const all = (await access.status()).count ? [...logs, access] : logs;
+    // An app cannot run with only some of its chains keyed, so check them all before changing one.
+    for (const one of all) await one.adoptKey({ dryRun: true });
+    for (const one of all) await one.adoptKey();
+    const { keyId } = await logs.at(-1)!.status();
+    const subject = logs.length > 1 ? `${logs.length} chains are` : "log is";
     return { json: { keyId }, lines: [`The ${subject} under the key with id ${keyId}.`] };
   },
 };

@@ -79,7 +79,7 @@ export const enable: Command = switchCommand("enable", "Undo a disable that had 
 export const disabled: Command = {
   summary: "List what is switched off.",
   usage: "[flags]",
-  flags: { kv: FLAGS.kv, tenant: ["<id>", "Only the switches that affect this tenant"] },
+  flags: { ...SOURCE_FLAGS, tenant: ["<id>", "Only the switches that affect this tenant"] },
   examples: ["damper disabled"],
   async run(flags, use) {
     const tenantId = textFlag(flags, "tenant");

@@ -5,7 +5,7 @@ import { requireAdmin } from "../../identity/acts.ts";
 import type { Chains } from "../../identity/chains.ts";
 import type { EraseReport } from "../../retention/erase_report.ts";
 import type { RemovalOptions } from "../../retention/removal.ts";
-import { type EraseSelector, namesIn } from "../../retention/selection.ts";
+import { type EraseSelector, type Match, namesIn } from "../../retention/selection.ts";
 import { OPERATOR } from "../../store/table.ts";
 import { coreOf } from "../core.ts";
 import { findLaterErasures, type LaterRecord } from "./later_erasures.ts";
@@ -28,6 +28,8 @@ export interface EraseAgainReport {
   people: number;
   /** The erasures that an operator must repeat by hand, with the original selectors. */
   unresolved: LostErasure[];
+  /** The restored chains that `later` does not continue, if any. Their erasures are unknown. */
+  missingChains?: string[];
 }
 
 /**
@@ -80,9 +82,10 @@ export async function eraseAgain(
   const bySeqs: EraseSelector[] = [];
   const unresolved: LostErasure[] = [];
   let entries = 0;
-  for (const records of await findLaterErasures(chains, later)) {
+  const { erasures, missingChains } = await findLaterErasures(chains, later);
+  for (const records of erasures) {
     const { found, person, problem } = await examine(chains, records);
-    for (const selector of person) people.set(JSON.stringify(selector), selector);
+    if (person) people.set(JSON.stringify(person), person);
     bySeqs.push(...selectEntries(found));
     entries += found.length;
     if (!problem) continue;
@@ -93,78 +96,108 @@ export async function eraseAgain(
   // Erase by person first. After a crash, the unerased entries are the only way to identify each
   // person.
   for (const selector of [...people.values(), ...bySeqs]) await gov.erase(selector, options);
-  return { entries, people: people.size, unresolved };
+  return {
+    entries,
+    people: people.size,
+    unresolved,
+    ...missingChains.length > 0 && { missingChains },
+  };
 }
 
 /** A restored entry that an erasure had erased. It has no payload, so memory stays small. */
 interface Erased {
   chain: string;
   seq: number;
-  tenantId: string;
   /** The ids in the entry that an erasure by actor can have selected it for. */
   names: string[];
   /** The entry is of someone else's call, whose state must stay. */
   isOthers: boolean;
 }
 
+/** What an erasure record says of its erasure. A record of format 2 has only `selectedBy`. */
+interface Facts {
+  selectedBy?: string[];
+  inTenant?: string;
+  match?: Match;
+}
+
+const factsOf = (record?: AuditEntry): Facts => Object(record?.args);
+
+/** Whether an erasure took everything of one person. */
+const isByActor = ({ selectedBy = [] }: Facts): boolean =>
+  selectedBy.filter((name) => name !== "tenantId").join() === "actorId";
+
 /** Works out how to repeat one erasure, and why that is not all of it, if it is not. */
 async function examine(
   chains: Chains,
   records: LaterRecord[],
-): Promise<{ found: Erased[]; person: EraseSelector[]; problem?: string }> {
-  const { selectedBy = [], erasureId }: { selectedBy?: string[]; erasureId?: string } = Object(
-    records[0].entry.args,
-  );
-  if (!erasureId) return { found: [], person: [], problem: "its record does not say enough" };
+): Promise<{ found: Erased[]; person?: EraseSelector; problem?: string }> {
+  const facts = factsOf(records[0].entry);
+  const { selectedBy = [], inTenant: tenantId } = facts;
+  if (!tenantId) return { found: [], problem: "its record does not say enough" };
   const found: Erased[] = [], inAccessChain: Erased[] = [];
+  /** For the listed entries that are erased already, whether that was done by person. */
+  const earlier: boolean[] = [];
   for (const record of records) {
     const log = record.restored?.log;
     if (!log) continue;
     const isAppChain = log === chains.home.log || await chains.has(log.chain!);
-    for await (const entry of readErased(record)) (isAppChain ? found : inAccessChain).push(entry);
+    const erasedBy = new Set<number>();
+    for await (const entry of readErased(record, erasedBy)) {
+      (isAppChain ? found : inAccessChain).push(entry);
+    }
+    for (const seq of erasedBy) {
+      const [entry] = await Array.fromAsync(log.stream({ from: seq, to: seq + 1 }));
+      earlier.push(isByActor(factsOf(entry)));
+    }
   }
-  const isByActor = selectedBy.filter((name) => name !== "tenantId").join() === "actorId";
-  const person = isByActor ? selectPerson([...found, ...inAccessChain]) : [];
-  const hasOnlyEntries = selectedBy.includes("seqs") || selectedBy.includes("before");
+  const left = [...found, ...inAccessChain];
+  const actorId = isByActor(facts) ? commonName(left) : undefined;
 
   function findProblem(): string | undefined {
     if (records.some(({ isAfterGap }) => isAfterGap)) return "the later log has a gap before it";
-    if (person.length) return;
-    if (!records.some(({ entry, restored }) => entry.erases?.[0][0]! < restored?.count!)) {
-      return "the backup has none of the entries that it erased, but may have older ones, or state";
+    if (actorId) return;
+    if (!left.length && !earlier.length) {
+      return "no restored entry shows whom it was for";
     }
     if (inAccessChain.length) return "it also erased entries of the access chain";
-    if (found.length && !hasOnlyEntries) {
-      return "its entries and their calls' state are erased, but other state may remain";
-    }
+    const isDone = isByActor(facts)
+      ? !left.length && earlier.every(Boolean)
+      : selectedBy.includes("seqs") || selectedBy.includes("before");
+    if (!isDone) return "its entries and their calls' state are erased, but other state may remain";
   }
-  return { found, person, problem: findProblem() };
+  return { found, person: actorId ? { tenantId, actorId } : undefined, problem: findProblem() };
 }
 
-/** Reads the restored entries that an erasure record lists, unless they are already erased. */
+/**
+ * Reads the restored entries that an erasure record lists. For an entry that is erased already, it
+ * adds the seq of its erasure record to `erasedBy`.
+ */
 async function* readErased(
-  { entry: { erases = [], args }, restored }: LaterRecord,
+  { entry: record, restored }: LaterRecord,
+  erasedBy: Set<number>,
 ): AsyncGenerator<Erased> {
   const { log, count } = restored!;
-  const isOthers = Object(args).match === "participant";
-  for (const [from, last] of erases) {
+  const isOthers = factsOf(record).match === "participant";
+  for (const [from, last] of record.erases ?? []) {
     for await (const entry of log.stream({ from, to: Math.min(last + 1, count) })) {
-      if (entry.erased !== undefined) continue;
+      if (entry.erased !== undefined) {
+        erasedBy.add(entry.erased);
+        continue;
+      }
       const { people, participants } = namesIn(entry);
       const names = isOthers ? participants.filter((name) => !people.includes(name)) : people;
-      yield { chain: log.chain!, seq: entry.seq, tenantId: entry.tenantId, names, isOthers };
+      yield { chain: log.chain!, seq: entry.seq, names, isOthers };
     }
   }
 }
 
-/** Selects the one person whom every erased entry names, in each of the entries' tenants. */
-function selectPerson(found: Erased[]): EraseSelector[] {
-  const [actorId, other] = new Set(
+/** The person whom every entry names, if there is exactly one. */
+function commonName(found: Erased[]): string | undefined {
+  const [name, other] = new Set(
     found[0]?.names.filter((name) => found.every(({ names }) => names.includes(name))),
   );
-  if (!actorId || other) return [];
-  const tenants = new Set(found.map(({ tenantId }) => tenantId).filter((id) => id !== OPERATOR));
-  return [...tenants].map((tenantId) => ({ tenantId, actorId }));
+  return other ? undefined : name;
 }
 
 /** Selects the entries by seq. Naming an approver keeps the state of the calls that they approved. */

@@ -24,13 +24,13 @@ export interface LaterRecord {
 }
 
 /**
- * Follows the hash links from the end of each restored chain, and returns the records of each
- * erasure.
+ * Follows the hash links from the end of each restored chain. Returns the records of each erasure,
+ * and the names of the chains that `later` does not continue.
  */
 export async function findLaterErasures(
   chains: Chains,
   later: AsyncIterable<AuditEntry> | Iterable<AuditEntry>,
-): Promise<LaterRecord[][]> {
+): Promise<{ erasures: LaterRecord[][]; missingChains: string[] }> {
   /** The latest hash seen in each chain, and its restored chain, or `null` if it has none. */
   const ends = new Map<string, Restored | null>();
   let backedUpAt = "";
@@ -44,33 +44,41 @@ export async function findLaterErasures(
       if (ts > backedUpAt) backedUpAt = ts;
     }
   }
-  const isOwn = (end?: Restored | null): boolean => !!end && own.has(end.log.chain);
-  if (!ends.values().some(isOwn)) {
-    throw new GovernanceConfigError("None of this app's chains was restored.");
-  }
+  const missing = new Set(
+    ends.values().map((end) => end!.log.chain!).filter((name) => own.has(name)),
+  );
+  const restoredCount = missing.size;
+  if (!restoredCount) throw new GovernanceConfigError("None of this app's chains was restored.");
 
   const records = new Map<string, LaterRecord>();
-  let isReached = false;
   for await (const entry of later) {
     const { hash, prevHash, tool, decision, ts } = entry;
     const from = prevHash === GENESIS_HASH ? null : ends.get(prevHash);
-    const isLinked = from === null || !!from?.log.matchesHash(entry, true);
-    isReached ||= (isLinked && isOwn(from)) || isOwn(ends.get(hash));
+    // Another app may have another HMAC key, and its entries erase nothing here.
+    const isLinked = from === null ||
+      (!!from && (!own.has(from.log.chain) || from.log.matchesHash(entry, true)));
+    missing.delete((isLinked && from || ends.get(hash))?.log.chain!);
     if (isLinked) ends.delete(prevHash);
     if (isLinked && !ends.get(hash)) ends.set(hash, from!);
-    if (tool !== ERASE_TOOL || decision !== "allow" || (from && !isOwn(from))) continue;
+    if (tool !== ERASE_TOOL || decision !== "allow") continue;
     // A log is shipped at least once, so a record can come again.
     if (isLinked && from) records.set(hash, { entry, restored: from, isAfterGap: false });
     else if (ts > backedUpAt && !records.has(hash)) {
       records.set(hash, { entry, isAfterGap: !isLinked });
     }
   }
-  if (!isReached) {
+  if (missing.size === restoredCount) {
     throw new GovernanceConfigError(
       "Nothing was erased: that log does not go on from the backup. It must be of the same database, " +
         "and hold every entry since the backup.",
     );
   }
   const erasureOf = ({ entry }: LaterRecord): string => Object(entry.args).erasureId ?? entry.hash;
-  return [...Map.groupBy(records.values(), erasureOf).values()];
+  const isOtherApps = ({ restored }: LaterRecord): boolean =>
+    !!restored && !own.has(restored.log.chain);
+  const erasures = [...Map.groupBy(records.values(), erasureOf).values()];
+  return {
+    erasures: erasures.filter((one) => !one.some(isOtherApps)),
+    missingChains: [...missing],
+  };
 }

@@ -88,6 +88,21 @@ export function* integrityFindings(
   place: AppPlace,
   hasKey: boolean,
 ): Generator<Finding> {
+  // This comes before any recovery, whose new chain is no part of the backup.
+  if (logs.some(({ isRestoreUnrecorded }) => isRestoreUnrecorded)) {
+    yield {
+      id: "unrecorded_restore",
+      level: "unsafe",
+      message: "The database was restored from a backup, and the audit log does not say so. " +
+        "People who were erased since the backup may be back.",
+      step: "Repeat those erasures, and record the restore. LATER_LOG is the old database, or a " +
+        ".jsonl file of its entries. If you keep checkpoints, add --previous with the latest.",
+      commands: [
+        damperCommand(`erase-again --from LATER_LOG ${WHO}`, place),
+        damperCommand(`record-restore ${WHO}`, place),
+      ],
+    };
+  }
   const broken = logs.filter(({ broken }) => broken);
   for (const log of broken.slice(0, MAX_BROKEN)) yield brokenChain(log, place, broken.length);
   if (logs.some(({ needsKey }) => needsKey)) {
@@ -111,18 +126,6 @@ export function* integrityFindings(
       commands: hasKey
         ? [adopt]
         : ["damper keygen --hmac --out hmac.key", `DAMPER_HMAC_KEY_FILE=hmac.key ${adopt}`],
-    };
-  }
-  if (logs.some(({ isRestoreUnrecorded }) => isRestoreUnrecorded)) {
-    yield {
-      id: "unrecorded_restore",
-      level: "unsafe",
-      message: "The database was restored from a backup, and the audit log does not say so. " +
-        "People who were erased since the backup may be back.",
-      step:
-        "Repeat those erasures with `damper erase-again`, and record the restore. If you keep " +
-        "checkpoints, add --previous with the latest.",
-      commands: [damperCommand(`record-restore ${WHO}`, place)],
     };
   }
 }

@@ -1,8 +1,5 @@
 // Records a restore in the audit log. The entry does not excuse lost entries: a checkpoint that
 // covers them still fails verification, and a signer that gets it as `previous` refuses to sign.
-import type { RequestRecord } from "../../approvals/request.ts";
-import type { Requests } from "../../approvals/requests.ts";
-import { findRows } from "../../approvals/view.ts";
 import { allChains, databaseLog } from "../../audit/database_log.ts";
 import { upkeep } from "../../audit/entry.ts";
 import type { AuditLog } from "../../audit/log.ts";
@@ -13,7 +10,6 @@ import { parseCheckpoint } from "../../proof/checkpoint.ts";
 import { Comparison } from "../../proof/comparison.ts";
 import { markWrite, type RestoreMark, restoreMark } from "../../proof/restore_mark.ts";
 import { logText } from "../../redaction/log_view.ts";
-import { inBatches } from "../../store/bulk.ts";
 import { OPERATOR } from "../../store/table.ts";
 import { errorMessage } from "../../values/thrown.ts";
 import { coreOf } from "../core.ts";
@@ -41,8 +37,7 @@ export interface RecordedRestore {
 
 /**
  * Adds a `damper.restore` entry to each restored chain that has none yet. Later checkpoints of a
- * chain get a new origin, unless the chain still matches its checkpoint in `previous`. Approved calls
- * may have run since the backup, so they need approval again.
+ * chain get a new origin, unless the chain still matches its checkpoint in `previous`.
  *
  * @param gov A governor on the restored database.
  * @param options Who restored the backup, why, and the latest checkpoints.
@@ -82,17 +77,14 @@ export async function recordRestore(
   { by, reason, previous = new Map() }: RestoreOptions,
 ): Promise<RecordedRestore[]> {
   requireAdmin(by = freezeContext(by), OPERATOR);
-  const { chains, chains: { home }, approval: { requests } } = coreOf(gov);
+  const { chains, chains: { home } } = coreOf(gov);
   const present = new Set(await Array.fromAsync(allChains(home.log), ({ log }) => log.chain));
   const lostChains = Object.fromEntries([...previous].filter(([chain]) => !present.has(chain)));
   const recorded: RecordedRestore[] = [];
-  const open = Map.groupBy(await openRequests(requests), ({ chain }) => chain ?? home.chain);
 
   async function record(log: AuditLog, mark: RestoreMark): Promise<void> {
     const note = previous.get(log.chain!);
     const lostEntries = note === undefined ? 0 : await countLost(log, mark, note);
-    // The backup cannot show which of its requests have run since.
-    await inBatches(open.get(log.chain!) ?? [], ({ ref }) => requests.reopen(ref));
     const { backup, count } = mark;
     // A tenant's chain must not reveal who the operator is, or anything about other tenants.
     const isHome = log === home.log;
@@ -128,20 +120,6 @@ export async function recordRestore(
       errorMessage(cause)
     }`,
   );
-}
-
-/** The requests that could still run. A damaged request cannot. */
-async function openRequests(requests: Requests): Promise<RequestRecord[]> {
-  const open: RequestRecord[] = [];
-  for (const state of ["waiting", "approved"] as const) {
-    await inBatches(await findRows(requests, { state }), async ({ ref }) => {
-      const request = await requests.read(ref).catch((error) => {
-        if (error?.code !== "governance_error") throw error;
-      });
-      if (request) open.push(request);
-    });
-  }
-  return open;
 }
 
 /** A restore explains only entries that are missing at the end. Any other difference is tampering. */
