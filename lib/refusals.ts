@@ -103,6 +103,12 @@ export const refusals = {
       "This call's approval request has expired, so it has not run. Tell the user, who may ask again.",
       { detail },
     ),
+  approvalLost: (detail: string): GovernanceError =>
+    new ApprovalDeniedError(
+      "This call was approved and began earlier, and may or may not have taken effect. Do not retry " +
+        "it. Tell the user that a person has to check.",
+      { detail },
+    ),
   approvalSpent: (detail: string): GovernanceError =>
     new ApprovalDeniedError(
       "This call's approval has already been used, so it was not run again. Do not retry it.",
@@ -203,6 +209,9 @@ export const mcpWords = {
       inbox ? `, and that they can open the inbox with: ${inbox}` : ""
     }` +
     "\nDo not approve it yourself. Once it is approved, call it again with exactly the same arguments.",
+  edited: (args: unknown): string =>
+    "An approver has changed this call's arguments and approved it. It has not run. Call it again " +
+    `now, with exactly these arguments: ${JSON.stringify(args)}`,
   unconfirmed: (canAsk: boolean): string =>
     "This call needs the user's own confirmation, and has not run. " +
     (canAsk
@@ -239,6 +248,13 @@ export const noticeWords = {
     `${call} was approved, but: ${problem}${/[.!?]$/.test(problem) ? "" : "."}`,
   lost: (call: string): string =>
     `${call} was approved and began, and may or may not have taken effect. Do not call it again. Tell the user that a person has to check.`,
+  noEffect: (call: string): string =>
+    `${call} was approved, but did not complete, and had no effect. Tell the user.`,
+  running: (call: string): string => `${call} was approved and is running. Do not call it again.`,
+  offer: (call: string): string =>
+    `${call} was approved, and has not run. Ask the user whether they still want it, and only then call it.`,
+  notShown: (args: unknown): string =>
+    ` That call is no longer in this chat. Its arguments: ${JSON.stringify(args)}.`,
   rejected: (call: string): string => `${call} was rejected, and has not run. Tell the user.`,
   cancelled: (call: string): string => `${call} was cancelled, and has not run. Tell the user.`,
   unconfirmed: (call: string): string =>

@@ -111,6 +111,9 @@ const ON_TIME_MS = 60_000;
 /** How often one request can be edited, so that its history can be read and erased at once. */
 const MAX_EDITS = 50;
 
+/** Why a request is cancelled when its call no longer needs approval. */
+export const RAN_WITHOUT = "The call ran without it.";
+
 type Next = RequestRecord | GovernanceError;
 
 /** A request as it stands at `now`, whether or not its expiry has been recorded. */

@@ -16,9 +16,11 @@ import { defineTable, type Table, type TableKey } from "../store/table.ts";
 /** An approval request from this chat that was still open when it was last read. */
 export interface Wait {
   ref: string;
-  /** Set while the user is being asked to confirm: the digest of the call that they were shown. */
-  prompt?: string;
-  /** The request's state and revision when the model was last told about it. */
+  /** The digest of the call that made the request. */
+  call: string;
+  /** The user is being asked to confirm that call. */
+  isPrompt?: boolean;
+  /** The digest of the last notice about it. */
   told?: string;
 }
 

@@ -2,11 +2,12 @@
 // MCP.
 import { answerOwn, type OwnAnswer, withdrawOwn } from "../approvals/own_answer.ts";
 import { awaitsRequester, isOpen } from "../approvals/request.ts";
+import { payloads } from "../approvals/request_records.ts";
 import { type ApprovalRequest, show } from "../approvals/view.ts";
 import { GovernanceConfigError } from "../errors.ts";
 import { logText } from "../redaction/log_view.ts";
 import { defaultRedactor } from "../redaction/redactors.ts";
-import { clip } from "../values/json.ts";
+import { clip, type Json } from "../values/json.ts";
 import { Call, type CallRequest, type CallResult, type Pending } from "./call.ts";
 import { type Core, coreOf } from "./core.ts";
 import { findRequest } from "./gates/approval_gate.ts";
@@ -38,6 +39,8 @@ export interface OwnRequest {
   hasSameArguments: boolean;
   /** Records the requester's answer. */
   answer(answer: OwnAnswer): Promise<void>;
+  /** If an approver's edit is approved, leaves its run to the model and returns its arguments. */
+  takeApprovedEdit(): Promise<Json | undefined>;
   /** Cancels the request, if it is still open. */
   withdraw(reason: string): Promise<void>;
 }
@@ -95,6 +98,13 @@ export function findOwnRequest(
       needsConfirmation: awaitsRequester(found),
       hasSameArguments: found.fingerprint === call.exact.fingerprint,
       answer: (answer: OwnAnswer) => answerOwn(requests, found.ref, call.ctx, answer),
+      async takeApprovedEdit() {
+        if (found.state !== "approved" || !isOpen(found)) return undefined;
+        const { value } = await call.ledger.records.snapshot(payloads.at(found));
+        return value?.edited !== undefined && await requests.leaveToModel(found)
+          ? value.edited
+          : undefined;
+      },
       withdraw: (reason: string) => withdrawOwn(requests, found.ref, call.ctx, reason, isOpen),
     };
   });

@@ -6,7 +6,17 @@ import { alice, boss } from "../support/basics.ts";
 
 const CALL = noticeWords.call("look_up", "0123456789abcdef0123456789abcdef");
 const NOTICES = [
-  ...(["completed", "lost", "rejected", "cancelled", "expired", "confirm"] as const)
+  ...([
+    "completed",
+    "lost",
+    "noEffect",
+    "running",
+    "offer",
+    "rejected",
+    "cancelled",
+    "expired",
+    "confirm",
+  ] as const)
     .map((kind) => noticeWords[kind](CALL)),
   ...[true, false].map((isEdited) => noticeWords.repeat(isEdited)(CALL)),
   noticeWords.failed(CALL, "No."),

@@ -24,7 +24,18 @@ import {
 } from "../../mod.ts";
 import { MockLanguageModelV4 } from "../npm/ai.ts";
 import { z } from "../npm/zod.ts";
-import { alice, boss, dump, fakeClock, order, refundTool, trail, user } from "../support/basics.ts";
+import {
+  alice,
+  boss,
+  dump,
+  eventually,
+  fail,
+  fakeClock,
+  order,
+  refundTool,
+  trail,
+  user,
+} from "../support/basics.ts";
 import { ChatClient } from "../support/chat_client.ts";
 import { scriptedModel } from "../support/hosts.ts";
 
@@ -445,6 +456,72 @@ Deno.test("a regenerated turn says that its call has run, and not to make it aga
     await page.client.regenerate();
     assertMatch(page.prompt(), /has run. Do not call it again/);
     assert(!page.prompt().includes("Call it again now"));
+  }
+});
+
+Deno.test("while an approved call runs, the model is told so, and a repeat is refused", async () => {
+  for (const cents of [80, order.cents]) {
+    await using gov = govern({ kv: ":memory:" });
+    const { promise, resolve } = Promise.withResolvers<void>();
+    const approval = (a: typeof order) => a.cents > 100;
+    const { tool, effects } = refundTool(gov, { approval, execute: () => promise });
+    const page = openPage(gov, { refund: tool });
+    await page.call("refund", order);
+    const args = { ...order, cents };
+    await gov.approvals.decide((await onlyRequest(gov)).ref, { by: boss, approve: true, args });
+    const watching = gov.approvals.resumeDecided(() => {});
+    await eventually(() => effects.length);
+    await page.call("refund", args);
+    resolve();
+    await watching;
+    assertMatch(page.prompt(), /is running. Do not call it again.*has already been used/);
+    assertEquals({ effects, waiting: await gov.approvals.count() }, {
+      effects: [args],
+      waiting: 0,
+    });
+  }
+});
+
+Deno.test("an approved call that the user has edited out of the chat is named, and not ordered", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const page = openPage(gov, { refund: refundTool(gov, { approval: true }).tool });
+  await page.call("refund", order);
+  await page.client.regenerate();
+  await gov.approvals.decide((await onlyRequest(gov)).ref, { by: boss, approve: true });
+  await page.client.say("Any news?");
+  assertMatch(page.prompt(), /Ask the user whether they still want it.*cents\\":500/);
+  assert(!page.prompt().includes("Call it again now"));
+});
+
+Deno.test("a call that ran without its waiting request is not reported as cancelled", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { tool, effects } = refundTool(gov, { approval: (a: typeof order) => a.cents > 100 });
+  const page = openPage(gov, { refund: tool });
+  await page.call("refund", order);
+  const args = { ...order, cents: 80 };
+  await gov.approvals.decide((await onlyRequest(gov)).ref, { by: boss, args });
+  await page.call("refund", args);
+  await page.client.say("Thanks.");
+  assertEquals(effects, [args]);
+  assert(!page.prompt().includes("cancelled"));
+});
+
+Deno.test("another tab is told that a confirmed call has run, or may have", async () => {
+  for (const [execute, told] of [[() => "ok", /has run/], [fail, /may or may not/]] as const) {
+    await using gov = govern({ kv: ":memory:" });
+    const tools = { pay: recordingTool({ execute }).tool };
+    const [page, stale, resent] = [0, 1, 2].map(() =>
+      openPage(gov, tools, { rules: { pay: confirms } })
+    );
+    await page.call("pay", {});
+    for (const tab of [stale, resent]) {
+      tab.client.messages.push(...structuredClone(page.client.messages));
+    }
+    await page.client.answer(true);
+    await stale.client.say("Well?");
+    assertMatch(stale.prompt(), told);
+    await resent.client.answer(true);
+    assertMatch(resent.prompt(), execute === fail ? told : /has already been used/);
   }
 });
 

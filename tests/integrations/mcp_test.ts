@@ -2,7 +2,17 @@ import { assertEquals, assertMatch } from "@std/assert";
 import { createHandler } from "../../docs/examples/mcp_http.ts";
 import { govern } from "../../mod.ts";
 import { StdioClientTransport } from "../npm/mcp.ts";
-import { alice, bob, fail, keyed, order, refundTool, tempDir, trail } from "../support/basics.ts";
+import {
+  alice,
+  bob,
+  boss,
+  fail,
+  keyed,
+  order,
+  refundTool,
+  tempDir,
+  trail,
+} from "../support/basics.ts";
 import { test } from "../support/flue.ts";
 import { connectHttp, mcpClient, mcpHandler, textOf } from "../support/hosts.ts";
 import { inRepo } from "../support/process.ts";
@@ -88,6 +98,24 @@ for (const [name, [reply, state, told]] of Object.entries(REPLIES)) {
     assertEquals([(await gov.approvals.get(approvalRef!))!.state, effects], [state, []]);
   });
 }
+
+test("a client that repeats its call is told of an approver's edit, and runs that once", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  const { tool, effects } = refundTool(gov, { approval: true });
+  const { fetch } = mcpHandler(gov, [tool], { authenticate: () => alice });
+  await using one = await connectHttp(fetch, mcpClient());
+  const call = async (args: typeof order) =>
+    textOf(await one.client.callTool({ name: "refund", arguments: args }));
+  await call(order);
+  const [[{ ref }], args] = [await gov.approvals.list(), { ...order, cents: 120 }];
+  await gov.approvals.decide(ref, { by: boss, approve: true, args });
+  assertMatch(await call(order), /exactly these arguments.*"cents":120/);
+  await gov.approvals.resumeDecided(() => {});
+  assertEquals({ result: await call(args), effects }, {
+    result: '{"refunded":120}',
+    effects: [args],
+  });
+});
 
 test("a confirmation counts once, for its own user and its own arguments", async () => {
   await using gov = govern({ kv: ":memory:" });

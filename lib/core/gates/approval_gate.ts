@@ -65,9 +65,13 @@ function tooLate(request: RequestRecord | undefined): Refused {
   }
   const { message } = transitions.tooLate(request);
   if (request.state === "expired") return refuse("approval", refusals.approvalExpired(message));
-  const isSpent = request.running || request.state === "done";
+  if (request.effect === "unknown") return refuse("approval", refusals.approvalLost(message));
+  const isSpent = request.running || request.state === "done" || request.state === "failed";
   return isSpent ? refuse("approval", refusals.approvalSpent(message)) : notApproved(message);
 }
+
+const isRunning = (request?: RequestRecord): boolean =>
+  request?.state === "approved" && !!request.running;
 
 /** Names the slot that points to the latest approval request for this exact call. */
 export const callSlot = ({ ctx, tool, exact, request }: Call): string =>
@@ -121,7 +125,10 @@ async function checkInbox(
 ): Promise<Grant | MissingApproval | Refused> {
   const { ref, found: request, isInForce } = await findRequest(call, requests);
   if (!request || !isInForce) {
-    if (call.request.resumes || call.request.isAnswered) return tooLate(request);
+    // While the approved call runs, a repeat must not open a second request for it.
+    if (call.request.resumes || call.request.isAnswered || isRunning(request)) {
+      return tooLate(request);
+    }
     return { status: "missing", step: "open", demand, replaces: ref };
   }
   joinRequest(call, request, requests);
@@ -169,7 +176,7 @@ export function endUnneededRequest(
     }
     const now = call.ledger.now();
     if (request.state === "expired") await requests.tick(ref, now);
-    const next = transitions.cancel(request, call.ctx, now, "The call ran without it.");
+    const next = transitions.cancel(request, call.ctx, now, transitions.RAN_WITHOUT);
     if (next instanceof Error) ended.add(ref);
     else await requests.apply({ next, by: call.ctx, action: "cancel" }, null);
   }
@@ -178,9 +185,12 @@ export function endUnneededRequest(
     spend(tx, now) {
       if (approved) return approved.spend(tx, now);
       const slot = tx.peek(at);
-      return slot?.isOpen && now < slot.expiresAt && !ended.has(slot.ref)
-        ? { status: "again", first: () => end(slot.ref) }
-        : undefined;
+      if (!slot) return undefined;
+      if (slot.isOpen && now < slot.expiresAt && !ended.has(slot.ref)) {
+        return { status: "again", first: () => end(slot.ref) };
+      }
+      const stored = tx.peek(requestTable.at(slot));
+      return isRunning(stored && transitions.asOf(stored, now)) ? tooLate(stored) : undefined;
     },
     restore: (tx) => approved?.restore?.(tx),
   };

@@ -68,15 +68,16 @@ export class ChatCalls {
 
     // If the request cannot be read, the user is not asked, and the call waits all the same.
     const found = await this.#caller.findRequest(hosted, input).catch(() => undefined);
-    const prompt = found?.needsConfirmation && found.hasSameArguments
-      ? callDigest(toolCall)
-      : undefined;
+    const [call, isPrompt] = [
+      callDigest(toolCall),
+      found?.needsConfirmation && found.hasSameArguments,
+    ];
     await this.#remember(({ waits, refusals }) => ({
-      waits: withWait(waits, { ref: pending.ref, prompt }),
+      waits: withWait(waits, { ref: pending.ref, call, isPrompt }),
       // Models repeat ids, and an earlier call's "has not run" must not be said of this one.
-      refusals: refusals.filter(({ call }) => call !== prompt),
+      refusals: refusals.filter((old) => !isPrompt || old.call !== call),
     }));
-    return prompt
+    return isPrompt
       ? { type: "user-approval", reason: found!.request.reason }
       : { type: "denied", reason: waitingWords(pending) };
   }
@@ -136,7 +137,7 @@ export class ChatCalls {
     this.#refused.add(call);
     const words = result.status === "pending" ? waitingWords(result) : wordsForModel(result.error);
     await this.#remember(({ waits, refusals }) => ({
-      waits: result.status === "pending" ? withWait(waits, { ref: result.ref }) : waits,
+      waits: result.status === "pending" ? withWait(waits, { ref: result.ref, call }) : waits,
       refusals: refusals.filter((old) => old.call !== call)
         .concat(result.status === "failed" ? [] : [{ call, words }]),
     }));

@@ -39,6 +39,26 @@ export function callDigest({ toolCallId, toolName, input }: ToolCall): string {
   return digest(canonical([toolCallId, toolName, toPlain(input).json ?? null]));
 }
 
+/** A call that the model can see in the messages. */
+export interface ShownCall {
+  /** Its handler's result or error is there too. */
+  hasOutput: boolean;
+}
+
+/** The calls in the messages, by their digests. */
+export function findCalls(messages: readonly ModelMessage[]): Map<string, ShownCall> {
+  const [calls, latest] = [new Map<string, ShownCall>(), new Map<string, ShownCall>()];
+  for (const part of messages.flatMap(partsOf)) {
+    if (part.type === "tool-call") {
+      latest.set(part.toolCallId, { hasOutput: false });
+      calls.set(callDigest(part), latest.get(part.toolCallId)!);
+    } else if (part.type === "tool-result" && latest.has(part.toolCallId)) {
+      latest.get(part.toolCallId)!.hasOutput = part.output.type !== "execution-denied";
+    }
+  }
+  return calls;
+}
+
 /** The user's answers from the message `since` on. The SDK acts only on those of the last message. */
 export function findResponses(messages: readonly ModelMessage[], since = -1): Response[] {
   const recent = messages.slice(since).flatMap(partsOf);

@@ -1,16 +1,16 @@
 // At the start of a chat's turn, updates the chat's approval requests from the user's last message,
 // and from decisions made since the last turn.
 import type { ModelMessage } from "ai";
-import { versionKey, versions } from "../../approvals/history.ts";
 import { answerOwn, withdrawOwn } from "../../approvals/own_answer.ts";
 import { asOf, awaitsRequester, isOpen, type RequestRecord } from "../../approvals/request.ts";
-import { payloads } from "../../approvals/request_records.ts";
-import { endingNotice, noticeFor, repeatNotice, type Requests } from "../../approvals/requests.ts";
+import { noticeFor, type Requests } from "../../approvals/requests.ts";
+import { digest } from "../../containment/conversations.ts";
 import type { ChatState, StoredChat, Wait } from "../../core/chat_state.ts";
 import type { TrustedContext } from "../../identity/context.ts";
 import { noticeWords, unfinishedWords } from "../../refusals.ts";
 import { messageDigest } from "./history.ts";
-import { callDigest, findResponses, partsOf } from "./messages.ts";
+import { callDigest, findCalls, findResponses, type ShownCall } from "./messages.ts";
+import { findNews, needsRepeat } from "./news.ts";
 
 /**
  * Records each confirmation that the user has declined since the model last spoke. The SDK does not
@@ -24,7 +24,8 @@ async function recordDeclines(
 ): Promise<void> {
   const since = messages.findLastIndex(({ role }) => role === "assistant") + 1;
   for (const { approved, request, toolCall } of findResponses(messages, since)) {
-    const wait = !approved && waits.find(({ prompt }) => prompt === callDigest(toolCall));
+    const wait = !approved &&
+      waits.find(({ call, isPrompt }) => isPrompt && call === callDigest(toolCall));
     if (!wait) continue;
     await answerOwn(requests, wait.ref, by, {
       id: request.approvalId,
@@ -32,31 +33,6 @@ async function recordDeclines(
       revision: 0,
     });
   }
-}
-
-/** Whether the model must now make the call again. If the user has to confirm, that asks them. */
-function needsRepeat(request: RequestRecord): boolean {
-  return isOpen(request) &&
-    (request.state === "approved" || endingNotice(request)?.status === "confirm");
-}
-
-/** What the model must be told about a request that waited for approvers, if anything. */
-async function findNews({ ledger }: Requests, request: RequestRecord): Promise<string | undefined> {
-  const { state, effect, revision } = request;
-  if (needsRepeat(request)) {
-    const { value } = await ledger.records.snapshot(payloads.at(request));
-    return repeatNotice(request).message + noticeWords.particulars(value?.edited, undefined);
-  }
-  if (state === "failed" && effect !== "unknown") {
-    return noticeFor(request, state, (call) => noticeWords.failed(call, "it failed")).message;
-  }
-  if (state !== "done") return endingNotice(request)?.message;
-  // This is said even of a call that the model made itself, because a regenerated turn drops it.
-  const edit = revision
-    ? await ledger.records.snapshot(versions.at(versionKey(request)))
-    : undefined;
-  return noticeFor(request, "completed", noticeWords.completed).message +
-    noticeWords.particulars(edit?.value?.args, undefined);
 }
 
 /** What has become of one wait. */
@@ -76,14 +52,8 @@ interface Review {
  * Tells the model that the user did not confirm a call: as the call's result, or as a notice if the
  * SDK has dropped the call from the messages.
  */
-function reportUnconfirmed(
-  request: RequestRecord,
-  call: string,
-  messages: readonly ModelMessage[],
-): Review {
+function reportUnconfirmed(request: RequestRecord, call: string, isShown: boolean): Review {
   const { ref } = request;
-  const isShown = messages.flatMap(partsOf)
-    .some((part) => part.type === "tool-call" && callDigest(part) === call);
   return isShown
     ? { ref, refusal: { call, words: unfinishedWords.none } }
     : { ref, news: noticeFor(request, "cancelled", noticeWords.unconfirmed).message };
@@ -95,36 +65,36 @@ async function review(
   by: TrustedContext,
   wait: Wait,
   state: ChatState,
-  messages: readonly ModelMessage[],
+  shown: Map<string, ShownCall>,
 ): Promise<Review> {
-  const { ref, prompt, told } = wait;
+  const { ref, call, isPrompt, told } = wait;
   const stored = await requests.read(ref);
   const request = stored && asOf(stored, requests.ledger.now());
   if (!request) return { ref };
-  if (prompt && awaitsRequester(request)) {
+  const isShown = shown.has(call);
+  if (isPrompt && awaitsRequester(request)) {
     const reason = "The user wrote a message and did not confirm.";
     await withdrawOwn(requests, ref, by, reason, awaitsRequester);
     // A "yes" from another tab may have come first.
     const isCancelled = (await requests.read(ref))?.state === "cancelled";
-    return isCancelled ? reportUnconfirmed(request, prompt, messages) : { ref };
+    return isCancelled ? reportUnconfirmed(request, call, isShown) : { ref };
   }
-  // If the user confirmed it and it was then refused, the model already knows why.
-  if (state.refusals.some(({ call }) => call === prompt)) return { ref };
-  if (prompt && request.state === "expired") return reportUnconfirmed(request, prompt, messages);
-  const wasRepeated = state.notices.some(({ repeats }) => repeats === ref);
-  if (prompt && !isOpen(request) && !wasRepeated) return { ref };
+  if (isPrompt) {
+    // If the user confirmed it and it was then refused, the model already knows why.
+    if (state.refusals.some((refusal) => refusal.call === call)) return { ref };
+    if (request.state === "expired") return reportUnconfirmed(request, call, isShown);
+    // The messages show how it ended, unless it ran for another tab or for a lost response.
+    const hasRunUnseen = !!request.run && !shown.get(call)?.hasOutput;
+    if (!isOpen(request) && !hasRunUnseen) return { ref };
+  }
   const isRepeat = needsRepeat(request);
   if (isRepeat && !await requests.leaveToModel(request)) {
-    return await review(requests, by, wait, state, messages);
+    return await review(requests, by, wait, state, shown);
   }
-  const news = await findNews(requests, request);
-  const stage = `${request.state} ${request.revision}`;
-  return {
-    ref,
-    next: request.ended ? undefined : { ref, told: news ? stage : told },
-    news: stage === told ? undefined : news,
-    isRepeat,
-  };
+  const news = await findNews(requests, request, isShown);
+  const isKnown = !news || digest(news) === told;
+  const next = request.ended ? undefined : { ref, call, told: isKnown ? told : digest(news) };
+  return { ref, next, news: isKnown ? undefined : news, isRepeat };
 }
 
 /**
@@ -141,19 +111,21 @@ export async function startTurn(
   await recordDeclines(requests, by, state.waits, messages);
   if (messages.at(-1)?.role !== "user") return state;
 
+  const shown = findCalls(messages);
   const reviews = await Promise.all(
-    state.waits.map((wait) => review(requests, by, wait, state, messages)),
+    state.waits.map((wait) => review(requests, by, wait, state, shown)),
   );
-  if (reviews.every(({ next, news }, i) => next && !news && !state.waits[i].prompt)) return state;
+  if (reviews.every(({ next, news }, i) => next && !news && !state.waits[i].isPrompt)) return state;
   const before = messageDigest(messages, messages.length - 1);
   const added = reviews.flatMap(({ ref, news, isRepeat }) =>
     news ? [{ before, words: news, ...isRepeat && { repeats: ref } }] : []
   );
   const refused = reviews.flatMap(({ refusal }) => refusal ?? []);
   const reviewed = new Map(reviews.map(({ ref, next }) => [ref, next]));
-  // Once a wait is over, the model must no longer read that it should make the call again.
+  // The model must read that it should make a call again only for as long as that is true.
   const isOutdated = ({ words, repeats }: ChatState["notices"][number]): boolean =>
-    (reviewed.has(repeats!) && !reviewed.get(repeats!)) || added.some((one) => one.words === words);
+    reviews.some(({ ref, news, isRepeat }) => ref === repeats && (news || !isRepeat)) ||
+    added.some((one) => one.words === words);
   const update = ({ waits, refusals, notices }: ChatState): ChatState => ({
     refusals: [...refusals, ...refused],
     waits: waits.flatMap((wait) => reviewed.has(wait.ref) ? reviewed.get(wait.ref) ?? [] : wait),

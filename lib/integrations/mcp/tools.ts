@@ -182,9 +182,12 @@ async function answer(
   const hosted = { principal, input, signal, refusal, execute, isAnswered: !!reply };
   const result = await run(hosted);
   const declared = server.server.getClientCapabilities();
-  if (result.status === "pending" && !reply && canAsk(envelope, declared)) {
+  if (result.status === "pending") {
     const own = await findOwnRequest(core, call).catch(() => undefined);
-    if (own?.needsConfirmation) return ask(own.request);
+    if (own?.needsConfirmation && !reply && canAsk(envelope, declared)) return ask(own.request);
+    // An MCP client gets no notices, so this is its only way to learn of an edit.
+    const edited = await own?.takeApprovedEdit().catch(() => undefined);
+    if (edited !== undefined) return errorResult(mcpWords.edited(edited)) as CallToolResult;
   }
   return toResult(tool, result) as CallToolResult;
 }
