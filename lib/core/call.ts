@@ -55,6 +55,8 @@ export interface CallRequest {
    * approval.
    */
   isAnswered?: boolean;
+  /** The refs of the requests whose calls the model has been told to make again, each only once. */
+  repeats?: string[];
   /**
    * The framework or the app wants the user to confirm the call, whatever the tool's policy says.
    */

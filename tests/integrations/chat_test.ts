@@ -482,6 +482,36 @@ Deno.test("while an approved call runs, the model is told so, and a repeat is re
   }
 });
 
+Deno.test("two tabs that are both told to repeat a call run it once, and open no second request", async () => {
+  for (const cents of [80, 120]) {
+    await using gov = govern({ kv: ":memory:" });
+    const { tool: refund, effects } = refundTool(gov, {
+      approval: (a: typeof order) => a.cents > 100,
+    });
+    const page = openPage(gov, { refund });
+    await page.call("refund", order);
+    const args = { ...order, cents };
+    await gov.approvals.decide((await onlyRequest(gov)).ref, { by: boss, approve: true, args });
+    const messages = [...await convertToModelMessages(page.client.messages), says("Now?")];
+    const tabs = [];
+    for (const _ of [1, 2]) {
+      tabs.push(await governChat(gov, { tools: { refund }, messages, ...caller }));
+    }
+    for (const chat of tabs) {
+      page.next.push(["refund", args]);
+      await generateText({ model: page.model, stopWhen, ...chat });
+    }
+    assertMatch(page.told.at(-1)!, /has already been used/);
+    assertEquals({ effects, waiting: await gov.approvals.count() }, {
+      effects: [args],
+      waiting: 0,
+    });
+    // On a later turn, the same arguments are a new call.
+    await page.call("refund", args);
+    assertEquals(effects.length + await gov.approvals.count(), 2);
+  }
+});
+
 Deno.test("an approved call that the user has edited out of the chat is named, and not ordered", async () => {
   await using gov = govern({ kv: ":memory:" });
   const page = openPage(gov, { refund: refundTool(gov, { approval: true }).tool });

@@ -70,8 +70,14 @@ function tooLate(request: RequestRecord | undefined): Refused {
   return isSpent ? refuse("approval", refusals.approvalSpent(message)) : notApproved(message);
 }
 
-const isRunning = (request?: RequestRecord): boolean =>
-  request?.state === "approved" && !!request.running;
+/**
+ * Whether a call repeats a request that is no longer open, and is not a new call with the same
+ * arguments. That is known while the request runs, and if the model was told to repeat it.
+ */
+function isLateRepeat({ request: { repeats } }: Call, request: RequestRecord | undefined): boolean {
+  if (!request || transitions.isOpen(request)) return false;
+  return request.state === "approved" || !!repeats?.includes(request.ref);
+}
 
 /** Names the slot that points to the latest approval request for this exact call. */
 export const callSlot = ({ ctx, tool, exact, request }: Call): string =>
@@ -125,8 +131,7 @@ async function checkInbox(
 ): Promise<Grant | MissingApproval | Refused> {
   const { ref, found: request, isInForce } = await findRequest(call, requests);
   if (!request || !isInForce) {
-    // While the approved call runs, a repeat must not open a second request for it.
-    if (call.request.resumes || call.request.isAnswered || isRunning(request)) {
+    if (call.request.resumes || call.request.isAnswered || isLateRepeat(call, request)) {
       return tooLate(request);
     }
     return { status: "missing", step: "open", demand, replaces: ref };
@@ -190,7 +195,8 @@ export function endUnneededRequest(
         return { status: "again", first: () => end(slot.ref) };
       }
       const stored = tx.peek(requestTable.at(slot));
-      return isRunning(stored && transitions.asOf(stored, now)) ? tooLate(stored) : undefined;
+      const request = stored && transitions.asOf(stored, now);
+      return isLateRepeat(call, request) && request!.run ? tooLate(request) : undefined;
     },
     restore: (tx) => approved?.restore?.(tx),
   };

@@ -48,7 +48,12 @@ export async function findLaterErasures(
     ends.values().map((end) => end!.log.chain!).filter((name) => own.has(name)),
   );
   const restoredCount = missing.size;
-  if (!restoredCount) throw new GovernanceConfigError("None of this app's chains was restored.");
+  if (!restoredCount) {
+    throw new GovernanceConfigError(
+      "None of this app's chains was restored. If you have recovered a chain since the restore, " +
+        "repeat each erasure with `damper erase`.",
+    );
+  }
 
   const records = new Map<string, LaterRecord>();
   for await (const entry of later) {

@@ -28,7 +28,7 @@ export interface Step {
 /** What an integration adds to a call. */
 export type Extras = Pick<
   CallRequest,
-  "signal" | "refusal" | "execute" | "onProgress" | "confirmation"
+  "signal" | "refusal" | "execute" | "onProgress" | "confirmation" | "repeats"
 >;
 
 /** The refusal of a call that cannot be told from another with the same id. */

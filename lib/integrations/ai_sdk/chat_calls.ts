@@ -32,6 +32,7 @@ export class ChatCalls {
   readonly #chat?: StoredChat;
   /** The digests of the calls whose refusals are stored. */
   readonly #refused: Set<string>;
+  readonly #repeats: string[];
   /** The first call with each id, for each step. */
   readonly #steps = new WeakMap<ModelMessage[], Map<string, ToolCall>>();
   /**
@@ -43,6 +44,7 @@ export class ChatCalls {
     this.#caller = caller;
     this.#chat = chat;
     this.#refused = new Set(state.refusals.map(({ call }) => call));
+    this.#repeats = state.notices.flatMap(({ repeats }) => repeats ?? []);
   }
 
   /**
@@ -63,7 +65,8 @@ export class ChatCalls {
       return await this.#deny(hosted, toolCall, step, repeatedId());
     }
     const mayWait = confirmation || this.#caller.mayWait(hosted.tool);
-    const pending = mayWait && await this.#caller.prompt(hosted, input, step, { confirmation });
+    const pending = mayWait &&
+      await this.#caller.prompt(hosted, input, step, { confirmation, repeats: this.#repeats });
     if (!pending) return confirmation ? { type: "not-applicable" } : own;
 
     // If the request cannot be read, the user is not asked, and the call waits all the same.
@@ -93,6 +96,7 @@ export class ChatCalls {
     const result = await this.#caller.run(hosted, toolCall.input, step, {
       ...extras,
       confirmation,
+      repeats: this.#repeats,
     });
     if (result.status !== "completed") await this.#rememberEnd(callDigest(toolCall), result);
     // Not a denial: the SDK's `validateUIMessages` rejects a part that is both approved and denied.
