@@ -13,6 +13,7 @@ function json(c: Visit, value: unknown): Response {
 /**
  * `valid` is `null` while it is not known either way. It covers every chain of the view, as `state` and
  * `count` do. `brokenAt` and `reason` are of the first chain that fails, and the rest of the request's own.
+ * Unlike on the overview, an operator's `count` includes pruned entries, and `chains` leaves out the default.
  */
 export function apiStatus(c: Visit): Response {
   const { site, view, viewer: { tenantId } } = c.var;

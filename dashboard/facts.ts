@@ -27,6 +27,7 @@ const ACT_FACTS = new Map(Object.entries({
   "damper.input": ["source"],
   "damper.erase": ["selectedBy", "records"],
   "damper.prune": ["from", "before", "archived", "chain"],
+  "damper.restore": ["count"],
   "damper.clear": ["table"],
   "damper.recover": ["from", "archived", "count", "valid", "brokenAt"],
   "damper.key": ["from", "to"],

@@ -87,13 +87,37 @@ export function toMeta(seq: number, entry: AuditEntry): Meta {
   return meta;
 }
 
-/** The tenant whose viewers may see an entry, or `"*"` if only an operator may. */
+/** The tenant that an entry belongs to, or `"*"` for the operator. */
 export function ownerOf({ tenantId = "", tool = "", actorId, gate }: Meta): string {
   return entryTenant({ tenantId, tool, actorId, gate } as AuditEntry);
 }
 
-/** Where a call can stand. `running` is an intent with no outcome. */
-export const RESULTS = ["allowed", "refused", "failed", "waiting", "running"] as const;
+/**
+ * Whether an entry tells all of a chain's tenants that an operator pruned or restored it. Such a copy
+ * names nobody, and stays the operator's own.
+ */
+export function isNotice({ tenantId, tool, facts }: Meta): boolean {
+  return tenantId === "*" && facts?.byOperator === true &&
+    (tool === "damper.prune" || tool === "damper.restore");
+}
+
+/** Whether a tenant's viewers may see an entry of one of their chains. An operator has no `tenantId`. */
+export function isShownTo(tenantId: string | undefined, meta: Meta): boolean {
+  return tenantId === undefined || tenantId === ownerOf(meta) || isNotice(meta);
+}
+
+/** What an entry did to a request or a held key. Of an erased one, only the kind of action is known. */
+export function actionOf({ action, erased, tool, decision, gate }: Meta): string | undefined {
+  if (erased === undefined) return action;
+  if (tool === "damper.claim" && decision === "allow") return "erased-settlement";
+  if (tool !== "damper.approval") return undefined;
+  if (decision === "allow") return "erased-step";
+  // An answer that was itself refused has no gate.
+  return gate === "approval" ? "erased-ending" : undefined;
+}
+
+/** Where a call can stand. `running` is an intent with no outcome, and `unknown` an erased settlement. */
+export const RESULTS = ["allowed", "refused", "failed", "waiting", "running", "unknown"] as const;
 
 /** Where a call stands. */
 export type Result = typeof RESULTS[number];

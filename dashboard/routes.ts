@@ -21,6 +21,7 @@ import {
 } from "./auth.ts";
 import { chooseChains, parseChainPath } from "./choose_chain.ts";
 import { exportLog, exportProof, exportReport } from "./downloads.ts";
+import { isEncrypted } from "./encrypted.ts";
 import { addInboxRoutes, LONG_FORM_PATH } from "./inbox/routes.ts";
 import { chainsPage } from "./pages/chains.ts";
 import { callsPage, entriesPage } from "./pages/entries.ts";
@@ -28,7 +29,7 @@ import { callPage, entryPage } from "./pages/entry.ts";
 import { erase, erasedPage, erasePage } from "./pages/erase.ts";
 import { findingsPage } from "./pages/findings.ts";
 import { CONTENT_SECURITY_POLICY, pageVersion } from "./pages/layout.ts";
-import { loginPage, problemPage, returnPath } from "./pages/notices.ts";
+import { encryptedPage, loginPage, problemPage, returnPath } from "./pages/notices.ts";
 import { overviewPage } from "./pages/overview.ts";
 import { moveSwitch } from "./pages/switch_off.ts";
 import { toolsPage } from "./pages/tools.ts";
@@ -215,6 +216,7 @@ export function routes(source: Source, auth: Authenticator): Hono<Env> {
         : 409;
       return problemPage(c, status, error.message);
     }
+    if (isEncrypted(error) && c.var.isFresh) return encryptedPage(c);
     c.set("isFresh", false);
     if (error instanceof DatabaseReplacedError && c.var.viewer) {
       return problemPage(

@@ -60,6 +60,8 @@ export class Watcher implements MonitorContext {
   #lastRound = { endedAt: -Infinity, took: 0 };
   #patrol = { queue: [] as Site[], creditMs: 0, paidAt: performance.now() };
   readonly #traced = new WeakSet<Site>();
+  /** The chains that took over from another in a recovery. */
+  readonly #successors = new Set<Site>();
   #isClosed = false;
 
   /** @param previous Watched the database that this one has replaced. */
@@ -130,6 +132,7 @@ export class Watcher implements MonitorContext {
     this.sites.delete(site.name);
     this.census.remove(site);
     this.defaults.delete(site);
+    this.#successors.delete(site);
     this.#due.delete(site.monitor);
     this.#patrol.queue = [];
     this.tallies.clear();
@@ -163,7 +166,23 @@ export class Watcher implements MonitorContext {
 
   #recount(site: Site): void {
     // A step can end after its chain has been forgotten.
-    if (this.sites.get(site.name) === site) this.census.update(site);
+    if (this.sites.get(site.name) !== site) return;
+    this.census.update(site);
+    if (site.monitor.recoveredFrom) this.#successors.add(site);
+  }
+
+  /** Has each chain that was recovered follow its unfinished calls into the chains after it. */
+  #followCalls(): void {
+    for (const later of this.#successors) {
+      // A Set's iterator also visits what is added on the way, and nothing twice.
+      const line = new Set([later]);
+      for (const { monitor } of line) {
+        const earlier = this.sites.get(monitor.recoveredFrom ?? "");
+        if (!earlier || earlier.monitor.isBehind) break;
+        earlier.monitor.index.follow(later.monitor.index, later.name);
+        line.add(earlier);
+      }
+    }
   }
 
   /** Lists the chains, and looks at the end of each. */
@@ -195,7 +214,10 @@ export class Watcher implements MonitorContext {
   /** Takes one step, and leaves the rest to the background, for as long as the isolate lives. */
   async #step(monitor: Monitor, size: number): Promise<void> {
     this.#due.delete(monitor);
-    if (this.#isClosed || !await monitor.step(size)) return;
+    if (this.#isClosed) return;
+    const hasMore = await monitor.step(size);
+    this.#followCalls();
+    if (!hasMore) return;
     this.#due.add(monitor);
     this.#inBackground("due", async () => {
       // A chain that has more to do goes to the back of the set, so that no other waits for it.

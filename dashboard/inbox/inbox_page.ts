@@ -3,34 +3,22 @@ import { html } from "hono/html";
 import { HTTPException } from "hono/http-exception";
 import type { ApprovalList, ApprovalPage, ApprovalRequest, HeldClaim } from "../../mod.ts";
 import { page } from "../pages/layout.ts";
+import { encryptedPage } from "../pages/notices.ts";
 import { entriesUrl, type Html, number, text } from "../pages/parts.ts";
 import type { Visit } from "../site.ts";
 import { preview } from "./arguments.ts";
 import { when } from "./forms.ts";
-import { claimBadge, heldKeys, heldKeysLink, tenantFilter } from "./held_keys.ts";
+import { claimBadge, heldKeys, heldKeysLink } from "./held_keys.ts";
 import { lookUp } from "./request_page.ts";
 import { argumentsFor, ownInbox, requestBadge } from "./standing.ts";
 
 const PAGE_SIZE = 20;
-/** The overview stops counting here. */
-export const MAX_COUNT = 1000;
 
 const LISTS: Record<ApprovalList, [title: string, whenEmpty: string]> = {
   needsMe: ["Needs me", "No request needs you."],
   waitingForOthers: ["Waiting for others", "Nothing is waiting for others."],
   decided: ["Decided", "Nothing has been decided in the last 30 days."],
 };
-
-/** How many requests and held keys wait in the viewer's tenants, unless the dashboard lacks the HMAC key to read them. */
-export function countWaiting(c: Visit): Promise<[requests: number, claims: number]> | undefined {
-  const { gov, monitor } = c.var.site;
-  if (monitor.isReadOnly) return undefined;
-  const filter = { ...tenantFilter(c), limit: MAX_COUNT };
-  return Promise.all([
-    gov.approvals.count({ ...filter, needsApprovers: true }),
-    gov.claims.list(filter).then((claims) => claims.length),
-  ]);
-}
 
 /** One row. Its link carries this list's query, so that Back to the inbox returns here. */
 function item(c: Visit, path: string, title: string, badge: Html, lines: (Html | string)[]): Html {
@@ -147,11 +135,7 @@ function claimsCard(c: Visit, all: HeldClaim[]): Html | string {
 /** The requests that need this viewer, wait for others or are decided, and the held keys to settle. */
 export async function inboxPage(c: Visit): Promise<Response> {
   const { site: { monitor }, base } = c.var;
-  if (monitor.isReadOnly) {
-    const words = "The inbox is encrypted. Start this dashboard with the app's DAMPER_HMAC_KEY.";
-    const notice = html`<p class="card soft">${words}</p>`;
-    return await page(c, "Approvals", html`<h1>Approvals</h1> ${notice}`);
-  }
+  if (monitor.isReadOnly) return await encryptedPage(c);
   const q = c.req.query("q")?.trim() ?? "";
   // A user's own confirmation is in no list, and is found only by its ref.
   const named = await lookUp(c, q);

@@ -41,7 +41,8 @@ export async function findRequest(c: Visit): Promise<ApprovalHistory> {
   const history = by && await c.var.site.gov.approvals.history(found.ref, { by });
   if (history) return history;
   throw new HTTPException(404, {
-    message: "There is no such request in your inbox. One that has ended is kept for 30 days.",
+    message:
+      "There is no such request in your inbox. One that has ended is kept for 30 days, unless it is erased.",
   });
 }
 

@@ -1,5 +1,5 @@
 import { html } from "hono/html";
-import { RESULTS } from "../meta.ts";
+import { type Result, RESULTS } from "../meta.ts";
 import {
   addCounts,
   type Counts,
@@ -13,6 +13,11 @@ import type { Visit } from "../site.ts";
 import { entriesUrl, type Html, number, plural, RESULT_WORDS, text, toolName } from "./parts.ts";
 
 const TOP = 5;
+/** The results that are named only where some call has them. */
+const RARE = ["running", "unknown"];
+
+const named = (counts: Counts): Result[] =>
+  RESULTS.filter((result) => counts[result] || !RARE.includes(result));
 
 /** The last 48 hours that end with a call, or the last 30 days if the log goes back further. */
 function toColumns({ hours }: Tally): { step: number; first: number; columns: Counts[] } {
@@ -39,7 +44,7 @@ export function chart(c: Visit, tally: Tally): Html {
   const label = (i: number): string =>
     step === 1 ? start(i).replace("T", " ") : start(i).slice(0, 10);
   const summary = (counts: Counts): string =>
-    RESULTS.map((result) => `${number(counts[result])} ${result}`).join(", ");
+    named(counts).map((result) => `${number(counts[result])} ${result}`).join(", ");
 
   const total = (result: keyof Counts): Html =>
     html`
@@ -73,7 +78,7 @@ export function chart(c: Visit, tally: Tally): Html {
         <span class="soft">${plural(columns.length, unit)}, in UTC</span>
       </div>
       <div class="totals">
-        ${RESULTS.filter((result) => result !== "running" || totals.running).map(total)}
+        ${named(totals).map(total)}
       </div>
       <div>
         <p class="axis">${number(peak)} ${step === 1 ? "an" : "a"} ${unit}</p>

@@ -4,7 +4,14 @@ import { describeFacts } from "../explanations.ts";
 import type { Meta } from "../meta.ts";
 import type { Check, Checked } from "../reader.ts";
 import type { Filter } from "../search/filter.ts";
-import { find, parseCursor, readPositions, search, withoutPayloads } from "../search/search.ts";
+import {
+  find,
+  lastOf,
+  parseCursor,
+  readPositions,
+  search,
+  withoutPayloads,
+} from "../search/search.ts";
 import type { Visit } from "../site.ts";
 import { baseOf } from "./chains.ts";
 import { filterBar, listCard, listQuery, PAGE_SIZE, readFilter } from "./filters.ts";
@@ -118,10 +125,13 @@ async function callList(c: Visit, filter: Filter): Promise<Html> {
     limit: PAGE_SIZE,
   });
   const calls = found.items.map(({ site, seq }) => site.monitor.index.call(seq)!);
-  const ends = found.items.flatMap((first, i) => [first, { ...first, seq: calls[i].last }]);
+  const ends = found.items.flatMap((
+    first,
+    i,
+  ) => [first, lastOf(calls[i], first.site, view.visible)]);
   const read = await readPositions(ends, filter.tenantId, withoutPayloads, true);
   const items = calls.flatMap((call, i) => {
-    const [first, last] = [read[2 * i], read[2 * i + 1]];
+    const [first, last = first] = [read[2 * i], read[2 * i + 1]];
     if (!first || !last) return [];
     const result = html`${resultBadge(call.result, last.meta)} ${waited(first.meta, call)}`;
     return [

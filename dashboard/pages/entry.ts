@@ -4,11 +4,12 @@ import { HTTPException } from "hono/http-exception";
 import { can, hasInbox } from "../auth.ts";
 import { visiblePayloads } from "../entry_view.ts";
 import { describeFacts, explain } from "../explanations.ts";
-import { type Meta, ownerOf, resultOf } from "../meta.ts";
+import { actionOf, isShownTo, type Meta, resultOf } from "../meta.ts";
 import { type Check, type Found, readEntry } from "../reader.ts";
-import { readPositions } from "../search/search.ts";
+import { lastOf, readPositions } from "../search/search.ts";
 import { findTimeline } from "../search/timeline.ts";
 import type { Visit } from "../site.ts";
+import { baseOf } from "./chains.ts";
 import { page } from "./layout.ts";
 import {
   action,
@@ -24,7 +25,7 @@ import {
   toolName,
   worst,
 } from "./parts.ts";
-import { describeStep, timeline, waited } from "./timeline.ts";
+import { describeStep, ERASED_ACTIONS, timeline, waited } from "./timeline.ts";
 
 /** A longer payload is cut on the page. The reports have all of it. */
 const PAYLOAD_LENGTH = 100_000;
@@ -63,7 +64,7 @@ export async function findEntry(c: Visit): Promise<Found> {
   const { site, viewer: { tenantId } } = c.var;
   const param = c.req.param("seq") ?? "";
   const found = /^\d{1,15}$/.test(param) && await readEntry(site, Number(param));
-  if (found && (tenantId === undefined || tenantId === ownerOf(found.meta))) return found;
+  if (found && isShownTo(tenantId, found.meta)) return found;
   const first = found ? 0 : await site.log.prunedCount();
   if (Number(param) < first) {
     throw new HTTPException(410, {
@@ -137,7 +138,9 @@ function links(c: Visit, { meta: { seq, hash, prevHash, keyId }, check }: Found)
 }
 
 /** Whether this viewer is offered to erase an entry. */
-export function mayErase({ var: { site, viewer } }: Visit, { erased, unreadable }: Meta): boolean {
+export function mayErase({ var: { site, viewer } }: Visit, meta: Meta): boolean {
+  const { erased, unreadable, facts } = meta;
+  if (facts?.byOperator && viewer.tenantId !== undefined) return false;
   return can(viewer, "admin") && site.log.chain !== undefined && !site.monitor.isReadOnly &&
     erased === undefined && !unreadable;
 }
@@ -182,20 +185,32 @@ function callCard(c: Visit, meta: Meta, path: string): Html {
   `;
 }
 
+/** Says that an entry was erased, and what that leaves unknown. The page's details are of `shown`. */
+async function erasureCallout(c: Visit, { site, meta }: Found, shown: Meta): Promise<Html> {
+  const [known, unknown] = ERASED_ACTIONS.get(actionOf(meta)) ?? [];
+  const [title, rest] = shown.erased === undefined
+    ? ["A later entry of this call was erased.", "The details below are from its first entry."]
+    : ["This entry's data was erased.", "What is left is unchanged."];
+  const record = await readEntry(site, meta.erased!);
+  const link = record && isShownTo(c.var.viewer.tenantId, record.meta) &&
+    html`<a href="${
+      baseOf(c, site)
+    }/entries/${meta.erased}">Entry ${meta.erased}</a> records the erasure.`;
+  return html`
+    <p class="callout neutral"><strong>${title}</strong>
+      ${known ? `${known}. ${unknown}` : ""} ${rest} ${link || ""}</p>
+  `;
+}
+
 /** Why an entry ended as it did, or why it is not to be believed. */
-function callout(c: Visit, { meta, check }: Found): Html | string {
+async function callout(c: Visit, found: Found, shown = found.meta): Promise<Html | string> {
+  const { meta, check } = found;
   if (check === "failed") {
     const reason = meta.unreadable ??
       "is not the entry that was written, so nothing below can be believed";
     return html`<p class="callout refused"><strong>This entry is broken:</strong> it ${reason}.</p>`;
   }
-  if (meta.erased !== undefined) {
-    return html`
-      <p class="callout neutral"><strong>This entry's data was erased.</strong>
-        <a href="${c.var.base}/entries/${meta.erased}">Entry ${meta
-          .erased}</a> records who did that, and why. What is left is unchanged.</p>
-    `;
-  }
+  if (meta.erased !== undefined) return await erasureCallout(c, found, shown);
   if (ENDINGS.has(meta.action)) {
     return html`<p class="callout refused"><strong>${describeStep(meta)}.</strong> ${
       ENDINGS.get(meta.action)
@@ -234,7 +249,7 @@ export async function entryPage(c: Visit): Promise<Response> {
         ? toolName(meta.tool)
         : "Broken entry"}</h1>${found.check === "failed" ? "" : badge(meta)}</div>
     </div>
-    ${callout(c, found)}
+    ${await callout(c, found)}
     <div class="split">
       <div class="stack">${callCard(c, meta, "/entries")} ${payloads(c, found)}</div>
       <div class="stack">${steps} ${links(c, found)}</div>
@@ -245,15 +260,19 @@ export async function entryPage(c: Visit): Promise<Response> {
 
 /** One call, by its first entry: its final result, and the entries that led to it. */
 export async function callPage(c: Visit): Promise<Response> {
-  const { site, base, viewer } = c.var;
+  const { site, view, base, viewer } = c.var;
   const first = await findEntry(c);
   const { seq, tool } = first.meta;
   const call = site.monitor.index.call(seq);
   if (!call || first.check === "failed") return c.redirect(`${base}/entries/${seq}`);
-  const end = [{ site, seq: call.last }];
-  const [last = first] = call.last > seq
-    ? await readPositions(end, viewer.tenantId, (found) => found)
+  const end = lastOf(call, site, view.visible);
+  const [last = first] = end.site !== site || end.seq > seq
+    ? await readPositions([end], viewer.tenantId, (found) => found)
     : [];
+  const moved = end.site === site ? "" : html`
+    <p class="soft">After a recovery, this call went on in the chain ${text(end.site.name, 80)}, at
+      <a href="${baseOf(c, end.site)}/entries/${end.seq}">entry ${end.seq}</a>.</p>
+  `;
   const steps = await findTimeline(site, first, MAX_REPEATS);
   const check = worst([first, last, ...steps]);
   // A result that rests on a changed entry is not shown.
@@ -267,7 +286,7 @@ export async function callPage(c: Visit): Promise<Response> {
         check,
       )}</div>
     </div>
-    ${callout(c, last)}
+    ${await callout(c, last, first.meta)} ${moved}
     <div class="split">
       <div class="stack">${callCard(c, first.meta, "/calls")} ${payloads(
         c,

@@ -39,6 +39,18 @@ export const STATES: Record<ChainState["state"], [word: string, tone: string]> =
   broken: ["Broken", "refused"],
 };
 
+function chainState({ var: { site, view } }: Visit): Html {
+  const isOne = view.sites.length === 1;
+  const [word, tone] = !isOne && view.state === "broken"
+    ? [`${plural(view.inState("broken").length, "chain")} broken`, "refused"]
+    : STATES[view.state];
+  const name = isOne ? text(site.name, 40) : "All chains";
+  return html`
+    <span
+      id="chain"><span class="chain">${name}</span> <span class="badge ${tone}">${word}</span></span>
+  `;
+}
+
 function navigation(c: Visit): Html {
   const { viewer, view, isFresh } = c.var;
   const hasChains = isFresh && view.visible.some((site) => site !== c.var.home);
@@ -52,12 +64,6 @@ function navigation(c: Visit): Html {
     ...hasChains && can(viewer, "viewer") ? [["/chains", "Chains"]] : [],
   ];
   const section = `/${c.req.path.split("/")[1] ?? ""}`.replace("claims", "approvals");
-  const isOne = !isFresh || view.sites.length === 1;
-  const [word, tone] = !isFresh
-    ? ["Not checked", "neutral"]
-    : !isOne && view.state === "broken"
-    ? [`${plural(view.inState("broken").length, "chain")} broken`, "refused"]
-    : STATES[view.state];
   return html`
     <nav aria-label="Sections">
       ${tabs.map(([path, label]) =>
@@ -67,9 +73,7 @@ function navigation(c: Visit): Html {
       )}
     </nav>
     <div class="session">
-      <span id="chain"><span class="chain">${isOne
-        ? text(c.var.site.name, 40)
-        : "All chains"}</span> <span class="badge ${tone}">${word}</span></span>
+      ${isFresh ? chainState(c) : ""}
       <span class="who">${text(viewer.id, 40)}${viewer.tenantId
         ? html`
           in ${text(viewer.tenantId, 40)}

@@ -31,6 +31,22 @@ export async function problemPage(
   return await page(c, title, body, { status });
 }
 
+/** Takes the place of a page that needs an HMAC key which the dashboard lacks. */
+export function encryptedPage(c: Visit): Promise<Response> {
+  const [title, subject] = /^\/(?:approvals|claims)/.test(c.req.path)
+    ? ["Approvals", "The inbox"]
+    : ["Encrypted", "What this page shows"];
+  const words = `${subject} is encrypted. Start this dashboard with the app's DAMPER_HMAC_KEY.`;
+  return page(
+    c,
+    title,
+    html`
+      <h1>${title}</h1>
+      <p class="card soft">${words}</p>
+    `,
+  );
+}
+
 const NOWHERE = "http://dashboard.invalid";
 /** The end of a path that takes only a POST. What comes before it is the page that has the form. */
 const FORM_ACTION =

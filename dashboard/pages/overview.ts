@@ -1,9 +1,10 @@
 import { html } from "hono/html";
+import type { ApprovalFilter } from "../../mod.ts";
 import { can } from "../auth.ts";
+import { ifEncrypted } from "../encrypted.ts";
 import { reasonFor } from "../entry_view.ts";
-import { countWaiting, MAX_COUNT } from "../inbox/inbox_page.ts";
+import { tenantFilter } from "../inbox/held_keys.ts";
 import type { ChainState } from "../monitor.ts";
-import type { Tally } from "../search/tally.ts";
 import type { Site, Visit } from "../site.ts";
 import { describeBreak, nextSteps, replacement } from "./breaks.ts";
 import { chainPath } from "./chains.ts";
@@ -11,7 +12,7 @@ import { chart, ranking } from "./chart.ts";
 import { findingsCard } from "./findings.ts";
 import { page, STATES } from "./layout.ts";
 import { firstSteps } from "./notices.ts";
-import { action, ago, entriesUrl, facts, type Html, number, plural, text, time } from "./parts.ts";
+import { action, ago, facts, type Html, number, plural, text, time } from "./parts.ts";
 import { offNotice } from "./switches.ts";
 
 const SIGNS: Record<ChainState["state"], string> = {
@@ -25,6 +26,8 @@ const SIGNS: Record<ChainState["state"], string> = {
 const RECENT_MS = 60_000;
 /** How many broken chains the overview names. */
 const NAMED = 5;
+/** Requests and held keys are counted up to here. */
+const MAX_COUNT = 1000;
 
 const sum = (c: Visit, of: (site: Site) => number): number =>
   c.var.view.sites.reduce((total, site) => total + of(site), 0);
@@ -150,42 +153,44 @@ function stateCard(c: Visit): Html {
   `;
 }
 
-async function needsAPerson(c: Visit, { tools }: Tally): Promise<Html | string> {
+/** How many requests and held keys of each kind wait in the viewer's tenants. */
+function countWaiting(c: Visit): Promise<[words: string, tone: string, count: number][]> {
+  const { approvals, claims } = c.var.site.gov;
+  const filter = { ...tenantFilter(c), limit: MAX_COUNT };
+  const row = async (words: string, tone: string, count: Promise<number>) =>
+    [words, tone, await count] as [string, string, number];
+  const requests = (more: ApprovalFilter): Promise<number> =>
+    approvals.count({ ...filter, ...more });
+  return Promise.all([
+    row("Calls waiting for approval", "waiting", requests({ needsApprovers: true })),
+    row("Calls waiting for their user to confirm", "waiting", requests({ needsApprovers: false })),
+    row("Calls approved but not run", "neutral", requests({ state: "approved" })),
+    row(
+      "Calls with an unknown outcome",
+      "failed",
+      claims.list(filter).then(({ length }) => length),
+    ),
+  ]);
+}
+
+/** The counts have no links, since Calls lacks what was pruned, and an inbox has only one person's share. */
+async function needsAPerson(c: Visit): Promise<Html | string> {
   const { site, view, viewer, base } = c.var;
   if (!site.hasInbox) return "";
-  const [requests, claims] = await countWaiting(c) ?? [];
-  const isWhole = view.sites.length === view.visible.length;
-  // The chart's "Waiting" also counts calls that need no approver, so those get rows too.
-  const waiting = [...tools.values()].reduce((total, { result }) => total + result.waiting, 0);
-  const others = isWhole && requests! < MAX_COUNT ? waiting - requests! : 0;
-  const confirmations = others > 0
-    ? await site.gov.approvals.count({
-      ...viewer.tenantId !== undefined && { tenantId: viewer.tenantId },
-      needsApprovers: false,
-      limit: others,
-    })
-    : 0;
-  const inbox = can(viewer, "approver") ? `${base}/approvals` : undefined;
-  const list = entriesUrl(c, { result: "waiting" }, "/calls");
-  const item = (words: string, count = 0, tone: string, url?: string): Html[] => {
-    const label = url ? html`<a href="${url}">${words}</a>` : words;
+  const rows = site.monitor.isReadOnly ? undefined : await countWaiting(c).catch(ifEncrypted);
+  const items = (rows ?? []).filter(([, , count]) => count).map(([words, tone, count]) => {
     const figure = `${number(count)}${count === MAX_COUNT ? "+" : ""}`;
-    return count > 0
-      ? [html`<li class="callout row spread ${tone}">${label}<strong>${figure}</strong></li>`]
-      : [];
-  };
-  const items = [
-    ...item("Calls waiting for approval", requests, "waiting", inbox),
-    ...item("Calls waiting for their user to confirm", confirmations, "waiting", list),
-    ...item("Calls approved but not run, or overdue", others - confirmations, "neutral", list),
-    ...item("Calls with an unknown outcome", claims, "failed", inbox),
-  ];
-  const nothing = claims === 0
+    return html`<li class="callout row spread ${tone}">${words}<strong>${figure}</strong></li>`;
+  });
+  const nothing = rows
     ? "Nothing needs an approver."
-    : "The inbox cannot be read without the HMAC key.";
+    : "The inbox cannot be read without the app's HMAC key.";
   return html`
     <section id="people" class="card">
-      <h2>Needs a person${isWhole ? "" : ", in all chains"}</h2>
+      <div class="row spread">
+        <h2>Needs a person${view.sites.length === view.visible.length ? "" : ", in all chains"}</h2>
+        ${can(viewer, "approver") ? html`<a href="${base}/approvals">Open the inbox</a>` : ""}
+      </div>
       ${items.length ? html`<ul>${items}</ul>` : html`<p class="soft">${nothing}</p>`}
     </section>
   `;
@@ -200,7 +205,7 @@ export async function overviewPage(c: Visit): Promise<Response> {
     ${stateCard(c)} ${broken.length === 1 ? nextSteps(c, broken[0]) : ""}
     ${view.isBehind ? html`<p class="soft">The counts below are still being added up.</p>` : ""}
     ${await findingsCard(c)} ${chart(c, tally)}
-    <div class="columns">${await needsAPerson(c, tally)} ${ranking(c, tally, "busiest")} ${ranking(
+    <div class="columns">${await needsAPerson(c)} ${ranking(c, tally, "busiest")} ${ranking(
       c,
       tally,
       "refused",

@@ -1,7 +1,7 @@
 import { html } from "hono/html";
 import { clip } from "../../lib/values/json.ts";
 import { visible, visibleJson } from "../../lib/values/visible.ts";
-import { type Meta, type Result, resultOf } from "../meta.ts";
+import { actionOf, type Meta, type Result, resultOf } from "../meta.ts";
 import type { Check, Checked } from "../reader.ts";
 import type { Visit } from "../site.ts";
 
@@ -81,6 +81,7 @@ export const RESULT_WORDS: Record<Result, string> = {
   failed: "Failed",
   waiting: "Waiting",
   running: "No outcome yet",
+  unknown: "Unknown",
 };
 const ENDING_WORDS = new Map<string | undefined, string>(Object.entries({
   reject: "Rejected",
@@ -88,6 +89,8 @@ const ENDING_WORDS = new Map<string | undefined, string>(Object.entries({
   expire: "Expired",
   done: "Settled as done",
   "not-done": "Settled as not done",
+  "erased-settlement": "Settled",
+  "erased-ending": "Ended",
 }));
 
 /** A call's result, in a word and a colour. `last` is the entry that gave it that. */
@@ -101,8 +104,12 @@ export function resultBadge(result: Result, last: Meta): Html {
   if (result === "waiting" && last.isApproved) {
     return html`<span class="badge waiting">Approved, yet to run</span>`;
   }
+  const action = actionOf(last);
+  if (result === "waiting" && action === "erased-step") {
+    return html`<span class="badge waiting">Yet to run</span>`;
+  }
   return html`<span class="badge ${result}">${
-    ENDING_WORDS.get(last.action) ?? RESULT_WORDS[result]
+    ENDING_WORDS.get(action) ?? RESULT_WORDS[result]
   }</span>`;
 }
 

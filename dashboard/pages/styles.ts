@@ -16,7 +16,7 @@ export const STYLES = `
 .refused { --tone: light-dark(#ad1f24, #ff9b9b); --wash: light-dark(#fdeaea, #34191b); --fill: #e0484d; }
 .failed { --tone: light-dark(#6b35b5, #c9a9f7); --wash: light-dark(#f2ebfc, #261d36); --fill: #9468d8; }
 .waiting { --tone: light-dark(#7d4e00, #f3c465); --wash: light-dark(#fdf2d9, #2f2511); --fill: #e2a321; }
-.neutral, .running { --tone: light-dark(#454c59, #bcc3cf); --wash: light-dark(#eceef1, #24272c); --fill: #8790a0; }
+.neutral, .running, .unknown { --tone: light-dark(#454c59, #bcc3cf); --wash: light-dark(#eceef1, #24272c); --fill: #8790a0; }
 * { box-sizing: border-box; margin: 0; }
 body { background: var(--page); color: var(--ink); font: 14px/1.5 Inter, system-ui, sans-serif; }
 h1 { font-size: 22px; line-height: 1.25; letter-spacing: -.015em; font-weight: 650; }

@@ -38,11 +38,12 @@ export function strangers(
   const found: ReturnType<typeof strangers> = [];
   if (tool && !tools.includes(tool)) found.push(["tool", `No tool named “${tool}” is known`]);
   if (tenantId === "*") tenantId = undefined;
-  const never = view.isBehind ? "has no call in the entries read so far" : "has never called";
+  // A call that was pruned or erased is no longer found, so this cannot say that there was none.
+  const none = `${view.isBehind ? "The entries read so far have" : "The log has"} no call by`;
   if (tenantId && !view.hasCalled({ tenantId })) {
-    found.push(["tenantId", `The tenant “${tenantId}” ${never}`]);
+    found.push(["tenantId", `${none} the tenant “${tenantId}”`]);
   } else if (actorId && !view.hasCalled({ tenantId, actorId })) {
-    found.push(["actorId", `The actor “${actorId}” ${never}${tenantId ? " in this tenant" : ""}`]);
+    found.push(["actorId", `${none} the actor “${actorId}”${tenantId ? " in this tenant" : ""}`]);
   }
   return found;
 }

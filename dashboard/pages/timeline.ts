@@ -1,7 +1,7 @@
 // A call's entries, each in a few words.
 import { html } from "hono/html";
 import type { GovernanceErrorCode } from "../../mod.ts";
-import { type Meta, resultOf } from "../meta.ts";
+import { actionOf, type Meta, resultOf } from "../meta.ts";
 import type { Call } from "../search/chain_index.ts";
 import type { Timeline } from "../search/timeline.ts";
 import type { Visit } from "../site.ts";
@@ -21,6 +21,13 @@ const ACTIONS: Record<string, string> = {
   done: "Settled as done by",
   "not-done": "Settled as not done by",
 };
+
+/** What is still known of an action whose entry was erased, and what is not. */
+export const ERASED_ACTIONS: Map<string | undefined, [known: string, unknown: string]> = new Map([
+  ["erased-settlement", ["Its held key was settled", "Whether the call took effect is unknown."]],
+  ["erased-step", ["Someone acted on the request", "Whether it is approved is unknown."]],
+  ["erased-ending", ["The request ended", "How it ended is unknown."]],
+]);
 
 const REFUSALS: Record<GovernanceErrorCode, string> = {
   missing_context: "No caller was known",
@@ -44,7 +51,9 @@ const REFUSALS: Record<GovernanceErrorCode, string> = {
 export function describeEnding(meta: Meta): Html | string {
   const { action = "", code, decision } = meta;
   if (action === "expire") return "Nobody answered in time";
-  if (Object.hasOwn(ACTIONS, action)) return describeStep(meta);
+  if (Object.hasOwn(ACTIONS, action) || ERASED_ACTIONS.has(actionOf(meta))) {
+    return describeStep(meta);
+  }
   return code && decision !== "defer" ? REFUSALS[code as GovernanceErrorCode] : "";
 }
 
@@ -62,16 +71,17 @@ export function waited(first: Meta, call: Call): Html | string {
   } for approval</span>`;
 }
 
-export function describeStep(
-  { tool, decision, outcome, gate, approver, actorId, durationMs, action = "" }: Meta,
-): Html {
+export function describeStep(meta: Meta): Html {
+  const { tool, decision, outcome, gate, approver, actorId, durationMs, action = "" } = meta;
+  const [known] = ERASED_ACTIONS.get(actionOf(meta)) ?? [];
+  if (known) return text(`${known} (details erased)`);
   const took = durationMs === undefined ? "" : ` in ${number(durationMs)} ms`;
   if (Object.hasOwn(ACTIONS, action)) return text(`${ACTIONS[action]} ${actorId}`);
   if (tool === "damper.approval" && approver) {
     return text(`${decision === "allow" ? "Approved" : "Rejected"} by ${approver}`);
   }
   if (tool === "damper.claim" && decision === "allow") {
-    return text(`Settled by ${actorId ?? "an operator"}`);
+    return text(`Settled by ${actorId}`);
   }
   if (tool === "damper.approval" && decision === "allow") return text("Answered");
   if (decision === "defer") return text("Approval requested");
@@ -86,7 +96,7 @@ export function timeline(c: Visit, steps: Timeline, current?: number): Html {
   const items = steps.map(({ meta, check }) => {
     const tone = check === "failed"
       ? "refused"
-      : meta.outcome === "replayed"
+      : meta.outcome === "replayed" || ERASED_ACTIONS.has(actionOf(meta))
       ? undefined
       : resultOf(meta);
     const link = meta.seq === current

@@ -1,5 +1,5 @@
 import type { Query } from "./filter.ts";
-import type { Summary } from "./summary.ts";
+import { IS_NOTICE, type Summary } from "./summary.ts";
 
 /** The entries in one block. It must be a power of two. */
 export const BLOCK_SIZE = 1024;
@@ -135,8 +135,9 @@ export class Block {
       if (hits[offset] !== terms.length || time < start || time >= end) continue;
       const has = this.get(offset, calls ? WORD.callFlags : WORD.flags);
       if ((has & flags) !== flags || !(calls ? has : this.get(offset, WORD.source))) continue;
-      if (tenantId !== undefined && this.sourceAt(offset)!.owner !== tenantId) continue;
-      found.push(offset);
+      if (tenantId === undefined || has & IS_NOTICE || this.sourceAt(offset)!.owner === tenantId) {
+        found.push(offset);
+      }
     }
     return found;
   }

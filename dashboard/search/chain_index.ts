@@ -24,6 +24,13 @@ export interface Call extends Place {
   result: Result;
   /** The entry that gave it that result. */
   last: number;
+  /** Takes the place of `last` if the call went on in another chain, after a recovery. */
+  movedTo?: { chain: string; seq: number };
+}
+
+/** Whether later entries can change a result. A side effect that failed can still be settled. */
+function mayGoOn(result: Result, hasLaterEntry: boolean): boolean {
+  return result === "waiting" || result === "running" || (result === "failed" && hasLaterEntry);
 }
 
 export class ChainIndex {
@@ -40,6 +47,11 @@ export class ChainIndex {
   readonly #numbers = new Map<string, Map<string, number>>();
   /** The first entry of each call that later entries may still belong to, by its links. */
   readonly #open = new Map<number, number>();
+  /** The entries that carry on a call which did not start here. */
+  readonly #strays: Summary[] = [];
+  /** How many strays of each later chain have been taken in. */
+  readonly #taken = new WeakMap<ChainIndex, number>();
+  readonly #moved = new Map<number, Call["movedTo"]>();
   #start = Infinity;
 
   constructor(tallies: Pick<Tallies, "add">, removed?: Removed) {
@@ -70,6 +82,7 @@ export class ChainIndex {
       ...this.#blockAt(seq)!.placeOf(seq % BLOCK_SIZE, true),
       result,
       last: seq + this.#get(seq, WORD.toLast),
+      movedTo: this.#moved.get(seq),
     };
   }
 
@@ -109,19 +122,37 @@ export class ChainIndex {
     block.add(entry, this.#numberOf(entry));
     if (offset === BLOCK_SIZE - 1) block.compact();
 
-    const first = links.map((link) => this.#open.get(link)).find((at) => this.#mayJoin(entry, at));
+    const first = this.#firstOf(entry);
+    if (first === undefined && entry.hasOrigin && (entry.ifWaiting || starts === "waiting")) {
+      this.#strays.push(entry);
+    }
     if (first === undefined && !starts) return;
     if (first === undefined) block.set(offset, WORD.flags, entry.flags | STARTS_CALL);
     else block.set(offset, WORD.toFirst, seq - first);
-    const result = this.#join(first ?? seq, entry);
-    // A side effect that failed can still be settled.
-    const mayGoOn = result === "waiting" || result === "running" ||
-      (result === "failed" && first !== undefined);
+    const isOpen = mayGoOn(this.#join(first ?? seq, entry), first !== undefined);
     for (const link of links) {
-      if (!mayGoOn) this.#open.delete(link);
+      if (!isOpen) this.#open.delete(link);
       else if (!this.#open.has(link)) this.#open.set(link, first ?? seq);
       if (this.#open.size > MAX_OPEN) this.#open.delete(this.#open.keys().next().value!);
     }
+  }
+
+  /**
+   * Takes in what has become of this chain's unfinished calls in `later`, which took over in a
+   * recovery. A call that is made again there is listed there, and no longer here.
+   */
+  follow(later: ChainIndex, chain: string): void {
+    for (const entry of later.#strays.slice(this.#taken.get(later))) {
+      const first = this.#firstOf(entry);
+      if (first === undefined) continue;
+      const isWaiting = this.call(first)!.result === "waiting";
+      const result = isWaiting ? entry.ifWaiting ?? entry.starts : entry.otherwise;
+      if (!result) continue;
+      this.#setResult(first, entry.starts ? undefined : result);
+      this.#moved.set(first, { chain, seq: entry.seq });
+      if (!mayGoOn(result, true)) entry.links.forEach((link) => this.#open.delete(link));
+    }
+    this.#taken.set(later, later.#strays.length);
   }
 
   #blockAt(seq: number): Block | undefined {
@@ -144,30 +175,39 @@ export class ChainIndex {
     return numbers.get(tool)!;
   }
 
-  /** A call has one tenant and one tool, and its entries are near enough for a row to say how far. */
-  #mayJoin({ seq, owner, tool }: Summary, first: number | undefined): boolean {
-    if (first === undefined || seq - first >= 2 ** 32) return false;
-    const source = this.#blockAt(first)!.sourceAt(first % BLOCK_SIZE)!;
-    return source.owner === owner && (isOwnAct(tool) || [tool, OTHER_TOOLS].includes(source.tool));
+  /** The first entry of the unfinished call that an entry belongs to. A call has one tenant and one tool. */
+  #firstOf({ seq, owner, tool, links }: Summary): number | undefined {
+    return links.map((link) => this.#open.get(link)).find((first) => {
+      // A row must be able to say how far apart the entries are.
+      if (first === undefined || seq - first >= 2 ** 32) return false;
+      const source = this.#blockAt(first)!.sourceAt(first % BLOCK_SIZE)!;
+      return !!this.#get(first, WORD.callFlags) && source.owner === owner &&
+        (isOwnAct(tool) || [tool, OTHER_TOOLS].includes(source.tool));
+    });
   }
 
   /** Adds an entry to the call that starts at `first`, and gives the call's result from now on. */
   #join(first: number, entry: Summary): Result {
     const [block, offset] = [this.#blockAt(first)!, first % BLOCK_SIZE];
-    const flags = block.get(offset, WORD.callFlags);
-    const before = resultIn(flags);
+    const before = resultIn(block.get(offset, WORD.callFlags));
     const next = !before ? entry.starts : before === "waiting" ? entry.ifWaiting : entry.otherwise;
     const result = next ?? before!;
-    this.#tally(this.#tallies, block, offset, -1);
-    const kept = flags & ~flagOf("result", before);
-    block.set(offset, WORD.callFlags, kept | entry.flags | flagOf("result", result));
+    const isRun = before === "waiting" && entry.starts && entry.flags & flagOf("decision", "allow");
+    this.#setResult(first, result, entry.flags, isRun ? entry : undefined);
     if (next) block.set(offset, WORD.toLast, entry.seq - first);
-    if (before === "waiting" && entry.starts && entry.flags & flagOf("decision", "allow")) {
-      block.moveCall(offset, entry);
-    }
     if (entry.seq >= block.first + BLOCK_SIZE) block.addTerms(offset, entry.terms, true);
-    this.#tally(this.#tallies, block, offset, 1);
     return result;
+  }
+
+  /** Gives a call a result, more flags and the place of its run. Without a result, it is no call. */
+  #setResult(first: number, result: Result | undefined, more = 0, run?: Place): void {
+    const [block, offset] = [this.#blockAt(first)!, first % BLOCK_SIZE];
+    const flags = block.get(offset, WORD.callFlags);
+    const kept = flags & ~flagOf("result", resultIn(flags));
+    this.#tally(this.#tallies, block, offset, -1);
+    block.set(offset, WORD.callFlags, result ? kept | more | flagOf("result", result) : 0);
+    if (run) block.moveCall(offset, run);
+    this.#tally(this.#tallies, block, offset, 1);
   }
 
   #tally(tally: Pick<Tally, "add">, block: Block, offset: number, sign: number): void {

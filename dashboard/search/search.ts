@@ -1,9 +1,10 @@
 // Finds entries and calls in any number of chains, and reads what it finds.
 import { HTTPException } from "hono/http-exception";
-import { ownerOf, unreadableMeta } from "../meta.ts";
+import { isShownTo, unreadableMeta } from "../meta.ts";
 import { type Checked, type Found, readEntries } from "../reader.ts";
 import type { Site } from "../site.ts";
 import type { Place } from "./block.ts";
+import type { Call } from "./chain_index.ts";
 import { type Filter, hasIds, toQuery } from "./filter.ts";
 
 /** One request reads at most this many entries, so that few large ones are held at once. */
@@ -16,6 +17,12 @@ const ENTRIES_AT_ONCE = 1024;
 export interface Position {
   site: Site;
   seq: number;
+}
+
+/** Where the entry is that gave a call its result. After a recovery, it can be in another of `sites`. */
+export function lastOf({ last, movedTo }: Call, site: Site, sites: readonly Site[]): Position {
+  const later = movedTo && sites.find(({ name }) => name === movedTo.chain);
+  return later ? { site: later, seq: movedTo.seq } : { site, seq: last };
 }
 
 /** A place in a list. One chain's list is in the chain's order, and a list of several is by time. */
@@ -148,8 +155,9 @@ export async function readPositions<T>(
         for await (const found of readEntries(site, from, to, metaOnly)) {
           const { seq, unreadable = "has been replaced" } = found.meta;
           if (!wanted.has(seq)) continue;
-          const isTheirs = tenantId === undefined || tenantId === ownerOf(found.meta);
-          const meta = isTheirs ? undefined : unreadableMeta(seq, unreadable);
+          const meta = isShownTo(tenantId, found.meta)
+            ? undefined
+            : unreadableMeta(seq, unreadable);
           wanted.set(seq, pick(meta ? { site, meta, check: "failed" } : found));
         }
       }),

@@ -1,6 +1,15 @@
 // What the index keeps of one entry. It holds no payload, and every id in it is hashed.
 import { visible } from "../../lib/values/visible.ts";
-import { type Meta, ownerOf, type Result, resultOf, RESULTS, VERDICTS } from "../meta.ts";
+import {
+  actionOf,
+  isNotice,
+  type Meta,
+  ownerOf,
+  type Result,
+  resultOf,
+  RESULTS,
+  VERDICTS,
+} from "../meta.ts";
 
 type Values = readonly (string | undefined)[];
 
@@ -39,8 +48,10 @@ export const ID_FIELDS = Object.keys(IDS) as IdField[];
 export const HAS_BODY = 1;
 /** Flags the first entry of a call. */
 export const STARTS_CALL = 2;
+/** Flags an entry that every tenant of its chain may see. */
+export const IS_NOTICE = 4;
 /** No entry has this flag, so a filter for an unknown word finds nothing. */
-const UNKNOWN_WORD = 4;
+const UNKNOWN_WORD = 8;
 
 let lastFlag = UNKNOWN_WORD;
 const FLAGS = new Map(
@@ -99,6 +110,8 @@ export interface Summary {
   terms: number[];
   /** The ids by which it may belong to an earlier call, and later entries to its call. */
   links: number[];
+  /** Whether it names an earlier call. */
+  hasOrigin?: boolean;
   /** The result of the call that it starts, if it belongs to no earlier one. */
   starts?: Result;
   /** The result that it gives to its call, if that is waiting for approval. */
@@ -118,6 +131,7 @@ const BY_ACTION = new Map<string | undefined, Result>([
   ["lose", "failed"],
   ["done", "allowed"],
   ["not-done", "failed"],
+  ["erased-settlement", "unknown"],
 ]);
 
 /** Whether Damper wrote an entry about its own work, and not about a call of a tool. */
@@ -127,13 +141,17 @@ export function isOwnAct(tool: string | undefined): boolean {
 
 /** What a later entry makes of its call, if it changes anything. */
 function nextResult(meta: Meta, isWaiting: boolean): Result | undefined {
-  const { tool, decision, gate, action, approver, erased } = meta;
+  const { tool, decision, gate, approver, isApproved } = meta;
   if (isOwnAct(tool)) {
-    // Where there is no action to read, the decision says whether the request ended.
-    const hasEnded = tool === "damper.approval" && decision === "deny" &&
-      (approver ?? erased) !== undefined;
-    if (isWaiting && (meta.isApproved || action === "raise")) return "waiting";
-    return BY_ACTION.get(action) ?? (hasEnded ? "refused" : undefined);
+    const action = actionOf(meta);
+    if (isWaiting && (isApproved || action === "raise" || action === "erased-step")) {
+      return "waiting";
+    }
+    // Once its call has started, a request ends in an entry of its own only if the run is lost.
+    if (action === "erased-ending") return isWaiting ? "refused" : "failed";
+    // An older entry has no action, and its decision says whether the request ended.
+    const isRejection = tool === "damper.approval" && decision === "deny" && !!approver;
+    return BY_ACTION.get(action) ?? (isRejection ? "refused" : undefined);
   }
   if (decision === "allow") return resultOf(meta);
   // A refusal at any other gate leaves the request as it was.
@@ -153,6 +171,7 @@ export function summarize(meta: Meta): Summary {
   let flags = flagOf("decision", decision) | flagOf("outcome", outcome) |
     flagOf("containment", containment);
   for (const verdict of Object.values(meta.observed ?? {})) flags |= flagOf("observed", verdict);
+  if (isNotice(meta)) flags |= IS_NOTICE;
   // A replay names the call that it repeats, and is a call of its own.
   const ids = outcome === "replayed" ? [] : [meta.approvalRef, callId, meta.origin];
   // flue-guard's intent has no id, so its outcome stands for the call.
@@ -165,6 +184,7 @@ export function summarize(meta: Meta): Summary {
     flags: flags & ~UNKNOWN_WORD | (meta.bodyHash && meta.erased === undefined ? HAS_BODY : 0),
     terms,
     links: ids.filter(Boolean).map((id) => hashText(`${owner}\n${id}`)),
+    hasOrigin: !!meta.origin,
     starts: isCall ? resultOf(meta) : undefined,
     ifWaiting: nextResult(meta, true),
     otherwise: nextResult(meta, false),

@@ -38,7 +38,7 @@ onEachDevice(
     await see("in every tenant?");
     await see("This covers all chains");
     await review({ Tenant: "acme", Actor: "zed" });
-    await see("The actor “zed” has never called in this tenant");
+    await see("The log has no call by the actor “zed” in this tenant");
     await review({ Tool: "re*" });
     await see("Tool: patterns do not work here.");
     assertEquals(await page.getByLabel("Actor").inputValue(), "zed");
@@ -47,7 +47,7 @@ onEachDevice(
     await inspect(page, "switch-off");
     await page.getByLabel("Reason").fill("A typo");
     await button("Switch off").click();
-    await see("The tenant “Acme” has never called");
+    await see("The log has no call by the tenant “Acme”");
     assertEquals(await page.locator("tbody .badge").count(), 0);
     await inspect(page, "tools-switch");
     await page.getByRole("link", { name: "History" }).click();

@@ -113,7 +113,14 @@ Deno.test("an isolate that takes up a saved index has the same calls as the one 
     ]);
   }
   assertEquals(views[1], views[0]);
-  assertEquals(views[0][0], { allowed: 1371, refused: 0, failed: 229, waiting: 0, running: 0 });
+  assertEquals(views[0][0], {
+    allowed: 1371,
+    refused: 0,
+    failed: 229,
+    waiting: 0,
+    running: 0,
+    unknown: 0,
+  });
 });
 
 Deno.test("a conversation's calls are in order, across pages", async () => {

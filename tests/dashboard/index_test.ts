@@ -91,7 +91,7 @@ Deno.test("a rejected, a cancelled and an expired request each say what became o
   const operator = s.as("token");
   assertMatch(
     words((await operator.get("/")).text),
-    /waiting for approval ?1 ?Calls approved but not run, or overdue ?1/,
+    /waiting for approval ?1 ?Calls approved but not run ?1/,
   );
   time.now += 400 * 86_400_000;
   await s.gov.approvals.resumeDecided(() => {});

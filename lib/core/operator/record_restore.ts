@@ -94,6 +94,7 @@ export async function recordRestore(
         count,
         ...lostEntries && { lostCheckpoint: note! },
         ...isHome && Object.keys(lostChains).length && { lostChains },
+        ...!isHome && { byOperator: true },
       }),
       actorId: isHome ? by.actor.id : "operator",
       ...isHome && reason && { detail: logText(reason, chains.redactor) },
