@@ -4,8 +4,7 @@ import { GovernanceConfigError } from "../mod.ts";
 
 /** Whether a read failed because the dashboard lacks the HMAC key of a record. */
 export function isEncrypted(error: unknown): boolean {
-  return error instanceof GovernanceConfigError &&
-    error.message.includes("is encrypted, and hmacKey");
+  return error instanceof GovernanceConfigError && error.cause === "needs_key";
 }
 
 /** For `catch`: gives `undefined` for such a failure, and throws any other. */

@@ -167,7 +167,8 @@ export class Records {
     const value = header ? parseRecord(text) : undefined;
     const fail = (problem: Snapshot["problem"], words: string): void => {
       const type = problem === "damaged" ? GovernanceError : GovernanceConfigError;
-      Object.assign(snapshot, { problem, error: new type(`${describeRecord(address)} ${words}.`) });
+      const error = new type(`${describeRecord(address)} ${words}.`, { cause: problem });
+      Object.assign(snapshot, { problem, error });
     };
     snapshot.chain = chain;
     if (text === undefined && !this.#cipher?.ids.includes(keyId)) {
