@@ -206,7 +206,7 @@ Deno.test("a dashboard that lacks the app's new HMAC key says so", async () => {
   const after = refundTool(gov, { approval: true });
   const { ref } = await refused(after.call({ id: "b", cents: 1 }), "approval_pending");
   for (const who of ["globex", "boss", "token"]) {
-    assertMatch(await read(s.as(who), "/approvals"), /The inbox is encrypted/, who);
+    assertMatch(await read(s.as(who), "/approvals"), /The inbox is encrypted/);
   }
   assertMatch(await read(s.as("token"), `/approvals/${ref}`), /HMAC_KEY/);
   assertMatch(await read(s.as("token"), "/"), /cannot be verified here.*inbox cannot be read/);
