@@ -1,5 +1,6 @@
 // Makes keyed side effects, each of which adds a line to a file, and prints how they ended.
 import * as v from "valibot";
+import { openClaims } from "../../../lib/idempotency/claim_records.ts";
 import { govern, isGovernanceError, type TrustedContext } from "../../../mod.ts";
 import { wrapped } from "../stores.ts";
 
@@ -14,8 +15,10 @@ const step = () => ++steps === killAt ? Deno.kill(Deno.pid, "SIGKILL") : undefin
 if (killAt) {
   options.kv = wrapped(options.kv, (real) => ({
     async commit(commit) {
-      // Upkeep is no step of the call.
-      const isCall = options.audit || commit.writes.some(({ key }) => key[0] === "damper");
+      // Upkeep is no step of the call. Each of the call's commits reserves or completes its key.
+      const isCall = commit.writes.some(({ key }) =>
+        String(key[1]).startsWith(`${openClaims.name}\n`)
+      );
       if (isCall) step();
       const version = await real.commit(commit);
       if (isCall) step();
