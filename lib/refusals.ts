@@ -252,9 +252,11 @@ export const noticeWords = {
     `${call} was approved, but did not complete, and had no effect. Tell the user.`,
   running: (call: string): string => `${call} was approved and is running. Do not call it again.`,
   offer: (call: string): string =>
-    `${call} was approved, and has not run. Ask the user whether they still want it, and only then call it.`,
+    `${call} was approved and has not run, but it is no longer in this chat. Do not guess its arguments. Ask the user whether they still want it, and with which details.`,
   notShown: (args: unknown): string =>
-    ` That call is no longer in this chat. Its arguments: ${JSON.stringify(args)}.`,
+    ` That call is no longer in this chat. Its arguments, as the log has them: ${
+      JSON.stringify(args)
+    }.`,
   rejected: (call: string): string => `${call} was rejected, and has not run. Tell the user.`,
   cancelled: (call: string): string => `${call} was cancelled, and has not run. Tell the user.`,
   unconfirmed: (call: string): string =>

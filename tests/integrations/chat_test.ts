@@ -512,14 +512,15 @@ Deno.test("two tabs that are both told to repeat a call run it once, and open no
   }
 });
 
-Deno.test("an approved call that the user has edited out of the chat is named, and not ordered", async () => {
+Deno.test("an approved call that the user has edited out of the chat is offered, without its parsed arguments", async () => {
   await using gov = govern({ kv: ":memory:" });
   const page = openPage(gov, { refund: refundTool(gov, { approval: true }).tool });
   await page.call("refund", order);
   await page.client.regenerate();
   await gov.approvals.decide((await onlyRequest(gov)).ref, { by: boss, approve: true });
   await page.client.say("Any news?");
-  assertMatch(page.prompt(), /Ask the user whether they still want it.*cents\\":500/);
+  assertMatch(page.prompt(), /Ask the user whether they still want it/);
+  assert(!page.prompt().includes("500}"));
   assert(!page.prompt().includes("Call it again now"));
 });
 

@@ -3,7 +3,6 @@ import { versionKey, versions } from "../../approvals/history.ts";
 import { isOpen, RAN_WITHOUT, type RequestRecord } from "../../approvals/request.ts";
 import { payloads } from "../../approvals/request_records.ts";
 import { endingNotice, noticeFor, repeatNotice, type Requests } from "../../approvals/requests.ts";
-import { plainArguments } from "../../approvals/view.ts";
 import { noticeWords } from "../../refusals.ts";
 
 /** Whether the model must now make the call again. If the user has to confirm, that asks them. */
@@ -23,10 +22,12 @@ export async function findNews(
 ): Promise<string | undefined> {
   if (needsRepeat(request)) {
     const { value } = await records.snapshot(payloads.at(request));
-    return isShown
-      ? repeatNotice(request).message + noticeWords.particulars(value?.edited, undefined)
-      : noticeFor(request, "repeat", noticeWords.offer).message +
-        noticeWords.notShown(value && (value.edited ?? plainArguments(value)));
+    // Only an edit is quoted. The stored arguments have been through the schema's transforms, so a
+    // model that copied them would make a different call.
+    const notice = isShown
+      ? repeatNotice(request)
+      : noticeFor(request, "repeat", noticeWords.offer);
+    return notice.message + noticeWords.particulars(value?.edited, undefined);
   }
   const words = describeEnd(request);
   const isEdited = request.revision > 0 && request.state === "done";
