@@ -84,8 +84,8 @@ export interface RequestRecord {
   revealedTo: string[];
   /** The approvers' words for the model. */
   message?: string;
-  /** It was open in a backup that has been restored, so its call may have run since. */
-  isRestored?: boolean;
+  /** The id of the last restore that found it open. Its call may have run since that backup. */
+  restoreId?: string;
   /** Only the model can run the call, by making it again. */
   needsTurn: boolean;
   requestedAt: number;
@@ -281,12 +281,13 @@ export function raise(
 }
 
 /** Notes that an open request may have run since a backup, and voids an approval that is complete. */
-export function reopen(request: RequestRecord): RequestRecord | undefined {
+export function reopen(request: RequestRecord, restoreId: string): RequestRecord | undefined {
   const { state, votes, earlierDeciders = [] } = request;
-  if (!isOpen(request)) return undefined;
-  if (state === "waiting") return { ...request, isRestored: true };
+  // Another process may have done this already, and the request may have been approved again since.
+  if (!isOpen(request) || request.restoreId === restoreId) return undefined;
+  if (state === "waiting") return { ...request, restoreId };
   const deciders = [...new Set([...earlierDeciders, ...votes.map((vote) => vote.by)])];
-  return { ...request, isRestored: true, state: "waiting", votes: [], earlierDeciders: deciders };
+  return { ...request, restoreId, state: "waiting", votes: [], earlierDeciders: deciders };
 }
 
 export function cancel(

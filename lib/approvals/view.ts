@@ -204,7 +204,7 @@ export async function show(
     lastEdit: request.editedBy === undefined
       ? undefined
       : { by: request.editedBy, before: payload?.before },
-    reason: request.isRestored ? `${MAY_HAVE_RUN} ${request.reason ?? ""}`.trim() : request.reason,
+    reason: request.restoreId ? `${MAY_HAVE_RUN} ${request.reason ?? ""}`.trim() : request.reason,
     approvers: need.approvers,
     role: need.roles[0],
     roles: need.roles,

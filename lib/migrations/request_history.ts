@@ -41,8 +41,12 @@ export async function addHistories(keyed: State, plain: State, keyring: Keyring)
   const { records } = keyed;
   const all = new Map<unknown, Old>();
   let unread = 0;
-  await inBatches(records.scan<RequestRecord>(requestTable.range()), async ([, found]) => {
-    if (found.problem === "needs_key") unread++;
+  await inBatches(records.scan<RequestRecord>(requestTable.range()), async ([at, found]) => {
+    if (found.problem === "needs_key") {
+      // Another app's request that has a history needs nothing, though it cannot be read here.
+      const range = versions.range(requestTable.keyOf(at).ref);
+      if (!(await records.connection.retry((store) => store.list(range, 1))).length) unread++;
+    }
     const request = found.value ?? found.unencrypted as RequestRecord | undefined;
     if (!request || (await records.snapshot(versions.at(versionKey(request)))).version) return;
     const state = found.value ? keyed : plain;

@@ -26,7 +26,7 @@ export async function reopenRestored(keyed: State, plain: State): Promise<number
         chain: chain!,
         plan(tx) {
           const request = tx.peek(at);
-          const next = request && reopen(request);
+          const next = request && reopen(request, new TextDecoder().decode(mark.value));
           if (next) saveRequest(tx, request, next);
         },
       });

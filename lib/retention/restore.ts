@@ -127,6 +127,7 @@ export async function restore(
     await commit([{ key, value: mark }], true);
     const writes: Commit["writes"] = [];
     const marks: Commit["writes"] = [];
+    const restoreId = Buffer.from(crypto.randomUUID());
     let [done, bytes, keyBytes] = [0, 0, 0];
     await readBackup(path, async (line) => {
       const [key, encoded]: [Key, string] = JSON.parse(line);
@@ -144,7 +145,7 @@ export async function restore(
       }
       writes.push({ key, value: new Uint8Array(Buffer.from(encoded, "base64")) });
       if (key[0] === "damper.state" && tableOf([requestTable], addressOf({ key }))) {
-        marks.push({ key: [...RESTORED_REQUESTS.start, key[1]], value: Uint8Array.of(1) });
+        marks.push({ key: [...RESTORED_REQUESTS.start, key[1]], value: restoreId });
       }
       [done, bytes, keyBytes] = [done + 1, bytes + line.length, keyBytes + size];
     });

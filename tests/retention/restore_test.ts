@@ -2,6 +2,7 @@ import { assert, assertEquals, assertMatch, assertRejects } from "@std/assert";
 import {
   allChains,
   backUp,
+  diagnose,
   eraseAgain,
   parseCheckpoint,
   recordRestore,
@@ -146,7 +147,8 @@ function withApprovals(options: GovernOptions) {
   };
   return {
     old: open(kv),
-    openOther: () => open(kv, { chain: "other" }),
+    restored,
+    openOther: (hmacKey = "k") => open(kv, { chain: "other", hmacKey }),
     backUp: () => backUp(kv, file),
     restore: () => restore(file, restored).then(() => open(restored)),
     [Symbol.asyncDispose]: () =>
@@ -270,4 +272,30 @@ Deno.test("a chain that the later log does not continue is named", async () => {
   const { gov } = await app.restore();
   const report = await eraseAgain(gov, await app.old.gov.chain("acme").entries(), { by });
   assertEquals(report.missingChains, ["globex"]);
+});
+
+Deno.test("a process that starts late voids no approval that was given after the restore", async () => {
+  await using app = withApprovals({});
+  const ref = await app.old.ask("o-1");
+  await app.backUp();
+  const { gov } = await app.restore();
+  // What a process sees that has read the restore's marks, and then stalls.
+  using kv = await Deno.openKv(app.restored);
+  const unopened = await Array.fromAsync(kv.list({ prefix: ["damper.db"] }));
+  await gov.approvals.decide(ref, { by: boss, approve: true });
+  for (const { key, value } of unopened) await kv.set(key, value);
+  await using late = govern({ kv, hmacKey: "k" });
+  assertEquals((await late.approvals.get(ref))?.state, "approved");
+});
+
+Deno.test("a restored database with two apps' HMAC keys is ready once both apps have started", async () => {
+  await using app = withApprovals({});
+  await Promise.all([app.old.ask("o-1"), app.openOther("other key").ask("o-2")]);
+  await app.backUp();
+  const { gov } = await app.restore();
+  await gov.approvals.count();
+  await using other = govern({ kv: app.restored, chain: "other", hmacKey: "other key" });
+  await other.approvals.count();
+  await using doctor = govern({ kv: app.restored, hmacKey: "k" });
+  assert(!(await diagnose(doctor)).some(({ id }) => id === "not_upgraded"));
 });
