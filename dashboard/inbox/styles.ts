@@ -31,8 +31,6 @@ del, del .literal { color: var(--soft); }
   border-radius: 8px; background: var(--sunk); }
 
 .decide details > .decide { margin-block: 8px 14px; }
-/* The second click of a double click must not open an editor on the next request. */
-.decide summary { animation: arm .7s; }
 /* An open editor may hold other arguments than those that Approve would run. */
 .decide:has(.editor[open]) .votes { display: none; }
 

@@ -139,9 +139,10 @@ td:has(.sentence) { max-width: 420px; }
 .timeline li:last-child { padding-bottom: 0; }
 .timeline li:last-child::before { display: none; }
 .decide { display: grid; grid-template-columns: minmax(0, 1fr); gap: 12px; }
-/* A new page's answers take no click at first, since it could be the second of a double click. */
-.decide button { animation: arm .7s; }
-@keyframes arm { from, to { pointer-events: none; opacity: .6; } }
+/* A new page's first click could be the rest of a double click. No button takes it, and no link after a decision. */
+button, body:has(#heading) :is(a, summary) { animation: arm .7s; }
+.decide button { --unarmed: .6; }
+@keyframes arm { from, to { pointer-events: none; opacity: var(--unarmed, 1); } }
 textarea { font: 12.5px/1.5 var(--mono); color: var(--ink); background: var(--card); border: 1px solid var(--edge);
   border-radius: 8px; padding: 10px; width: 100%; }
 .search { align-items: end; }

@@ -72,8 +72,6 @@ export async function office(
       /** Clicks one spot again and again, as fast and as slowly as people do. */
       async hammer(target: ReturnType<typeof page.locator>) {
         await target.click({ trial: true });
-        // The trial can scroll the target to the top edge, where the next page has its navigation.
-        await target.evaluate((element) => element.scrollIntoView({ block: "center" }));
         const { x, y, width, height } = (await target.boundingBox())!;
         const clicks = [0, 30, 150, 400].map((ms) =>
           sleep(ms).then(() => page.mouse.click(x + width / 2, y + height / 2))

@@ -192,6 +192,24 @@ for (const [name, device] of Object.entries(DEVICES)) {
     await look(boss.page, "inbox-search");
   });
 
+  test("no control of the page after a decision takes the rest of a double click", async () => {
+    await using o = await office(device);
+    const { page, button, see } = await o.person(
+      "fay",
+      `/approvals/${await o.ask("o-1", 900_000)}`,
+    );
+    await button("Approve").click();
+    await see("Waiting, 1 of 2");
+    // Stop time at the page's first moment.
+    const browser = await page.context().newCDPSession(page);
+    await browser.send("Animation.setPlaybackRate", { playbackRate: 0 });
+    await page.reload();
+    const controls = await page.locator(":is(a, button, summary):visible").evaluateAll((all) =>
+      all.map((control) => control.computedStyleMap().get("pointer-events").toString())
+    );
+    assertEquals(new Set(controls), new Set(["none"]));
+  });
+
   test("an approver sees every byte before Approve", async () => {
     await using o = await office(device);
     const ref = await o.ask("PASSWORD=hunter2-rm make\u2800all");
