@@ -200,9 +200,15 @@ function newest(items: readonly string[], room: number): string[] {
   return [...new Set(items.toReversed())].filter(fits).reverse();
 }
 
-/** What is kept of the user's messages in a chat's request. */
-export const keptMessages = (messages: readonly string[]): string[] =>
-  newest(ownWords(messages), ROOM.texts);
+/**
+ * What is kept of the user's messages in a chat's request. A chat resends its messages on every
+ * turn, and those that are `stored` have been checked already.
+ */
+export function keptMessages(messages: readonly string[], stored?: readonly string[]): string[] {
+  const checked = new Set(stored);
+  const words = messages.flatMap((text) => checked.has(text) ? text : ownWords([text]));
+  return newest(words, ROOM.texts);
+}
 
 /**
  * Fits `texts` and `messages` into their shared room. The list that is being written has priority.
@@ -217,7 +223,7 @@ function keptWords(
   if (!added.messages) {
     return { texts, messages: before?.messages && newest(before.messages, roomBeside(texts)) };
   }
-  const messages = keptMessages(added.messages);
+  const messages = keptMessages(added.messages, before?.messages);
   return { texts: newest(texts, roomBeside(messages)), messages };
 }
 

@@ -83,11 +83,12 @@ export async function takeInMessages(
   const texts = exposure?.hasToolMessages ? [] : found.texts;
   const known = new Set(vouched?.texts);
   const isNew = (text: string): boolean => !known.has(text);
-  const hasChanged = found.isWholeChat
-    ? JSON.stringify(keptMessages(texts)) !== JSON.stringify(vouched?.messages ?? [])
+  const messages = found.isWholeChat && keptMessages(texts, vouched?.messages);
+  const hasChanged = messages
+    ? JSON.stringify(messages) !== JSON.stringify(vouched?.messages ?? [])
     : ownWords(texts.filter(isNew)).some(isNew);
   if (!vouched?.isWatched || hasChanged) {
-    const words = found.isWholeChat ? { messages: texts } : { texts };
+    const words = messages ? { messages } : { texts };
     await conversations.vouch(conversation, owner, { ...words, isWatched: true });
   }
 }
