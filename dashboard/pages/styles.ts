@@ -139,7 +139,8 @@ td:has(.sentence) { max-width: 420px; }
 .timeline li:last-child { padding-bottom: 0; }
 .timeline li:last-child::before { display: none; }
 .decide { display: grid; grid-template-columns: minmax(0, 1fr); gap: 12px; }
-/* A new page's first click could be the rest of a double click. No button takes it, and no link after a decision. */
+/* A click in a page's first moment could be the rest of a double click, so every button ignores it.
+   On the page of a request or a held key, which has #heading, links and disclosures ignore it too. */
 button, body:has(#heading) :is(a, summary) { animation: arm .7s; }
 .decide button { --unarmed: .6; }
 @keyframes arm { from, to { pointer-events: none; opacity: var(--unarmed, 1); } }
