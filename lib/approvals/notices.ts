@@ -1,7 +1,7 @@
 // What a conversation is told when something that it waited for has ended.
 import type { Ledger } from "../audit/ledger.ts";
 import type { Conversation } from "../identity/context.ts";
-import { noticeWords } from "../refusals.ts";
+import { noticeWords } from "../notice_words.ts";
 import { defineTable, type Table } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
 import type { Json } from "../values/json.ts";

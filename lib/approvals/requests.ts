@@ -5,7 +5,7 @@ import { ApprovalDeniedError } from "../errors.ts";
 import { actEntry } from "../identity/acts.ts";
 import type { Chains } from "../identity/chains.ts";
 import { conversationLabel, type TrustedContext } from "../identity/context.ts";
-import { noticeWords } from "../refusals.ts";
+import { noticeWords } from "../notice_words.ts";
 import type { Plan } from "../store/transaction.ts";
 import { deleteVersions } from "./history.ts";
 import { JobQueue } from "./jobs.ts";

@@ -1,5 +1,5 @@
 import type { HeldClaim } from "../idempotency/claims.ts";
-import { noticeWords } from "../refusals.ts";
+import { noticeWords } from "../notice_words.ts";
 import type { Transaction } from "../store/transaction.ts";
 import { addNotice } from "./notices.ts";
 import { settle } from "./request.ts";

@@ -1,7 +1,8 @@
 // Processes the job queues of approval requests. Each job runs independently, so a slow job does
 // not delay the others.
 import { AuditUnavailableError, isGovernanceError } from "../errors.ts";
-import { noticeWords, wordsForModel } from "../refusals.ts";
+import { noticeWords } from "../notice_words.ts";
+import { wordsForModel } from "../refusals.ts";
 import { deadline, printFailure } from "../runtime/time.ts";
 import type { Json } from "../values/json.ts";
 import { type JobBody, type JobQueue, LEASE_MS, type QueuedJob } from "./jobs.ts";

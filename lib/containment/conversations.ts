@@ -4,7 +4,6 @@
 // applies to the whole tenant, because the model has read the text whoever calls next. Vouched
 // targets belong to one actor. They are limited in size and expire, and later calls then need
 // confirmation. Unconfirmed targets also belong to one actor, and never expire.
-import { Buffer } from "node:buffer";
 import { hash } from "node:crypto";
 import type { Ledger } from "../audit/ledger.ts";
 import {
@@ -13,18 +12,13 @@ import {
   type Owner,
   participationId,
 } from "../identity/context.ts";
-import { containsNotice } from "../refusals.ts";
 import type { Address } from "../store/address.ts";
 import { type Contents, defineTable, OPERATOR, type Table, type TableKey } from "../store/table.ts";
 import type { Transaction } from "../store/transaction.ts";
+import { keptWords, newest, ROOM } from "./kept_words.ts";
 import type { Vouched } from "./targets.ts";
 import { type Unconfirmed, withDigests } from "./unconfirmed.ts";
 
-/**
- * How many bytes of JSON each list keeps. The oldest items are dropped first. `messages` shares the
- * room of `texts`.
- */
-const ROOM = { texts: 32_000, values: 20_000, notices: 4000 };
 const LIFE_MS = 30 * 24 * 3_600_000;
 
 /** Where a conversation first took in untrusted text. */
@@ -171,60 +165,6 @@ function exposureAt(conversation: Conversation, owner?: Owner): Address<Exposure
 function vouchedAt(conversation: Conversation, owner?: Owner): Address<VouchedRecord> {
   const key = { conversation: name(conversation) };
   return owner ? vouchedTargets.at({ ...owner, ...key }) : unclaimedWords.at(key);
-}
-
-/**
- * Shortens a long text. It cuts at a space, so that part of a target cannot pass for a whole
- * target.
- */
-function fitText(text: string): string {
-  const most = ROOM.texts / 6 - 2;
-  return Buffer.byteLength(JSON.stringify(text)) < ROOM.texts
-    ? text
-    : text.slice(0, most).replace(/(?<!\S)\S*$/, "");
-}
-
-/**
- * The user's messages, shortened for storage. A message that contains a notice is dropped, because
- * the user did not write it.
- */
-export function ownWords(texts: readonly string[]): string[] {
-  return texts.filter((text) => !containsNotice(text)).map(fitText);
-}
-
-function newest(items: readonly string[], room: number): string[] {
-  const fits = (item: string): boolean => {
-    const bytes = Buffer.byteLength(JSON.stringify(item)) + 1;
-    return bytes <= room && (room -= bytes) >= 0;
-  };
-  return [...new Set(items.toReversed())].filter(fits).reverse();
-}
-
-/**
- * What is kept of the user's messages in a chat's request. A chat resends its messages on every
- * turn, and those that are `stored` have been checked already.
- */
-export function keptMessages(messages: readonly string[], stored?: readonly string[]): string[] {
-  const checked = new Set(stored);
-  const words = messages.flatMap((text) => checked.has(text) ? text : ownWords([text]));
-  return newest(words, ROOM.texts);
-}
-
-/**
- * Fits `texts` and `messages` into their shared room. The list that is being written has priority.
- */
-function keptWords(
-  before: VouchedRecord | undefined,
-  added: Additions,
-): Pick<VouchedRecord, "texts" | "messages"> {
-  const roomBeside = (list: string[]): number =>
-    ROOM.texts + 1 - Buffer.byteLength(JSON.stringify(list));
-  const texts = newest([...before?.texts ?? [], ...ownWords(added.texts ?? [])], ROOM.texts);
-  if (!added.messages) {
-    return { texts, messages: before?.messages && newest(before.messages, roomBeside(texts)) };
-  }
-  const messages = keptMessages(added.messages, before?.messages);
-  return { texts: newest(texts, roomBeside(messages)), messages };
 }
 
 /** Marks a conversation as exposed, inside a commit. An earlier exposure keeps its `source`. */

@@ -1,12 +1,7 @@
 // Tells containment about text that reaches a model without passing through a governed tool.
 import { UNKNOWN } from "../audit/ownership.ts";
-import {
-  addExposure,
-  type Exposure,
-  keptMessages,
-  ownWords,
-  type VouchedRecord,
-} from "../containment/conversations.ts";
+import { addExposure, type Exposure, type VouchedRecord } from "../containment/conversations.ts";
+import { keptMessages, ownWords } from "../containment/kept_words.ts";
 import { actEntry } from "../identity/acts.ts";
 import { conversationLabel, ownerOf, type TrustedContext } from "../identity/context.ts";
 import type { Principal } from "../identity/identity.ts";

@@ -4,7 +4,8 @@ import { finish } from "../approvals/request.ts";
 import { requestTable, saveRequest } from "../approvals/request_records.ts";
 import { noticeFor, type Requests } from "../approvals/requests.ts";
 import type { AuditInput } from "../audit/entry.ts";
-import { noticeWords, wordsForModel } from "../refusals.ts";
+import { noticeWords } from "../notice_words.ts";
+import { wordsForModel } from "../refusals.ts";
 import type { Plan } from "../store/transaction.ts";
 import type { Call, CallResult } from "./call.ts";
 

@@ -6,7 +6,7 @@ import { sqlite, start } from "@flue/runtime/node";
 import { createAgentRouter } from "@flue/runtime/routing";
 import * as v from "valibot";
 import { guardRouter } from "../../lib/integrations/flue/mod.ts";
-import { noticeWords } from "../../lib/refusals.ts";
+import { noticeWords } from "../../lib/notice_words.ts";
 import { govern, type GovernOptions } from "../../mod.ts";
 import { Hono } from "../npm/hono.ts";
 import { alice, eventually, tempDir } from "../support/basics.ts";

@@ -1,6 +1,6 @@
 import { assertEquals } from "@std/assert";
 import * as v from "valibot";
-import { containsNotice, noticeWords } from "../../lib/refusals.ts";
+import { containsNotice, noticeWords } from "../../lib/notice_words.ts";
 import { govern } from "../../mod.ts";
 import { alice, boss } from "../support/basics.ts";
 

@@ -3,7 +3,7 @@ import { versionKey, versions } from "../../approvals/history.ts";
 import { isOpen, RAN_WITHOUT, type RequestRecord } from "../../approvals/request.ts";
 import { payloads } from "../../approvals/request_records.ts";
 import { endingNotice, noticeFor, repeatNotice, type Requests } from "../../approvals/requests.ts";
-import { noticeWords } from "../../refusals.ts";
+import { noticeWords } from "../../notice_words.ts";
 
 /** Whether the model must now make the call again. If the user has to confirm, that asks them. */
 export function needsRepeat(request: RequestRecord): boolean {
