@@ -19,6 +19,18 @@ const TEST_OUTPUT = /\d{1,4}(?![\w!@#$%^*])|test|[a-z]+ \w|[\w-]*[./][\w./-]+(?=
 /** After a shell's empty `NAME=`, the next word is a command, unless it ends the line and has a digit. */
 const LAST_WORD = /["']?(?=[\w+=!@#%^*-]{0,80}\d)[\w+=!@#%^*-]{6,400}["']?[ \t]*(?:[\r\n]|$)/y;
 
+/** What stands in a table where a value would: a heading, the line under it, or a flag. */
+const NO_CELL_VALUE = /(?:[A-Z][a-z]{1,14}|[A-Z_]{2,20}|[:-]{3,80}|true|false)(?![^\s|│\\"])/y;
+/** The start and the end of a line, also inside a JSON string. */
+const [LINE_START, LINE_END] = [/(?:^|\n|\\n|": ?")/.source, /(?:[\r\n"]|\\[rn]|$)/.source];
+/** Rows of one name and one word, as far as the word. `redis.conf` has only one space between them. */
+const ROWS = [
+  String
+    .raw`(?:\| {0,4}|│ )([\w-]{2,64}) {0,80}[|│] {0,4}(?=[^\s|│]{1,400} {0,200}[|│]${LINE_END})`,
+  String.raw`([\w-]{2,64})(?: {2,80}|\t|\\t|(?<=requirepass|masterauth) )` +
+  String.raw`(?=\S{1,400}? {0,200}${LINE_END})`,
+];
+
 const end = (match: RegExpExecArray): number => match.index + match[0].length;
 
 /** Whether `name: …` is only words about a secret. */
@@ -96,6 +108,23 @@ export function assignmentDetectors(test: NameTest): Detector[] {
       pattern:
         /(?:=(?<=(\w{2,64})(?:\??: ?| [Aa]s | )(?:&(?:'static )?)?[\w.?|<>[\]]{2,40} ?=)|<-(?<=(\w{2,64}) ?<-)) ?(?=\\*["'`])/g,
       locate: (match, text) => valueOf(match[1] ?? match[2], text, end(match)),
+    },
+    // The new value in a Terraform plan's `name = "old" -> "new"`.
+    {
+      needs: { oneOf: ">" },
+      pattern:
+        /> (?=\\{0,15}")(?<=([\w-]{2,64})\\{0,15}"? {0,80}[=:] {1,80}(?:null|\\{0,15}"[^"\n]{0,80}") [-=]> )/g,
+      locate: afterName,
+    },
+    // A row of a table, with or without borders.
+    {
+      needs: { oneOf: " \t|\\" },
+      pattern: new RegExp(`${LINE_START}(?:${ROWS.join("|")})`, "g"),
+      locate(match, text) {
+        const start = end(match);
+        if (lengthAt(NO_VALUE, text, start) || lengthAt(NO_CELL_VALUE, text, start)) return;
+        return valueOf(match[1] ?? match[2], text, start);
+      },
     },
     // `--name value`
     {

@@ -23,6 +23,7 @@ const PASSWORD_ARGUMENTS: [command: RegExp, before: RegExp][] = [
   [/curl/, /-[a-zA-Z]{0,6}b $/],
   [/nmcli/, /password /],
   [/gh secret set/, /(?:-b|--body)(?: |=)/],
+  [/ssm put-parameter/, /--value(?: |=)/],
   [/create secret/, /--from-literal(?: |=)[\w.-]{1,80}=/],
 ];
 
@@ -115,6 +116,12 @@ export const COMMAND_DETECTORS: readonly Detector[] = [
     needs: { oneOf: "|" },
     pattern:
       /\b(?:echo|printf)(?:[ \t]+(?:-n|["']?%s["']?))?[ \t]+(?=\S{1,400}[ \t]{0,40}\|[ \t]{0,40}(?:sudo )?(?:chpasswd|[\w .:/=$-]{1,160} --(?:password-stdin|with-token)))(?:["']?[\w-]{1,40}:)?/g,
+    locate: nextWord,
+  },
+  // A `.pgpass` line: `host:port:database:user:password`.
+  {
+    needs: { oneOf: ":" },
+    pattern: /:(?<=[\w*]:)(?:[56]43\d|\*)(?::(?:\*|[A-Za-z_][\w.@-]{0,62})){2}:/g,
     locate: nextWord,
   },
   // A `.netrc` entry, on one line or on several.

@@ -52,7 +52,8 @@ export const CREDENTIAL_NAMES: FieldNames = {
     recoverycode backupcode securitycode verificationcode securityanswer authcode mfacode otpcode
     pincode jsessionid phpsessid consumerkey recoverykey sharedkey appkey aeskey webhookkey stripekey
     openaikey sendgridkey githubpat userpass functionskey onetimecode twofactorcode resetcode
-    accesscode codeverifier clientassertion dbpwd dockerconfigjson dockercfg sonarlogin`),
+    accesscode codeverifier clientassertion dbpwd dockerconfigjson dockercfg sonarlogin
+    securestring requirepass masterauth`),
   words: list(`
     pin pwd pw pswd psk pass cred auth authentication bearer jwt otp totp cvv cvc csc dsn csrf xsrf`),
   guarded: [

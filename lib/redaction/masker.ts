@@ -41,7 +41,7 @@ export interface Masker {
 }
 
 /** In `{ name: "password", value }`, the keys that may hold the name and the value. */
-const LABELS = ["name", "key", "field", "header", "label", "type", "Name", "Key", "ParameterKey"];
+const LABELS = "name key field header label type Name Key Type ParameterKey".split(" ");
 const LABELLED = /^(?:values?|val|content|(?:old|new|default|parameter)_?value)$/i;
 /** In a flat list of headers, as Node gives them. */
 const HEADER = /^(?:Authorization|Cookie|[A-Z]\w*-[\w-]+)$/;

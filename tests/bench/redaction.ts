@@ -62,6 +62,8 @@ const HOSTILE: (string | (() => string))[] = [
   ...[" -u a:", " -u 'a:", "curl -su aaaaaaaa: ", '"-p",', " -p\t", "\t", " \\\n", "-123456789012"],
   `://${"a".repeat(399)}`,
   "://aZ9qX7kW2mP4vB8n@",
+  ...["\npw  a", "\\npw\\t", '":"pw\\t', "\n|pw|a|", "\\n|pw|a", 'pw = "" -> "', "a:*:*:*:"],
+  `\npw  ${"a".repeat(399)}${" ".repeat(199)}a`,
   `--pw${" ".repeat(399)}`,
   `-p${" ".repeat(399)}`,
   ...["kind: Secret\ndata:\n a: b\n", "stringData:{a:b,", '{"stringData":{"a":"', "{stringData:"],

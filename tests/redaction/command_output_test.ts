@@ -180,6 +180,56 @@ Deno.test("a token under the name of a login is masked, and a user's name stays"
   assertMasks(["SCANNER_LOGIN=§", { login: "§" }], "9fceb02d0ae598e95dc970b74767f19372d61af8");
 });
 
+Deno.test("both values of a change in a Terraform plan are masked", () => {
+  const lines = [
+    '  ~ password          = "§" -> "§" # forces replacement',
+    '  + api_token = null -> "§"',
+    '  ~ "DB_PASSWORD" = "" -> "§"',
+    '    password: "§" => "§"',
+    '  ~ name = "db-1" -> "db-2"\n  ~ password = (sensitive value)',
+  ];
+  assertMasks([...lines, ...lines.map((stdout) => JSON.stringify({ stdout }))]);
+});
+
+Deno.test("a secure parameter loses its value, and a plain one keeps it", () => {
+  const parameters = [
+    { Name: "/prod/db", Type: "SecureString", Value: "§", Version: 3 },
+    { Name: "/prod/region", Type: "String", Value: "eu-west-1" },
+    { type: "securestring", defaultValue: "§" },
+  ];
+  assertMasks([
+    ...parameters,
+    JSON.stringify(parameters.slice(0, 2)),
+    JSON.stringify(parameters.slice(0, 2), null, 4),
+    "aws ssm put-parameter --name /prod/db --value § --type SecureString",
+  ]);
+});
+
+Deno.test("a table of names and values loses its secrets, and keeps its headings", () => {
+  const tables = [
+    "Key         Value\n---         -----\npassword    §\napi_key     §\r\nusername    app_1\n",
+    "password\t§",
+    "| Name | Value |\n| --- | --- |\n| password | § |\n| token    | §   |\n| user | app_1 |",
+    "│ password │ § │",
+    "|password|§|",
+    "| Token | Meaning |\n| password | string |\n| secret | The key that signs |",
+    "NAME        TYPE     DATA\ndb-secret   Opaque   2\nTOKEN   EXPIRES\ntoken   true",
+  ];
+  assertMasks([...tables, ...tables.map((stdout) => JSON.stringify({ stdout }))]);
+});
+
+Deno.test("the passwords in redis.conf and .pgpass are masked", () => {
+  const files = [
+    "port 6379\nrequirepass §\nmasterauth §\n",
+    'requirepass "§"',
+    "redis-server --requirepass § --port 6379",
+    "db.example:5432:shop:app:§\n*:*:*:postgres:§\n",
+    "echo 'localhost:6432:*:app:§' > ~/.pgpass",
+    "daemon:*:19000:0:99999:7:::\nmain.go:12:a:b:c\nrequirepass is not set",
+  ];
+  assertMasks([...files, ...files.map((stdout) => JSON.stringify({ stdout }))]);
+});
+
 Deno.test("a string in backticks is masked, whatever signs it has", () => {
   for (const secret of ["Zq7v/Kp2L+mX9w==", "/Zq7vKp2LmX9w", "ab/cd!ef#g1", "wJalr/XUtnFEMI"]) {
     assertMasks(

@@ -250,6 +250,9 @@ Deno.test("no text that a detector would mask is passed over for what it lacks",
       "var pin string = 'x'",
       "echo a:b|chpasswd",
       "curl -b a=bcd",
+      "h:*:*:*:a",
+      'ab = "" -> "c"',
+      ...["ab  c", "ab\tc", "ab\\tc", "|ab|c|", "│ ab │ c │"],
     )
     .concat('{"name":"Pat","email":1}', "kind: Secret\ndata:\n a: b").concat(`https://${filler}@h`);
   const texts = [...mustMask, ...moreToMask].flatMap(([value]) =>
