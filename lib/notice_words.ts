@@ -25,6 +25,10 @@ export const noticeWords = {
     `${call} was not confirmed by the user. It is cancelled, and has not run.`,
   expired: (call: string): string =>
     `${call} expired before it could run. Tell the user, who may ask again.`,
+  endedAfterRestore: (state: "rejected" | "cancelled" | "expired") => (call: string): string =>
+    `${call} ${
+      state === "expired" ? state : `was ${state}`
+    }. The database was restored from a backup, so it may have run before. Do not call it again. Tell the user that a person has to check.`,
   repeat: (isEdited: boolean) => (call: string): string =>
     `${call} was approved. Call it again now, with exactly the ${
       isEdited ? "approver's" : "same"
@@ -50,10 +54,12 @@ export const noticeWords = {
 };
 
 /**
- * The opening of each kind of notice, in letters and digits alone. Old notices stay in chat histories,
- * so add to this pattern when the wording changes, and never take from it.
+ * The words that mark each kind of notice, and containment's reason for holding a call, in letters
+ * and digits alone. Old notices stay in chat histories, so add to this pattern when the wording
+ * changes, and never take from it.
  */
-const NOTICE_OPENING = /request[0-9a-f]{32,40}(?:was|expired)|apersonhascheckedthecallto/;
+const NOTICE_MARK =
+  /request[0-9a-f]{32,40}(?:was|expired)|apersonhascheckedthecallto|whichyou(?:didnotname|havenotconfirmed)/;
 
 /**
  * Whether a text contains one of Damper's notices, however it was wrapped, quoted or JSON-escaped.
@@ -64,5 +70,5 @@ export function containsNotice(text: string): boolean {
   const letters = text
     .replace(/\\u([0-9a-f]{4})/gi, (_, code) => String.fromCharCode(parseInt(code, 16)))
     .replace(/\\[nrt]|[^a-zA-Z0-9]/g, "");
-  return NOTICE_OPENING.test(letters.toLowerCase());
+  return NOTICE_MARK.test(letters.toLowerCase());
 }

@@ -185,6 +185,7 @@ export function endingNotice(request: RequestRecord): Job | undefined {
   }
   if (state === "failed") return noticeFor(request, state, noticeWords.lost);
   if (state === "rejected" || state === "cancelled" || state === "expired") {
-    return noticeFor(request, state, noticeWords[state]);
+    const words = request.restoreId ? noticeWords.endedAfterRestore(state) : noticeWords[state];
+    return noticeFor(request, state, words);
   }
 }
