@@ -55,6 +55,7 @@ export {
 } from "./core/operator/record_restore.ts";
 export {
   eraseAgain,
+  type EraseAgainOptions,
   type EraseAgainReport,
   type LostErasure,
 } from "./core/operator/erase_again.ts";

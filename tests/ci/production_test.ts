@@ -79,10 +79,10 @@ Deno.test("the steps that restore prints lead to a verified log that signs again
 
   const steps = printed.match(/^ +damper .*/gm)!.join("\n")
     .replace("LATER_LOG", "shipped.jsonl --yes")
-    .replace("LAST_CHECKPOINTS", "tuesday")
+    .replaceAll("LAST_CHECKPOINTS", "tuesday")
     .replace("NEW_CHECKPOINTS", "wednesday");
   const done = await paste(dir.path, 0, steps, { ...env, PGPASSWORD: PASSWORD });
-  assertStringIncludes(done, "globex: lost whole");
+  assertStringIncludes(done, "globex: lost, because it started after the backup");
   assertStringIncludes(done, "Nothing needs fixing.");
 
   await using copy = govern({ kv: restored, ...options });

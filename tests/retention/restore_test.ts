@@ -14,6 +14,7 @@ import {
   ProofError,
   verifyCheckpoint,
 } from "../../lib/audit.ts";
+import { containsNotice } from "../../lib/notice_words.ts";
 import { govern, GovernanceConfigError, type GovernOptions, type Governor } from "../../mod.ts";
 import {
   alice,
@@ -272,6 +273,42 @@ Deno.test("a chain that the later log does not continue is named", async () => {
   const { gov } = await app.restore();
   const report = await eraseAgain(gov, await app.old.gov.chain("acme").entries(), { by });
   assertEquals(report.missingChains, ["globex"]);
+});
+
+Deno.test("a later log that ends before the last checkpoint is named, and a whole one is not", async () => {
+  await using app = withApprovals(PER_TENANT);
+  const { old } = app;
+  await old.ask("o-1");
+  await old.ask("o-2", user("carol", { tenantId: "globex" }));
+  await app.backUp();
+  await old.ask("o-3");
+  const lagging = await old.later();
+  await old.gov.erase({ actorId: "bob" }, { by: user("admin", { roles: ["admin"] }) });
+  await old.ask("o-4", user("dan", { tenantId: "initech" }));
+  const previous = new Map<string, string>();
+  for (const chain of ["acme", "globex", "initech"]) {
+    previous.set(chain, await createCheckpoint(old.gov.chain(chain), { signingKey }));
+  }
+  const { gov } = await app.restore();
+  assertEquals((await eraseAgain(gov, lagging, { by, previous })).missingChains, ["acme"]);
+  const { people, missingChains } = await eraseAgain(gov, await old.later(), { by, previous });
+  assertEquals({ people, missingChains }, { people: 1, missingChains: undefined });
+});
+
+Deno.test("nobody is told that a restored request has not run", async () => {
+  await using app = withApprovals({});
+  const [rejected, cancelled] = [await app.old.ask("o-1"), await app.old.ask("o-2")];
+  await app.backUp();
+  const { gov } = await app.restore();
+  await gov.approvals.decide(rejected, { by: boss, approve: false });
+  await gov.approvals.cancel(cancelled, { by: bob });
+  const notices: string[] = [];
+  await gov.approvals.resumeDecided(({ message }) => notices.push(message));
+  assertEquals(notices.length, 2);
+  for (const notice of notices) {
+    assertMatch(notice, /was (rejected|cancelled)\. .* it may have run before/);
+    assert(containsNotice(notice));
+  }
 });
 
 Deno.test("a process that starts late voids no approval that was given after the restore", async () => {

@@ -5,7 +5,7 @@ import * as admin from "../../admin.ts";
 import type { AuditEntry } from "../../audit.ts";
 import { damperCommand, passwordHint, WHO } from "../../values/command_line.ts";
 import { openCheckpoints } from "../checkpoints.ts";
-import { type Command, misuse, type Use } from "../command.ts";
+import { type Command, type Flags, misuse, type Use } from "../command.ts";
 import { existingFile, existingJsonl, existingKv, readableKv } from "../files.ts";
 import { ACT_FLAGS, adminAct, KV_FLAGS, textFlag } from "../flags.ts";
 import { REMOVAL_FLAGS, runRemoval } from "../removal.ts";
@@ -15,7 +15,11 @@ import { entries, progress } from "../terminal.ts";
 import { compactIfFile } from "./compact.ts";
 import { namedDatabase } from "./doctor.ts";
 
-const APP_FLAGS = { ...KV_FLAGS, all: ["", "Every app of the database"] } as const;
+const APP_FLAGS = {
+  ...KV_FLAGS,
+  all: ["", "Every app of the database"],
+  previous: ["<path>", "Your latest checkpoint, or folder of checkpoints"],
+} as const;
 
 const contents = ({ chains }: admin.BackupSummary): string[] =>
   Object.entries(chains).map(([name, count]) => `  ${name}: up to seq ${count - 1}`);
@@ -47,12 +51,12 @@ function remainingSteps(kv: string | undefined): { step: string; command: string
     [
       "People who were erased since the backup are back, so erase them again. LATER_LOG is the " +
       "old database, or a .jsonl file of the entries that were shipped or exported since. " +
-      "With neither, repeat each erasure from your own tickets.",
-      `erase-again --all --from LATER_LOG ${WHO}`,
+      "With neither, repeat each erasure from your own tickets. LAST_CHECKPOINTS is your latest " +
+      "checkpoint, or folder of them. If you have none, leave out --previous here and below.",
+      `erase-again --all --from LATER_LOG --previous LAST_CHECKPOINTS ${WHO}`,
     ],
     [
-      "Put the restore in the audit log. LAST_CHECKPOINTS is your latest checkpoint, or folder " +
-      "of them. If you have none, leave out --previous.",
+      "Put the restore in the audit log.",
       `record-restore --all --previous LAST_CHECKPOINTS ${WHO}`,
     ],
     [
@@ -124,6 +128,18 @@ function parseEntry(line = ""): AuditEntry[] {
   }
 }
 
+/** Opens `--previous`. The returned function reads the checkpoints for an app, by its default chain. */
+function openPrevious(flags: Flags, appCount: number): (chain: string) => Map<string, string> {
+  const path = textFlag(flags, "previous");
+  const all = !!path && statSync(path, { throwIfNoEntry: false })?.isDirectory();
+  const kept = openCheckpoints({ ...flags, all }, "previous", "--previous");
+  if (kept && !all && appCount > 1) {
+    throw misuse("One checkpoint is of one app. Give a folder, or --chain in place of --all.");
+  }
+  return (chain) =>
+    new Map(kept && [...kept.chains ?? [chain]].map((one) => [one, kept.read(one)!]));
+}
+
 export const eraseAgain: Command = {
   summary: "After a restore, repeat the erasures that were made since the backup.",
   usage: "--from <path|url> --by <name> [flags]",
@@ -138,8 +154,11 @@ export const eraseAgain: Command = {
     if (!from) throw misuse("Name the old database or a later log, with --from.");
     let isComplete = true;
     const result = await runRemoval(flags, async (options) => {
-      return await runOnTargets(await openTargets(flags, use, "app"), async ({ gov }) => {
-        const json = await admin.eraseAgain(gov, readLaterLog(from, use), options);
+      const targets = await openTargets(flags, use, "app");
+      const readPrevious = openPrevious(flags, targets.length);
+      return await runOnTargets(targets, async ({ gov, log }) => {
+        const previous = readPrevious(log.chain!);
+        const json = await admin.eraseAgain(gov, readLaterLog(from, use), { ...options, previous });
         // The database must be closed before it is compacted.
         await gov.close();
         isComplete &&= !json.unresolved.length && !json.missingChains;
@@ -150,7 +169,7 @@ export const eraseAgain: Command = {
           }.`,
           ...json.missingChains
             ? [
-              `That log does not go on from the backup of ${
+              `That log lacks entries since the backup of ${
                 json.missingChains.join(", ")
               }. Repeat any erasure there from your own tickets.`,
             ]
@@ -170,32 +189,27 @@ export const eraseAgain: Command = {
 export const recordRestore: Command = {
   summary: "Put a restore in the audit log, with the checkpoints that it has lost.",
   usage: "--by <name> [flags]",
-  flags: {
-    ...APP_FLAGS,
-    previous: ["<path>", "Your latest checkpoint, or folder of checkpoints"],
-    ...ACT_FLAGS,
-  },
+  flags: { ...APP_FLAGS, ...ACT_FLAGS },
   examples: ["damper record-restore --kv new.db --previous tuesday --by ops --reason 'disk lost'"],
   async run(flags, use) {
-    const [act, path] = [adminAct(flags), textFlag(flags, "previous")];
-    const all = !!path && statSync(path, { throwIfNoEntry: false })?.isDirectory();
-    const kept = openCheckpoints({ ...flags, all }, "previous", "--previous");
+    const act = adminAct(flags);
     const targets = await openTargets(flags, use, "app");
-    if (kept && !all && targets.length > 1) {
-      throw misuse("One checkpoint is of one app. Give a folder, or --chain in place of --all.");
-    }
+    const readPrevious = openPrevious(flags, targets.length);
     return await runOnTargets(targets, async (target) => {
       await requireEntries(target);
-      const chains = kept ? [...kept.chains ?? [target.log.chain!]] : [];
-      const previous = new Map(chains.map((chain) => [chain, kept!.read(chain)!]));
+      const previous = readPrevious(target.log.chain!);
       const recorded = await admin.recordRestore(target.gov, { ...act, previous });
       const lines = recorded.map(({ chain, seq, lostEntries }) => {
         const loss = lostEntries ? `, having lost ${entries(lostEntries)} or more` : "";
         return `  ${chain}: at seq ${seq}${loss}`;
       });
       const present = await Array.fromAsync(admin.allChains(target.log), ({ log }) => log.chain);
-      const lostChains = chains.filter((chain) => !present.includes(chain));
-      if (lines.length) lines.push(...lostChains.map((chain) => `  ${chain}: lost whole`));
+      const lostChains = [...previous.keys()].filter((chain) => !present.includes(chain));
+      if (lines.length) {
+        lines.push(
+          ...lostChains.map((chain) => `  ${chain}: lost, because it started after the backup`),
+        );
+      }
       const reminder =
         "People who were erased after the backup are back, unless `damper erase-again` has finished.";
       const heading = lines.length ? "The restore is recorded." : "No restore is left to record.";

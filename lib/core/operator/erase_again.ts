@@ -10,6 +10,12 @@ import { OPERATOR } from "../../store/table.ts";
 import { coreOf } from "../core.ts";
 import { findLaterErasures, type LaterRecord } from "./later_erasures.ts";
 
+/** Options of {@linkcode eraseAgain}. */
+export interface EraseAgainOptions extends RemovalOptions {
+  /** The latest checkpoint of each chain, by the chain's name. It shows if `later` ends too early. */
+  previous?: ReadonlyMap<string, string>;
+}
+
 /** An erasure that could not be repeated in full. */
 export interface LostErasure {
   /** When the original erasure was made. */
@@ -28,7 +34,7 @@ export interface EraseAgainReport {
   people: number;
   /** The erasures that an operator must repeat by hand, with the original selectors. */
   unresolved: LostErasure[];
-  /** The restored chains that `later` does not continue, if any. Their erasures are unknown. */
+  /** The restored chains whose later entries are missing, if any. Their erasures are unknown. */
   missingChains?: string[];
 }
 
@@ -74,7 +80,7 @@ export interface EraseAgainReport {
 export async function eraseAgain(
   gov: { erase(selector: EraseSelector, options: RemovalOptions): Promise<EraseReport> },
   later: AsyncIterable<AuditEntry> | Iterable<AuditEntry>,
-  options: RemovalOptions,
+  { previous = new Map(), ...options }: EraseAgainOptions,
 ): Promise<EraseAgainReport> {
   requireAdmin(options.by, OPERATOR);
   const { chains } = coreOf(gov);
@@ -82,7 +88,7 @@ export async function eraseAgain(
   const bySeqs: EraseSelector[] = [];
   const unresolved: LostErasure[] = [];
   let entries = 0;
-  const { erasures, missingChains } = await findLaterErasures(chains, later);
+  const { erasures, missingChains } = await findLaterErasures(chains, later, previous);
   for (const records of erasures) {
     const { found, person, problem } = await examine(chains, records);
     if (person) people.set(JSON.stringify(person), person);

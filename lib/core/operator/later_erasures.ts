@@ -5,6 +5,7 @@ import type { AuditLog } from "../../audit/log.ts";
 import { ERASE_TOOL } from "../../audit/removal_records.ts";
 import { GovernanceConfigError } from "../../errors.ts";
 import type { Chains } from "../../identity/chains.ts";
+import { parseCheckpoint } from "../../proof/checkpoint.ts";
 import { restoreMark } from "../../proof/restore_mark.ts";
 import { appLogs } from "./app_logs.ts";
 
@@ -25,14 +26,18 @@ export interface LaterRecord {
 
 /**
  * Follows the hash links from the end of each restored chain. Returns the records of each erasure,
- * and the names of the chains that `later` does not continue.
+ * and the names of the chains that `later` does not continue as far as their checkpoints in
+ * `previous`.
  */
 export async function findLaterErasures(
   chains: Chains,
   later: AsyncIterable<AuditEntry> | Iterable<AuditEntry>,
+  previous: ReadonlyMap<string, string>,
 ): Promise<{ erasures: LaterRecord[][]; missingChains: string[] }> {
   /** The latest hash seen in each chain, and its restored chain, or `null` if it has none. */
   const ends = new Map<string, Restored | null>();
+  /** How many entries of each restored chain are in the backup or linked to it. */
+  const known = new Map<string, number>();
   let backedUpAt = "";
   const own = new Map(await Array.fromAsync(appLogs(chains), (log) => [log.chain, log] as const));
   // Other apps' chains are followed too, so that their erasures are not taken for this app's.
@@ -41,6 +46,7 @@ export async function findLaterErasures(
     const { count = 0 } = await restoreMark(log) ?? {};
     for await (const { hash, ts } of count ? log.stream({ from: count - 1, to: count }) : []) {
       ends.set(hash, { log, count });
+      known.set(log.chain!, count);
       if (ts > backedUpAt) backedUpAt = ts;
     }
   }
@@ -57,7 +63,7 @@ export async function findLaterErasures(
 
   const records = new Map<string, LaterRecord>();
   for await (const entry of later) {
-    const { hash, prevHash, tool, decision, ts } = entry;
+    const { seq, hash, prevHash, tool, decision, ts } = entry;
     const from = prevHash === GENESIS_HASH ? null : ends.get(prevHash);
     // Another app may have another HMAC key, and its entries erase nothing here.
     const isLinked = from === null ||
@@ -65,6 +71,9 @@ export async function findLaterErasures(
     missing.delete((isLinked && from || ends.get(hash))?.log.chain!);
     if (isLinked) ends.delete(prevHash);
     if (isLinked && !ends.get(hash)) ends.set(hash, from!);
+    if (isLinked && from) {
+      known.set(from.log.chain!, Math.max(known.get(from.log.chain!)!, seq + 1));
+    }
     if (tool !== ERASE_TOOL || decision !== "allow") continue;
     // A log is shipped at least once, so a record can come again.
     if (isLinked && from) records.set(hash, { entry, restored: from, isAfterGap: false });
@@ -77,6 +86,11 @@ export async function findLaterErasures(
       "Nothing was erased: that log does not go on from the backup. It must be of the same database, " +
         "and hold every entry since the backup.",
     );
+  }
+  for (const [chain, note] of previous) {
+    if (own.has(chain) && parseCheckpoint(note).size > (known.get(chain) ?? Infinity)) {
+      missing.add(chain);
+    }
   }
   const erasureOf = ({ entry }: LaterRecord): string => Object(entry.args).erasureId ?? entry.hash;
   const isOtherApps = ({ restored }: LaterRecord): boolean =>

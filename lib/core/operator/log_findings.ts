@@ -96,7 +96,7 @@ export function* integrityFindings(
       message: "The database was restored from a backup, and the audit log does not say so. " +
         "People who were erased since the backup may be back.",
       step: "Repeat those erasures, and record the restore. LATER_LOG is the old database, or a " +
-        ".jsonl file of its entries. If you keep checkpoints, add --previous with the latest.",
+        ".jsonl file of its entries. If you keep checkpoints, add --previous with the latest to both.",
       commands: [
         damperCommand(`erase-again --from LATER_LOG ${WHO}`, place),
         damperCommand(`record-restore ${WHO}`, place),
