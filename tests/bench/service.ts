@@ -1,8 +1,8 @@
 // The dashboard of a large service, beside that of a small app.
 import config from "../../deno.json" with { type: "json" };
-import { range, sleep } from "../support/basics.ts";
+import { sleep } from "../support/basics.ts";
 import { serve } from "../support/process.ts";
-import { app, BY_TENANT, row, table, tenants } from "./measure.ts";
+import { app, BY_TENANT, row, table, tenants, times } from "./measure.ts";
 import { fill } from "./surfaces.ts";
 
 const PAGES = {
@@ -50,20 +50,23 @@ export async function serveVerified(kv: string) {
   return { ...server, get };
 }
 
-/** Prints each page's CPU time on two databases. That includes the verifying that goes on behind it. */
+/**
+ * Prints each page's time on two databases, and its CPU time, which includes the verifying that goes
+ * on behind it. The servers take turns, so that a busy machine slows both alike.
+ */
 export async function comparePages(small: string, large: string): Promise<void> {
   await using few = await serveVerified(small);
   await using many = await serveVerified(large);
+  const cpu = () => Promise.all([cpuOf(few.pid), cpuOf(many.pid)]);
   for (const [name, path] of Object.entries(PAGES)) {
-    const ms = [];
-    for (const { get, pid } of [few, many]) {
-      // Until V8 has compiled the page, and the time saved up for verifying is spent.
-      for (const end = Date.now() + 2000; Date.now() < end;) await get(path);
-      const before = await cpuOf(pid);
-      for (const _ of range(REQUESTS)) await get(path);
-      ms.push((await cpuOf(pid) - before) / REQUESTS);
-    }
-    row(`${name}, CPU ms`, ms[0], ms[1], ms[1] / ms[0]);
+    const visits = { few: () => few.get(path), many: () => many.get(path) };
+    // Until V8 has compiled the page, and the time saved up for verifying is spent.
+    await times(visits, REQUESTS);
+    const before = await cpu();
+    const ms = await times(visits, REQUESTS);
+    const [least, most] = (await cpu()).map((after, i) => (after - before[i]) / REQUESTS);
+    row(`${name}, ms`, ms.few, ms.many, ms.many / ms.few);
+    row(`${name}, CPU ms`, least, most, most / least);
   }
   const [least, most] = [await peakOf(few.pid), await peakOf(many.pid)];
   row("Peak memory, MB", least, most, most / least);
