@@ -88,3 +88,16 @@ Deno.test("a tool whose fields the model cannot be told is refused when it is de
   }
   assertEquals(gov.manifest().tools, []);
 });
+
+test("a turn converts a schema once, and tells the model the same on each step", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  // Zod asks for a default each time that it converts the schema.
+  let conversions = 0;
+  const parameters = z.object({ room: z.string().default(() => (conversions++, "blue")) });
+  const tool = gov.tool({ ...BASE, parameters, execute: () => "Booked." });
+  conversions = 0;
+  const chat = aiChat(gov, [tool], alice, { isChat: true });
+  assertStringIncludes(await chat.call("book", { room: "red" }), "Booked.");
+  const [first, second] = chat.model.doGenerateCalls.map(({ tools }) => JSON.stringify(tools));
+  assertEquals([conversions, second], [1, first]);
+});
