@@ -17,10 +17,16 @@ interface DescribedSchema {
  * entry.
  */
 export function describeOnly(schema: StandardSchema): DescribedSchema {
-  // The AI SDK asks again on every step of a turn, and Zod is slow to convert.
-  const byTarget: Record<string, Record<string, unknown>> = {};
-  const describe = ({ target }: { target: string }): Record<string, unknown> =>
-    byTarget[target] ??= convert(schema, target);
+  function describe({ target }: { target: string }): Record<string, unknown> {
+    const { $schema: _, ...described } = schema["~standard"].vendor === "valibot"
+      ? toJsonSchema(schema as never, {
+        target: target as never,
+        typeMode: "input",
+        errorMode: "ignore",
+      }) as Record<string, unknown>
+      : ownJsonSchema(schema, target);
+    return { type: "object", ...described };
+  }
   return {
     "~standard": {
       version: 1,
@@ -29,15 +35,4 @@ export function describeOnly(schema: StandardSchema): DescribedSchema {
       jsonSchema: { input: describe, output: describe },
     },
   };
-}
-
-function convert(schema: StandardSchema, target: string): Record<string, unknown> {
-  const { $schema: _, ...described } = schema["~standard"].vendor === "valibot"
-    ? toJsonSchema(schema as never, {
-      target: target as never,
-      typeMode: "input",
-      errorMode: "ignore",
-    }) as Record<string, unknown>
-    : ownJsonSchema(schema, target);
-  return { type: "object", ...described };
 }

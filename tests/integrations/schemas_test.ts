@@ -1,6 +1,7 @@
 import { assertEquals, assertStringIncludes, assertThrows } from "@std/assert";
 import * as v from "valibot";
 import { govern, GovernanceConfigError, type GovernedTool, type Governor } from "../../mod.ts";
+import { toAiTools } from "../../lib/integrations/ai_sdk/mod.ts";
 import { z, zod3, zodMini } from "../npm/zod.ts";
 import { alice } from "../support/basics.ts";
 import { agentWith, startFlue, test } from "../support/flue.ts";
@@ -100,4 +101,16 @@ test("a turn converts a schema once, and tells the model the same on each step",
   assertStringIncludes(await chat.call("book", { room: "red" }), "Booked.");
   const [first, second] = chat.model.doGenerateCalls.map(({ tools }) => JSON.stringify(tools));
   assertEquals([conversions, second], [1, first]);
+});
+
+test("a tool set that serves many turns tells none of them an earlier turn's default", async () => {
+  await using gov = govern({ kv: ":memory:" });
+  let usualRoom = "blue";
+  const parameters = z.object({ room: z.string().default(() => usualRoom) });
+  const tool = gov.tool({ ...BASE, parameters, execute: () => "Booked." });
+  const chat = aiChat(gov, [tool], alice, { tools: toAiTools(gov, [tool], { context: alice }) });
+  await chat.call("book", {});
+  usualRoom = "red";
+  await chat.call("book", {});
+  assertStringIncludes(JSON.stringify(chat.model.doGenerateCalls.at(-1)!.tools), '"default":"red"');
 });

@@ -1,9 +1,10 @@
-import type {
-  Tool as AiTool,
-  ToolApprovalConfiguration,
-  ToolApprovalStatus,
-  ToolCallRepairFunction,
-  ToolSet,
+import {
+  asSchema,
+  type Tool as AiTool,
+  type ToolApprovalConfiguration,
+  type ToolApprovalStatus,
+  type ToolCallRepairFunction,
+  type ToolSet,
 } from "ai";
 import { type ChatState, EMPTY_CHAT, StoredChat } from "../../core/chat_state.ts";
 import { type Core, coreOf } from "../../core/core.ts";
@@ -116,6 +117,8 @@ export async function governChat<Tools extends ChatTools, Names extends string =
   function toTool(toolName: string, { hosted, sdkTool }: Offer): AiTool {
     if (!hosted) return sdkTool!;
     const tool = sdkTool ? fromSdk(calls, hosted, sdkTool) : fromGoverned(calls, toolName, hosted);
+    // In this form, the SDK converts the schema once in a turn, and not on every step.
+    tool.inputSchema = asSchema(tool.inputSchema);
     // The SDK asks this only if the app has replaced the `toolApproval` that it was given.
     tool.needsApproval = async (input, step) => {
       const toolCall = { toolCallId: step.toolCallId, toolName, input };
